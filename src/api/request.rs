@@ -1,0 +1,226 @@
+//! The validated request: what is left once the vendors' spellings are gone.
+
+use serde_json::{Map, Value};
+
+/// Which call a request came through.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Endpoint {
+    /// `chat.completions.create`
+    Chat,
+    /// `completions.create`
+    Text,
+    /// `chat.score`
+    Score,
+}
+
+/// One validated call.
+#[derive(Clone, Debug)]
+pub struct Request {
+    /// What the prompt is made from.
+    pub input: Input,
+    /// The texts that `chat.score` weighs. Empty on the other endpoints.
+    pub candidates: Vec<String>,
+    /// Whether the first token is drawn from every spelling of the prefix's tail.
+    pub token_healing: bool,
+    /// How many replies to write, at least one.
+    pub choices: usize,
+    /// The most tokens in each reply.
+    pub max_tokens: Option<usize>,
+    /// The most tokens of reasoning.
+    pub thinking_budget: Option<usize>,
+    /// How tokens are drawn.
+    pub sampling: Sampling,
+    /// Strings that end a reply, none of them empty.
+    pub stop: Vec<String>,
+    /// Whether a stop string stays in the reply.
+    pub include_stop: bool,
+    /// Whether the reply goes on past an end-of-sequence token.
+    pub ignore_eos: bool,
+    /// With logprobs on, how many alternatives each entry lists.
+    pub logprobs: Option<usize>,
+    /// Whether the reply starts with the prefix.
+    pub echo: bool,
+    /// Whether the reply comes as chunks.
+    pub stream: bool,
+    /// Whether a stream ends with a chunk of usage.
+    pub stream_usage: bool,
+    /// The shape that the answer must have.
+    pub constraint: Option<Constraint>,
+}
+
+/// What a prompt is made from.
+#[derive(Clone, Debug)]
+pub enum Input {
+    /// Messages for the chat template.
+    Chat(Box<Chat>),
+    /// Raw text.
+    Text(String),
+    /// Raw token ids, not yet checked against the vocabulary.
+    Tokens(Vec<u32>),
+}
+
+/// A conversation, up to the assistant's turn that is to be written.
+#[derive(Clone, Debug, Default)]
+pub struct Chat {
+    /// The closed turns.
+    pub messages: Vec<Message>,
+    /// The start of the turn to be written, if the caller gave one.
+    pub prefix: Option<Prefix>,
+    /// Whether an assistant's turn is opened when there is no prefix.
+    pub add_generation_prompt: bool,
+    /// The functions that the model is told of.
+    pub tools: Tools,
+    /// Further variables for the template.
+    pub template_kwargs: Map<String, Value>,
+    /// Whether the oldest turns may be dropped to make the prompt fit.
+    pub truncate: bool,
+    /// A schema to show in the system message.
+    pub shown_schema: Option<Value>,
+}
+
+/// Who speaks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// Instructions.
+    System,
+    /// The person.
+    User,
+    /// The model.
+    Assistant,
+    /// The result of a call.
+    Tool,
+}
+
+/// A closed turn.
+#[derive(Clone, Debug)]
+pub struct Message {
+    /// Who speaks.
+    pub role: Role,
+    /// What is said.
+    pub content: String,
+    /// The assistant's reasoning.
+    pub reasoning: Option<String>,
+    /// The speaker's or the tool's name.
+    pub name: Option<String>,
+    /// The calls that the assistant made.
+    pub tool_calls: Vec<PastCall>,
+    /// The call that a result answers.
+    pub tool_call_id: Option<String>,
+}
+
+/// A call in an earlier turn.
+#[derive(Clone, Debug)]
+pub struct PastCall {
+    /// Ties the call to its result.
+    pub id: Option<String>,
+    /// The function's name.
+    pub name: String,
+    /// The arguments, parsed.
+    pub arguments: Value,
+}
+
+/// The start of the assistant's turn. At least one part is not empty.
+#[derive(Clone, Debug, Default)]
+pub struct Prefix {
+    /// Reasoning given in its own field.
+    pub reasoning: String,
+    /// The text as written, which may hold think tags.
+    pub content: String,
+}
+
+/// The functions that a reply may call.
+#[derive(Clone, Debug, Default)]
+pub struct Tools {
+    /// Their definitions, with distinct names.
+    pub list: Vec<Tool>,
+    /// Whether a call is forbidden, allowed or forced. `None` when the list is empty.
+    pub choice: ToolChoice,
+    /// Whether a reply may hold several calls.
+    pub parallel: bool,
+}
+
+/// A function.
+#[derive(Clone, Debug)]
+pub struct Tool {
+    /// Its name.
+    pub name: String,
+    /// The schema of its arguments.
+    pub parameters: Value,
+    /// The entry of `tools` as the caller wrote it, for the template.
+    pub definition: Value,
+}
+
+/// Whether a reply calls a function.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum ToolChoice {
+    /// It may not.
+    #[default]
+    None,
+    /// It may.
+    Auto,
+    /// It must.
+    Required,
+    /// It must call this one, which is in the list.
+    Named(String),
+}
+
+/// How tokens are drawn. What is absent comes from the model's defaults.
+#[derive(Clone, Debug, Default)]
+pub struct Sampling {
+    /// Zero is greedy.
+    pub temperature: Option<f32>,
+    /// The share of probability kept.
+    pub top_p: Option<f32>,
+    /// The number of tokens kept. Zero keeps all.
+    pub top_k: Option<usize>,
+    /// The least probability kept, as a share of the best token's.
+    pub min_p: Option<f32>,
+    /// Divides the logits of tokens in the prompt or the reply.
+    pub repetition_penalty: Option<f32>,
+    /// Subtracted once from tokens in the reply.
+    pub presence_penalty: f32,
+    /// Subtracted from tokens in the reply, once for each use.
+    pub frequency_penalty: f32,
+    /// Added to logits, by token ids not yet checked against the vocabulary.
+    pub logit_bias: Vec<(u32, f32)>,
+    /// Makes the draws repeatable.
+    pub seed: Option<u64>,
+}
+
+/// A shape that the answer must have.
+#[derive(Clone, Debug)]
+pub struct Constraint {
+    /// The shape.
+    pub shape: Shape,
+    /// The field that the caller gave it in, for errors.
+    pub param: String,
+    /// What must match, if the caller said.
+    pub scope: Option<Scope>,
+}
+
+/// The kinds of constraint.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Shape {
+    /// A JSON schema. `json_object` is `{"type": "object"}`.
+    Json(Value),
+    /// A regular expression, matched in full.
+    Regex(String),
+    /// One of these strings.
+    Choice(Vec<String>),
+    /// GBNF, EBNF or Lark.
+    Grammar(String),
+    /// An object with `structures` and `triggers`, or with XGrammar's `format`.
+    StructuralTag(Value),
+}
+
+/// What a constraint governs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[cfg_attr(not(target_arch = "wasm32"), derive(ts_rs::TS))]
+#[serde(rename_all = "snake_case")]
+pub enum Scope {
+    /// The prefix and the continuation together.
+    Answer,
+    /// The new text alone.
+    Continuation,
+}

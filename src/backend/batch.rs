@@ -1,0 +1,131 @@
+//! One step's work and its results.
+
+use std::rc::Rc;
+
+use crate::vocab::{TokenId, TokenMask};
+
+/// The place of one token's keys and values in the cache.
+pub type Slot = u32;
+
+/// The most candidates that [`Ask::Top`] may ask for.
+pub const MAX_TOP: usize = 128;
+
+/// New tokens for several sequences, and what is wanted of them.
+///
+/// Each layer writes the keys and values of the whole batch before it attends, so a run's earlier slots may be ones
+/// that another run of the same batch fills. No slot is written twice in a batch.
+#[derive(Clone, Debug, Default)]
+pub struct Batch {
+    /// The sequences. Their inputs, end to end, are the batch's rows.
+    pub runs: Vec<Run>,
+    /// What to return. A row may have any number of queries, and they come in any order.
+    pub queries: Vec<Query>,
+}
+
+impl Batch {
+    /// The number of new tokens.
+    pub fn rows(&self) -> usize {
+        self.runs.iter().map(|run| run.inputs.len()).sum()
+    }
+}
+
+/// New tokens at the end of one sequence.
+#[derive(Clone, Debug)]
+pub struct Run {
+    /// The whole sequence, a slot for each position. The last `inputs.len()` are written.
+    pub slots: Vec<Slot>,
+    /// The new tokens, at least one.
+    pub inputs: Vec<Input>,
+}
+
+/// A token to run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Input {
+    /// This token.
+    Token(TokenId),
+    /// The best candidate of the [`Ask::Top`] query with this index in the batch submitted just before, whose result
+    /// may not have been awaited. Token 0 if it had no candidate.
+    Pick(usize),
+}
+
+/// A question about the token that follows a row.
+#[derive(Clone, Debug)]
+pub struct Query {
+    /// The row, counted over the whole batch.
+    pub row: usize,
+    /// The question.
+    pub ask: Ask,
+}
+
+/// The kinds of question.
+#[derive(Clone, Debug)]
+pub enum Ask {
+    /// The model's log-probabilities of these tokens, of which there may be as many as the vocabulary has.
+    Logprobs(Vec<TokenId>),
+    /// The best tokens.
+    Top(Selection),
+    /// Every logit.
+    Logits,
+}
+
+/// How to rank tokens.
+#[derive(Clone, Debug)]
+pub struct Selection {
+    /// How many to return, from 1 to [`MAX_TOP`].
+    pub count: usize,
+    /// The tokens that are allowed. Absent, all are.
+    pub mask: Option<Rc<TokenMask>>,
+    /// Changes to single logits, sorted by token, each token at most once.
+    pub adjustments: Vec<Adjustment>,
+    /// Divides the scores in [`Top::log_mass`]. Above zero.
+    pub temperature: f32,
+}
+
+/// Turns one token's logit into its score.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Adjustment {
+    /// The token.
+    pub token: TokenId,
+    /// Divides a positive logit and multiplies a negative one.
+    pub penalty: f32,
+    /// Added after that.
+    pub bias: f32,
+}
+
+impl Adjustment {
+    /// The score of a token with this logit.
+    pub fn apply(&self, logit: f32) -> f32 {
+        (if logit > 0.0 { logit / self.penalty } else { logit * self.penalty }) + self.bias
+    }
+}
+
+/// The reply to the [`Ask`] of the same name.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Answer {
+    /// In the order asked.
+    Logprobs(Vec<f32>),
+    /// The best tokens.
+    Top(Top),
+    /// By token id.
+    Logits(Vec<f32>),
+}
+
+/// The best allowed tokens.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Top {
+    /// By falling score, and among equals by rising id. Fewer than asked for only if fewer are allowed.
+    pub candidates: Vec<Candidate>,
+    /// log Σ exp((score − best score) / temperature), over all allowed tokens.
+    pub log_mass: f32,
+}
+
+/// A ranked token.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Candidate {
+    /// The token.
+    pub token: TokenId,
+    /// Its logit after adjustments.
+    pub score: f32,
+    /// The model's own log-probability: over the whole vocabulary, with no mask, adjustment or temperature.
+    pub logprob: f32,
+}

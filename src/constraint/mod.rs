@@ -1,0 +1,1 @@
+//! Each kind of constraint becomes an llguidance grammar.

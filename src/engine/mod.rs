@@ -1,0 +1,1 @@
+//! Sequences, the step loop and the prefix cache.

@@ -1,0 +1,15 @@
+//! A language-model runtime in which the caller writes the start of the answer and the model continues it.
+//!
+//! A request goes one way: [`api`] → [`prompt`] → [`vocab`] → [`engine`] → [`reply`], and the engine steps
+//! [`backend`], [`constraint`] and [`sample`]. The npm package is the public interface: items here are `pub` for the
+//! tests and benchmarks, and may change.
+
+pub mod api;
+pub mod backend;
+pub mod constraint;
+pub mod engine;
+pub mod model;
+pub mod prompt;
+pub mod reply;
+pub mod sample;
+pub mod vocab;

@@ -1,0 +1,26 @@
+//! A set of tokens.
+
+use super::TokenId;
+
+/// A set of tokens: token `t` is bit `t % 32` of word `t / 32`. Tokens past the last word are not in it.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct TokenMask(pub Vec<u32>);
+
+impl TokenMask {
+    /// The empty set, with room for `size` tokens.
+    pub fn none(size: usize) -> Self {
+        Self(vec![0; size.div_ceil(32)])
+    }
+
+    /// Whether a token is in the set.
+    pub fn allows(&self, token: TokenId) -> bool {
+        self.0.get(token as usize / 32).is_some_and(|word| word >> (token % 32) & 1 == 1)
+    }
+
+    /// Puts a token in, or takes it out.
+    pub fn set(&mut self, token: TokenId, allowed: bool) {
+        if let Some(word) = self.0.get_mut(token as usize / 32) {
+            *word = *word & !(1 << (token % 32)) | u32::from(allowed) << (token % 32);
+        }
+    }
+}
