@@ -1,0 +1,40 @@
+/** The fields of a failure, as they cross from wasm, from a worker or over HTTP. */
+export interface ErrorFields {
+  status: number;
+  type: string;
+  code: string;
+  param: string | null;
+  message: string;
+}
+
+/** Every failure of Incipit. The message names the cause and the way out. */
+export class IncipitError extends Error implements ErrorFields {
+  override readonly name = "IncipitError";
+  /** The HTTP status: 400 for a bad request. */
+  readonly status: number;
+  /** OpenAI's class of error, such as `invalid_request_error`. */
+  readonly type: string;
+  /** The exact kind, such as `context_length_exceeded`. */
+  readonly code: string;
+  /** The field or option at fault. */
+  readonly param: string | null;
+
+  constructor(fields: ErrorFields, options?: ErrorOptions) {
+    super(fields.message, options);
+    this.status = fields.status;
+    this.type = fields.type;
+    this.code = fields.code;
+    this.param = fields.param;
+  }
+}
+
+/** A failure raised in TypeScript, typed by its status as those raised in Rust are. */
+export function failure(
+  status: number,
+  code: string,
+  message: string,
+  { param = null, ...options }: { param?: string | null; cause?: unknown } = {},
+): IncipitError {
+  const type = status === 429 ? "rate_limit_error" : status < 500 ? "invalid_request_error" : "server_error";
+  return new IncipitError({ status, type, code, param, message }, options);
+}
