@@ -1,7 +1,9 @@
 //! What runs the transformer. Prefill, decode, the boundary, forced text and scoring are all one call: [`Backend::submit`].
 
+mod answer;
 mod batch;
 
+pub use answer::*;
 pub use batch::*;
 use futures_util::future::LocalBoxFuture;
 

@@ -3,9 +3,11 @@
 mod description;
 mod files;
 mod layout;
+mod random;
 mod weights;
 
 pub use description::*;
 pub use files::*;
 pub use layout::*;
+pub use random::*;
 pub use weights::*;

@@ -1,0 +1,130 @@
+//! Made-up weights for any description, for self-tests and benchmarks.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::ops::Range;
+
+use fastrand::Rng;
+use futures_util::future::{LocalBoxFuture, ready};
+use half::f16;
+
+use super::{Description, GROUP, GROUPS_IN_BLOCK, Layout, Matrix, Planes, Quantized, Scaling, Vector, Weights};
+use crate::api::Result;
+
+/// Seeded weights, made as they are read, and sized so that a matrix keeps the magnitude of its input.
+pub struct RandomWeights {
+    description: Description,
+    layouts: Box<dyn Fn(Matrix) -> Layout>,
+    seed: u64,
+}
+
+impl RandomWeights {
+    /// Weights in one layout. A matrix whose rows the layout cannot hold is Q8_0, as in a real file.
+    pub fn new(description: &Description, layout: Layout, seed: u64) -> Self {
+        Self::mixed(description, move |_| layout, seed)
+    }
+
+    /// Weights with a layout for each matrix, and the same exception.
+    pub fn mixed(description: &Description, layouts: impl Fn(Matrix) -> Layout + 'static, seed: u64) -> Self {
+        Self { description: description.clone(), layouts: Box::new(layouts), seed }
+    }
+
+    fn rng(&self, part: impl Hash) -> Rng {
+        let mut hasher = DefaultHasher::new();
+        (self.seed, part).hash(&mut hasher);
+        Rng::with_seed(hasher.finish())
+    }
+}
+
+impl Weights for RandomWeights {
+    fn layout(&self, matrix: Matrix) -> Layout {
+        let layout = (self.layouts)(matrix);
+        let unit = match layout {
+            Layout::Quantized(Quantized { scaling: Scaling::Scale, high_bits: 0, .. }) => 1,
+            Layout::Quantized(Quantized { scaling: Scaling::Scale | Scaling::ScaleOffset, .. }) => GROUP,
+            Layout::Quantized(_) => GROUP * GROUPS_IN_BLOCK,
+            _ => 1,
+        };
+        if self.description.shape(matrix).1.is_multiple_of(unit) { layout } else { Layout::Q8_0 }
+    }
+
+    fn rows(&self, matrix: Matrix, rows: Range<usize>) -> LocalBoxFuture<'_, Result<Planes>> {
+        let (layout, columns) = (self.layout(matrix), self.description.shape(matrix).1);
+        let mut planes = Planes::default();
+        for row in rows {
+            push_row(&mut planes, layout, columns, &mut self.rng((matrix, row)));
+        }
+        Box::pin(ready(Ok(planes)))
+    }
+
+    fn vector(&self, vector: Vector) -> LocalBoxFuture<'_, Result<Vec<f32>>> {
+        let is_bias = matches!(vector, Vector::QueryBias(_) | Vector::KeyBias(_) | Vector::ValueBias(_));
+        let (least, mut rng) = (if is_bias { -0.5 } else { 0.5 }, self.rng(vector));
+        Box::pin(ready(Ok((0..self.description.length(vector)).map(|_| least + rng.f32()).collect())))
+    }
+}
+
+fn push_row(planes: &mut Planes, layout: Layout, columns: usize, rng: &mut Rng) {
+    let bytes = layout.row_bytes(columns);
+    let codes = push_bytes(&mut planes.codes, bytes.codes, rng);
+    let size = (columns as f32).sqrt().recip();
+    match layout {
+        Layout::F32 => shape_floats::<4>(codes, columns, size.to_bits().into(), 23),
+        Layout::F16 => shape_floats::<2>(codes, columns, f16::from_f32(size).to_bits().into(), 10),
+        Layout::Bf16 => shape_floats::<2>(codes, columns, (size.to_bits() >> 16).into(), 7),
+        Layout::Quantized(format) => {
+            clear_padding(codes, columns, format);
+            push_bytes(&mut planes.high, bytes.high, rng);
+            push_bytes(&mut planes.subscales, bytes.subscales, rng);
+            push_scales(&mut planes.scales, bytes.scales, size, format, rng);
+        }
+    }
+}
+
+fn push_bytes<'a>(plane: &'a mut Vec<u8>, count: usize, rng: &mut Rng) -> &'a mut [u8] {
+    let start = plane.len();
+    plane.resize(start + count, 0);
+    rng.fill(&mut plane[start..]);
+    &mut plane[start..]
+}
+
+/// Keeps the random signs and fractions of floats of `BYTES` bytes, and gives them the exponent of `size_bits`.
+fn shape_floats<const BYTES: usize>(codes: &mut [u8], columns: usize, size_bits: u64, fraction_bits: u32) {
+    let random = (1 << (8 * BYTES - 1)) | ((1 << fraction_bits) - 1);
+    // A word at a time: an 8B shape has a lot of weights.
+    let repeated = |bits: u64| bits * (u64::MAX / ((1 << (8 * BYTES)) - 1));
+    let (random, exponent) = (repeated(random), repeated(size_bits & !random));
+    for word in codes.as_chunks_mut().0 {
+        *word = (u64::from_le_bytes(*word) & random | exponent).to_le_bytes();
+    }
+    codes[columns * BYTES..].fill(0);
+}
+
+fn clear_padding(codes: &mut [u8], columns: usize, format: Quantized) {
+    let bits = usize::from(format.low_bits);
+    for column in columns..columns.next_multiple_of(GROUP) {
+        let within = column % GROUP;
+        let (byte, shift) = (&mut codes[column / GROUP * 4 * bits + within % (4 * bits)], within / (4 * bits) * bits);
+        *byte = *byte & !(u8::MAX >> (8 - bits) << shift) | format.zero << shift;
+    }
+}
+
+fn push_scales(plane: &mut Vec<u8>, bytes: usize, size: f32, format: Quantized, rng: &mut Rng) {
+    let largest_code = ((1 << (format.low_bits + format.high_bits)) - 1) as f32;
+    // The usual size of a random subscale, and the second number that centres the weights on nought.
+    let (subscale, centring) = match format.scaling {
+        Scaling::Scale => (1.0, None),
+        Scaling::ScaleOffset => (1.0, Some(-largest_code / 2.0)),
+        Scaling::GroupSubscales => (192.0, Some(largest_code / 2.0)),
+        Scaling::HalfSubscales => (64.0, None),
+        Scaling::HalfNibbles => (12.0, Some(largest_code / 2.0)),
+    };
+    let end = plane.len() + bytes;
+    while plane.len() < end {
+        let scale = (2.0 + 2.0 * rng.f32()) * size / largest_code / subscale;
+        let scale = if rng.bool() { scale } else { -scale };
+        plane.extend(f16::from_f32(scale).to_le_bytes());
+        if let Some(centring) = centring {
+            plane.extend(f16::from_f32(scale * centring).to_le_bytes());
+        }
+    }
+}
