@@ -1,0 +1,58 @@
+/** Files are stored in blocks of this size: the unit of resuming, and the most that a download holds in memory. */
+const BLOCK_BYTES = 8 * 2 ** 20;
+
+/** One version of one file. */
+export interface Version {
+  size: number;
+  /** Names its blocks, so that those of two versions never mix. */
+  id: string;
+}
+
+export interface Block {
+  name: string;
+  /** Where in the file it starts. */
+  start: number;
+  size: number;
+}
+
+/** The blocks that hold a file's bytes from `start` up to `end`. */
+export function* blocksOf({ id, size }: Version, start = 0, end = size): Generator<Block> {
+  for (let index = Math.floor(start / BLOCK_BYTES); start < end && index * BLOCK_BYTES < end; index++) {
+    yield {
+      name: `${id}.${index}`,
+      start: index * BLOCK_BYTES,
+      size: Math.min(BLOCK_BYTES, size - index * BLOCK_BYTES),
+    };
+  }
+}
+
+/** Cuts a stream of bytes into the given blocks. */
+export async function* fillBlocks(
+  blocks: Iterable<Block>,
+  chunks: AsyncGenerator<Uint8Array>,
+  onPosition: (position: number) => void,
+): AsyncGenerator<[Block, Uint8Array]> {
+  let rest: Uint8Array = new Uint8Array();
+  try {
+    for (const block of blocks) {
+      const bytes = new Uint8Array(block.size);
+      for (let filled = 0; filled < block.size; ) {
+        if (rest.length === 0) rest = (await chunks.next()).value;
+        const part = rest.subarray(0, block.size - filled);
+        bytes.set(part, filled);
+        filled += part.length;
+        rest = rest.subarray(part.length);
+        onPosition(block.start + filled);
+      }
+      yield [block, bytes];
+    }
+  } finally {
+    await chunks.return(undefined);
+  }
+}
+
+/** 128 bits of SHA-256, in hexadecimal. A page that is not a secure context has no hash, and no storage either. */
+export async function identify(...parts: (string | Uint8Array)[]): Promise<string> {
+  const digest = await crypto.subtle?.digest("SHA-256", await new Blob(parts as BlobPart[]).arrayBuffer());
+  return Array.from(new Uint8Array(digest).subarray(0, 16), (byte) => byte.toString(16).padStart(2, "0")).join("");
+}

@@ -1,0 +1,37 @@
+import { builtin, readRange } from "../host.js";
+import { FORMAT, type Store } from "./store.js";
+
+/** The store in the user's cache folder. */
+export function diskStore(): Store {
+  const fs = builtin("node:fs/promises");
+  const { join } = builtin("node:path");
+  // Looked up at each use: where Deno may not read the environment, that is one more call that fails.
+  const path = (...parts: string[]) => join(cacheFolder(), "downloads", FORMAT, ...parts);
+  return {
+    folders: async () => fs.readdir(path()),
+    files: async (folder) => fs.readdir(path(folder)),
+    size: async (folder, file) => (await fs.stat(path(folder, file))).size,
+    read: async (folder, file, offset, length) => readRange(path(folder, file), offset, length),
+    async write(folder, file, bytes) {
+      const draft = path(folder, `${crypto.randomUUID()}.tmp`);
+      await fs.mkdir(path(folder), { recursive: true });
+      try {
+        // Flushed, or a power cut could leave a file of the right size and the wrong bytes.
+        await fs.writeFile(draft, bytes, { flush: true });
+        await fs.rename(draft, path(folder, file));
+      } finally {
+        await fs.rm(draft, { force: true });
+      }
+    },
+    remove: async (folder, file = "") => fs.rm(path(folder, file), { recursive: true, force: true, maxRetries: 3 }),
+  };
+}
+
+function cacheFolder(): string {
+  const { join } = builtin("node:path");
+  const { env, platform } = globalThis.process;
+  if (env.INCIPIT_CACHE) return env.INCIPIT_CACHE;
+  if (env.XDG_CACHE_HOME) return join(env.XDG_CACHE_HOME, "incipit");
+  if (platform === "win32" && env.LOCALAPPDATA) return join(env.LOCALAPPDATA, "incipit");
+  return join(builtin("node:os").homedir(), platform === "darwin" ? "Library/Caches" : ".cache", "incipit");
+}

@@ -1,0 +1,54 @@
+import { failure } from "../../error.js";
+import { hubUrlOf, parseAddress, portableModel } from "../address.js";
+import { badOption, reasonOf } from "../source.js";
+import { CacheEntry } from "./entry.js";
+
+/** A model in the cache. `model`, `revision` and `hubUrl` are the options of `createEngine` that load it. */
+export interface CachedModel {
+  /** Its name on the Hub, or its URL without any query string. */
+  model: string;
+  /** Only for a model from a Hub. */
+  revision?: string;
+  /** Only for a model from a Hub. */
+  hubUrl?: string;
+  /** The storage that it takes. */
+  bytes: number;
+  /** Whether it opens with no network. If not, loading it resumes its download. */
+  complete: boolean;
+}
+
+/** The models in the cache, by name, those partly downloaded too. Where there is no storage there are none. */
+export async function listCachedModels(): Promise<CachedModel[]> {
+  const models: CachedModel[] = [];
+  for (const entry of await CacheEntry.all()) {
+    const label = await entry.label();
+    if (label) models.push({ ...label, bytes: await entry.bytes(), complete: (await entry.manifest()) !== undefined });
+  }
+  return models.sort((a, b) => `${a.model} ${a.revision}`.localeCompare(`${b.model} ${b.revision}`));
+}
+
+/**
+ * Deletes a model from the cache, and resolves to whether it was there. `model` may take any form that `createEngine`
+ * downloads from. Every revision goes, from every Hub, unless the options name one.
+ */
+export async function deleteCachedModel(
+  model: string | URL,
+  options: { revision?: string; hubUrl?: string } = {},
+): Promise<boolean> {
+  const text = portableModel(model);
+  if (typeof text !== "string") throw badOption("model", "model must be a name or a URL, as listCachedModels gives.");
+  const name = parseAddress(text, options)?.name;
+  let found = false;
+  for (const entry of await CacheEntry.all()) {
+    const label = await entry.label();
+    if (!label || (label.model !== name && label.model !== text)) continue;
+    if (label.revision && options.revision && label.revision !== options.revision) continue;
+    if (label.hubUrl && options.hubUrl && label.hubUrl !== hubUrlOf(options)) continue;
+    await entry.remove().catch((cause) => {
+      const message = `Could not delete ${label.model}: ${reasonOf(cause)}. Try again when nothing is downloading it.`;
+      throw failure(500, "delete_failed", message, { cause });
+    });
+    found = true;
+  }
+  return found;
+}

@@ -1,0 +1,127 @@
+import { failure } from "../../error.js";
+import { badOption, reasonOf } from "../source.js";
+
+/** How long to bear with a bad connection. */
+export interface Patience {
+  /** A connection that brings nothing for this long is dropped. */
+  stallMs: number;
+  /** The first pause before a retry. Each further one is twice as long. */
+  backoffMs: number;
+}
+
+const DEFAULT_PATIENCE: Patience = { stallMs: 30_000, backoffMs: 250 };
+const LONGEST_PAUSE_MS = 30_000;
+const TRANSIENT_STATUSES = [408, 425, 429, 500, 502, 503, 504];
+
+/** A failure that another attempt may not meet. */
+export class Transient extends Error {
+  constructor(
+    message: string,
+    readonly retryAfterMs = 0,
+  ) {
+    super(message);
+  }
+}
+
+/** A response whose body fails when it stalls. `close` drops what is left of it. */
+export interface Reply {
+  status: number;
+  headers: Headers;
+  body: AsyncIterable<Uint8Array>;
+  close(): void;
+}
+
+/** Single GET requests, and the pauses between them. */
+export class Client {
+  readonly #headers = new Headers();
+
+  constructor(
+    token: string | undefined,
+    readonly signal: AbortSignal | undefined,
+    private readonly patience = DEFAULT_PATIENCE,
+  ) {
+    if (!token) return;
+    // Checked here because the platform's error would quote the token.
+    if (!/^[!-~]+$/.test(token.trim())) throw badOption("token", "token holds a character that no access token has.");
+    // `fetch` itself drops this header when a redirect leaves the origin.
+    this.#headers.set("Authorization", `Bearer ${token.trim()}`);
+  }
+
+  /** Asks for a URL, or for its bytes from `start` up to `end`. */
+  async get(url: URL, range?: { start: number; end?: number }): Promise<Reply> {
+    this.signal?.throwIfAborted();
+    const connection = new AbortController();
+    const close = () => {
+      this.signal?.removeEventListener("abort", close);
+      connection.abort();
+    };
+    this.signal?.addEventListener("abort", close);
+    const watch = <T>(step: Promise<T>) => this.#watch(step, close);
+
+    const headers = new Headers(this.#headers);
+    if (range) headers.set("Range", `bytes=${range.start}-${range.end === undefined ? "" : range.end - 1}`);
+    // The browser's HTTP cache would hold a second copy of the weights, and would repeat a bad answer.
+    const response = await watch(fetch(url, { headers, cache: "no-store", signal: connection.signal }));
+    if (TRANSIENT_STATUSES.includes(response.status)) {
+      close();
+      throw new Transient(`HTTP ${response.status}`, 1000 * Number(response.headers.get("Retry-After")) || 0);
+    }
+
+    async function* body() {
+      const reader = response.body?.getReader();
+      while (reader) {
+        const { done, value } = await watch(reader.read());
+        if (done) return;
+        yield value;
+      }
+    }
+    return { status: response.status, headers: response.headers, body: body(), close };
+  }
+
+  /** Waits before the next attempt, or throws if the failure is final or there have been `limit` in a row. */
+  async backOff(url: URL, error: unknown, failures: number, limit: number): Promise<void> {
+    if (!(error instanceof Transient)) throw error;
+    if (failures >= limit) {
+      const cors = globalThis.location ? ", and that the server allows this origin (CORS)" : "";
+      const advice = `Check the address and the connection${cors}; the download resumes at the next attempt.`;
+      throw downloadFailed(url, `${error.message}. ${advice}`);
+    }
+    const pause = Math.max(this.patience.backoffMs * 2 ** (failures - 1), error.retryAfterMs);
+    this.signal?.throwIfAborted();
+    await new Promise<void>((resolve) => {
+      const wake = () => {
+        clearTimeout(timer);
+        this.signal?.removeEventListener("abort", wake);
+        resolve();
+      };
+      const timer = setTimeout(wake, Math.min(pause, LONGEST_PAUSE_MS));
+      this.signal?.addEventListener("abort", wake);
+    });
+  }
+
+  async #watch<T>(step: Promise<T>, close: () => void): Promise<T> {
+    let stalled = false;
+    const timer = setTimeout(() => {
+      stalled = true;
+      close();
+    }, this.patience.stallMs);
+    try {
+      return await step;
+    } catch (error) {
+      close();
+      this.signal?.throwIfAborted();
+      // Deno's errors quote the URL, whose query may be a secret.
+      const reason = reasonOf(error).replace(/\?[^\s)]+/g, "");
+      throw new Transient(stalled ? `nothing came for ${this.patience.stallMs / 1000} s` : reason);
+    } finally {
+      clearTimeout(timer);
+    }
+  }
+}
+
+/** A URL without its query, which may be a secret. */
+export const shown = (url: URL): string => url.origin + url.pathname;
+
+export function downloadFailed(url: URL, reason: string): Error {
+  return failure(502, "download_failed", `Could not download ${shown(url)}: ${reason}`, { param: "model" });
+}

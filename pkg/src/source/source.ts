@@ -1,0 +1,58 @@
+import { failure } from "../error.js";
+
+/** A model as a user names it. */
+export type ModelInput = string | URL | File | File[];
+
+export interface SourceOptions {
+  model: ModelInput;
+  revision?: string;
+  hubUrl?: string;
+  token?: string;
+  signal?: AbortSignal;
+}
+
+export type OnProgress = (loaded: number, total: number) => void;
+
+/** The folder of a model's files, wherever it is. */
+export interface ModelSource {
+  /** What to call the model. It never holds a secret. */
+  readonly name: string;
+  /** The name of the GGUF file, or of its first part. Without one, the model starts at config.json. */
+  readonly gguf: string | undefined;
+  /** The size of a file, or `undefined` if there is no such file. */
+  size(file: string): Promise<number | undefined>;
+  /** Exactly `length` bytes of a file. */
+  read(file: string, offset: number, length: number): Promise<Uint8Array>;
+  /** Brings the weights near. Nothing large is fetched before this, so refusing a model is cheap. */
+  download(files: string[], onProgress: OnProgress): Promise<void>;
+  /** Declares that the model has loaded. Only then does it become a cached model, which opens with no network. */
+  keep(): Promise<void>;
+  close(): Promise<void>;
+}
+
+/** Refuses a read from a missing file, or past the end of one. */
+export function checkRange(file: string, size: number | undefined, offset: number, length: number): void {
+  if (size === undefined) throw missingFile(file);
+  if (offset + length > size) {
+    const message = `${file} has ${size} bytes, but ${offset + length} are needed. It is cut short: get it again.`;
+    throw failure(400, "invalid_model", message, { param: "model" });
+  }
+}
+
+export function missingFile(file: string): Error {
+  return notFound(`The model has no file ${file}. Add it to the model's folder.`);
+}
+
+export function notFound(message: string): Error {
+  return failure(404, "model_not_found", message, { param: "model" });
+}
+
+export function badOption(param: keyof SourceOptions, message: string): Error {
+  return failure(400, "invalid_request", message, { param });
+}
+
+/** The innermost message of a platform's error: Node's `fetch` hides the useful one in `cause`. */
+export function reasonOf(error: unknown): string {
+  if (!(error instanceof Error)) return String(error);
+  return (error.cause !== undefined && reasonOf(error.cause)) || error.message;
+}
