@@ -1,0 +1,58 @@
+import { failure, IncipitError } from "../error.js";
+
+/** OpenAI's error body, with the failure's status. */
+export function errorResponse(error: unknown, headers?: HeadersInit): Response {
+  const known = asIncipitError(error);
+  return Response.json(errorBody(known), { status: known.status, headers });
+}
+
+/**
+ * Chunks as server-sent events. One is taken only when the reader wants one, so a slow client holds back its own
+ * reply. `work` is aborted when the reader leaves, and aborting it fails the body.
+ */
+export function eventStream(chunks: AsyncIterable<unknown>, work: AbortController, onEnd: () => void): Response {
+  const iterator = chunks[Symbol.asyncIterator]();
+  const encoder = new TextEncoder();
+  const body = new ReadableStream<Uint8Array>(
+    {
+      start(stream) {
+        work.signal.addEventListener("abort", () => {
+          stream.error(work.signal.reason);
+          iterator.return?.().catch(() => {});
+          onEnd();
+        });
+      },
+      async pull(stream) {
+        const { data, isLast } = await nextEvent(iterator);
+        if (work.signal.aborted) return;
+        stream.enqueue(encoder.encode(`data: ${data}\n\n`));
+        if (!isLast) return;
+        stream.close();
+        onEnd();
+      },
+      cancel: (reason) => work.abort(reason),
+    },
+    { highWaterMark: 0 },
+  );
+  // The last header stops nginx from gathering the events into one late answer.
+  const headers = { "Content-Type": "text/event-stream", "Cache-Control": "no-cache", "X-Accel-Buffering": "no" };
+  return new Response(body, { headers });
+}
+
+async function nextEvent(chunks: AsyncIterator<unknown>): Promise<{ data: string; isLast: boolean }> {
+  try {
+    const { done, value } = await chunks.next();
+    return done ? { data: "[DONE]", isLast: true } : { data: JSON.stringify(value), isLast: false };
+  } catch (error) {
+    // The status has been sent, so the failure goes as an event, which OpenAI's clients raise.
+    return { data: JSON.stringify(errorBody(asIncipitError(error))), isLast: true };
+  }
+}
+
+function errorBody({ message, type, param, code }: IncipitError) {
+  return { error: { message, type, param, code } };
+}
+
+function asIncipitError(error: unknown): IncipitError {
+  return error instanceof IncipitError ? error : failure(500, "internal", `The request failed: ${error}`);
+}
