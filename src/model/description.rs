@@ -153,4 +153,21 @@ impl Description {
         let layers = (0..self.layers.len()).flat_map(move |layer| kinds.map(|kind| kind(layer)));
         [Embedding].into_iter().chain(layers).chain((!self.tied_output).then_some(Output))
     }
+
+    /// Every vector that the model has.
+    pub fn vectors(&self) -> impl Iterator<Item = Vector> + use<> {
+        use Vector::*;
+        let mut kinds = vec![AttentionNorm, FeedForwardNorm];
+        if self.qkv_bias {
+            kinds.extend([QueryBias, KeyBias, ValueBias]);
+        }
+        if self.head_norms {
+            kinds.extend([QueryNorm, KeyNorm]);
+        }
+        if self.output_norms {
+            kinds.extend([AttentionOutputNorm, FeedForwardOutputNorm]);
+        }
+        let layers = self.layers.len();
+        kinds.into_iter().flat_map(move |kind| (0..layers).map(kind)).chain([FinalNorm])
+    }
 }

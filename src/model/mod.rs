@@ -1,13 +1,31 @@
 //! A model's files become one description of its layers, and weights that stream in a few packed layouts.
 
+mod checkpoint;
 mod description;
+mod family;
+mod faults;
 mod files;
+#[cfg(not(target_arch = "wasm32"))]
+mod folder;
 mod layout;
+mod names;
+mod open;
+mod quantize;
 mod random;
+mod repack;
+mod rope;
+mod settings;
+mod stored;
+mod tensor;
+mod tokenizer;
+mod transformers;
 mod weights;
 
 pub use description::*;
-pub use files::*;
+pub use files::Files;
+#[cfg(not(target_arch = "wasm32"))]
+pub use folder::Folder;
 pub use layout::*;
+pub use open::{LoadOptions, Model};
 pub use random::*;
 pub use weights::*;

@@ -1,0 +1,23 @@
+//! What a model's files say, in the same terms for either format.
+
+use tokenizers::Tokenizer;
+
+use super::names::Format;
+use super::settings::Settings;
+use super::tensor::Tensors;
+use crate::api::Sampling;
+use crate::vocab::TokenId;
+
+/// A model as read, before its parts are checked against each other.
+pub(super) struct Checkpoint {
+    pub format: Format,
+    pub settings: Settings,
+    pub tensors: Tensors,
+    pub tokenizer: Tokenizer,
+    pub eos: Vec<TokenId>,
+    pub bos_token: Option<String>,
+    pub eos_token: Option<String>,
+    pub chat_template: Option<String>,
+    pub tool_template: Option<String>,
+    pub sampling: Sampling,
+}

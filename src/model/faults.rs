@@ -1,0 +1,34 @@
+//! The ways in which a model is refused.
+
+use std::fmt::Display;
+
+use crate::api::{Code, Error};
+
+/// A file that does not hold what it should.
+pub(super) fn corrupt(file: &str, cause: impl Display) -> Error {
+    Error::new(Code::InvalidModel, format!("{file} is not valid: {cause}. Download or export it again."))
+}
+
+/// A file of `size` bytes that should have at least `needed`.
+pub(super) fn truncated(file: &str, size: u64, needed: u64) -> Error {
+    corrupt(file, format!("it is truncated, with {size} bytes where at least {needed} are needed"))
+}
+
+/// Something sound that Incipit cannot run, with what it can.
+pub(super) fn unsupported(what: impl Display, supported: impl Display) -> Error {
+    Error::new(Code::UnsupportedModel, format!("{what} is not supported. Use a model with {supported}."))
+}
+
+/// The error for a file that would not parse, which says so if something else was saved in its place.
+pub(super) fn unreadable(file: &str, start: &[u8], cause: impl Display) -> Error {
+    let text = String::from_utf8_lossy(&start[..start.len().min(256)]).to_lowercase();
+    let text = text.trim_start_matches('\u{feff}').trim_start();
+    let message = if text.starts_with("version https://git-lfs") {
+        format!("{file} is a Git LFS pointer, not the file itself. Run `git lfs pull`, or download the file.")
+    } else if text.starts_with("<!doctype html") || text.starts_with("<html") {
+        format!("{file} is an HTML page. Use the address of the file itself, and check that it needs no login.")
+    } else {
+        return corrupt(file, cause);
+    };
+    Error::new(Code::InvalidModel, message)
+}

@@ -1,0 +1,106 @@
+//! Opening a model: all that can be known, and all that can be refused, before its weights are read.
+
+use std::rc::Rc;
+
+use super::checkpoint::Checkpoint;
+use super::stored::StoredWeights;
+use super::{Description, Files, Layout, Weights, transformers};
+use crate::api::{Code, Error, Result, Sampling};
+use crate::vocab::Vocab;
+
+/// The most context that a model gets unless more is asked for.
+const DEFAULT_CONTEXT: usize = 4096;
+
+/// The caller's say in how a model is loaded.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct LoadOptions {
+    /// [`Layout::Q8_0`] or [`Layout::Q4_0`], for the matrices that are stored as floats.
+    pub quantize: Option<Layout>,
+    /// The most tokens in a sequence.
+    pub context_length: Option<usize>,
+}
+
+/// A model that has been checked, and whose weights are ready to be read.
+pub struct Model {
+    /// Its family, as its files name it.
+    pub architecture: String,
+    /// Its layers.
+    pub description: Description,
+    /// The most tokens in a sequence.
+    pub context_length: usize,
+    /// Its tokenizer, with every end-of-sequence token that the model declares.
+    pub vocab: Vocab,
+    /// Its default chat template.
+    pub chat_template: Option<String>,
+    /// The template for chats with tools, if it has one apart.
+    pub tool_template: Option<String>,
+    /// What templates know as `bos_token`.
+    pub bos_token: Option<String>,
+    /// What templates know as `eos_token`.
+    pub eos_token: Option<String>,
+    /// How it asks to be sampled.
+    pub sampling: Sampling,
+    /// Its weights.
+    pub weights: Box<dyn Weights>,
+    /// The files that `weights` will read.
+    pub weight_files: Vec<String>,
+}
+
+impl Model {
+    /// Opens the file named `gguf`, which may be any part of a split one, or else the folder's config.json. Only small
+    /// files and headers are read.
+    pub async fn open(files: Rc<dyn Files>, gguf: Option<&str>, options: &LoadOptions) -> Result<Self> {
+        if !matches!(options.quantize, None | Some(Layout::Q8_0 | Layout::Q4_0)) {
+            return Err(Error::invalid("quantize", r#"quantize must be "q8_0" or "q4_0"."#));
+        }
+        let checkpoint = match gguf {
+            Some(_) => return Err(Error::new(Code::UnsupportedModel, "GGUF is not supported. Use safetensors.")),
+            None => transformers::read(&*files).await?,
+        };
+        let Checkpoint { format, settings, tensors, .. } = checkpoint;
+
+        let context_length = options.context_length.unwrap_or(settings.max_context.min(DEFAULT_CONTEXT));
+        let description = settings.describe(context_length)?;
+        if !(1..=settings.max_context).contains(&context_length) {
+            let own = settings.max_context;
+            let message = format!("contextLength is {context_length}, and must be from 1 to the model's own {own}.");
+            return Err(Error::invalid("contextLength", message));
+        }
+        let weights = StoredWeights::find(files, &tensors, (format, settings.family), &description, options.quantize)?;
+        Ok(Self {
+            architecture: settings.family.name.into(),
+            context_length,
+            vocab: Vocab::new(checkpoint.tokenizer, description.vocab_size, checkpoint.eos)?,
+            description,
+            chat_template: checkpoint.chat_template.map(unix_lines),
+            tool_template: checkpoint.tool_template.map(unix_lines),
+            bos_token: checkpoint.bos_token,
+            eos_token: checkpoint.eos_token,
+            sampling: checked(checkpoint.sampling)?,
+            weight_files: weights.file_names(),
+            weights: Box::new(weights),
+        })
+    }
+}
+
+/// A template means the same when it has been saved on Windows.
+fn unix_lines(template: String) -> String {
+    template.replace("\r\n", "\n")
+}
+
+fn checked(sampling: Sampling) -> Result<Sampling> {
+    let ranges = [
+        ("temperature", sampling.temperature, 0.0..=f32::MAX),
+        ("top_p", sampling.top_p, f32::MIN_POSITIVE..=1.0),
+        ("min_p", sampling.min_p, 0.0..=1.0),
+        ("repetition_penalty", sampling.repetition_penalty, f32::MIN_POSITIVE..=f32::MAX),
+    ];
+    for (name, value, range) in ranges {
+        if let Some(value) = value.filter(|value| !range.contains(value)) {
+            let way_out = "Correct it in generation_config.json, or in the GGUF's general.sampling";
+            let message = format!("The model's default {name} of {value} is out of range. {way_out}.");
+            return Err(Error::new(Code::InvalidModel, message));
+        }
+    }
+    Ok(sampling)
+}

@@ -1,0 +1,91 @@
+//! A tensor where it lies in a file.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::rc::Rc;
+
+use super::faults::{corrupt, truncated, unsupported};
+use super::quantize::floats;
+use super::repack::block;
+use super::{Files, Layout};
+use crate::api::{Error, Result};
+
+/// The most files that a model's tensors may be spread over.
+pub(super) const MAX_FILES: usize = 1000;
+
+/// A model's tensors by name.
+pub(super) type Tensors = BTreeMap<String, Entry>;
+
+/// What a header says of a tensor. Only the entries that the model uses are checked.
+#[derive(Clone)]
+pub(super) struct Entry {
+    pub file: Rc<str>,
+    /// Where its bytes start in the file, and the furthest that they may reach.
+    pub span: Range<u64>,
+    /// Its sizes, the outermost first.
+    pub shape: Vec<u64>,
+    /// Its type, or the name of one that is not implemented.
+    pub layout: Result<Layout, String>,
+}
+
+/// A tensor that has the expected shape and lies within its file.
+#[derive(Clone)]
+pub(super) struct Tensor {
+    pub file: Rc<str>,
+    pub layout: Layout,
+    pub columns: usize,
+    pub row_bytes: usize,
+    offset: u64,
+}
+
+impl Entry {
+    /// The tensor, if it has this shape. Sizes are those of a checked description.
+    pub fn check(&self, name: &str, shape: &[usize]) -> Result<Tensor> {
+        let layout = self.layout.clone().map_err(|kind| refuse_type(name, &kind))?;
+        if !self.shape.iter().copied().eq(shape.iter().map(|&size| size as u64)) {
+            let cause = format!("the tensor {name} has the shape {:?}, where the settings need {shape:?}", self.shape);
+            return Err(corrupt(&self.file, cause));
+        }
+        let (rows, columns) = match *shape {
+            [rows, columns] => (rows, columns),
+            [length] if layout.is_float() => (1, length),
+            _ => return Err(unsupported(format!("The quantized vector {name}"), "norms and biases in floats")),
+        };
+        let (weights, bytes) = block(layout);
+        if !columns.is_multiple_of(weights) {
+            return Err(corrupt(&self.file, format!("the rows of {name} are not whole blocks of {weights}")));
+        }
+        let row_bytes = columns / weights * bytes;
+        let end = self.span.start.saturating_add(rows as u64 * row_bytes as u64);
+        if end > self.span.end {
+            return Err(truncated(&self.file, self.span.end, end));
+        }
+        Ok(Tensor { file: self.file.clone(), layout, columns, row_bytes, offset: self.span.start })
+    }
+}
+
+fn refuse_type(name: &str, kind: &str) -> Error {
+    let supported = "F32, F16 or BF16, or a GGUF with Q8_0, Q4_0, Q4_1, Q5_0, Q5_1, Q2_K, Q3_K, Q4_K, Q5_K or Q6_K";
+    unsupported(format!("The tensor type {kind} (of {name})"), supported)
+}
+
+impl Tensor {
+    /// Some rows, as stored.
+    pub async fn read(&self, files: &dyn Files, rows: Range<usize>) -> Result<Vec<u8>> {
+        let offset = self.offset + rows.start as u64 * self.row_bytes as u64;
+        files.read(&self.file, offset, rows.len() * self.row_bytes).await
+    }
+
+    /// The values of a vector.
+    pub async fn values(&self, files: &dyn Files) -> Result<Vec<f32>> {
+        let mut values = vec![0.0; self.columns];
+        floats(self.layout, &self.read(files, 0..1).await?, &mut values);
+        Ok(values)
+    }
+}
+
+impl Layout {
+    pub(super) fn is_float(self) -> bool {
+        !matches!(self, Self::Quantized(_))
+    }
+}

@@ -1,0 +1,103 @@
+//! A model as transformers saves it: a folder of JSON files and safetensors.
+
+mod config;
+mod rope;
+mod safetensors;
+
+use futures_util::future::try_join5;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::Files;
+use super::checkpoint::Checkpoint;
+use super::faults::corrupt;
+use super::files::missing;
+use super::names::Format;
+use super::tokenizer::TokenizerParts;
+use crate::api::{Result, Sampling};
+use crate::vocab::TokenId;
+
+const CONFIG: &str = "config.json";
+const GENERATION_CONFIG: &str = "generation_config.json";
+const TOKENIZER: &str = "tokenizer.json";
+const TOKENIZER_CONFIG: &str = "tokenizer_config.json";
+
+/// Limits on the bytes of a file. Gemma 3 has 1 MiB of settings, and a tokenizer of 32 MiB.
+const MAX_SETTINGS: u64 = 8 << 20;
+const MAX_TOKENIZER: u64 = 96 << 20;
+
+/// Reads all but the weights themselves, starting with the file that is quickest to refuse.
+pub(super) async fn read(files: &dyn Files) -> Result<Checkpoint> {
+    let config: Value = files.json(CONFIG, MAX_SETTINGS).await?.ok_or_else(|| missing(CONFIG))?;
+    let settings = config::settings(&config)?;
+    let (tensors, generation, tokenizer_config, chat_template, tool_template) = try_join5(
+        safetensors::tensors(files),
+        files.json::<Value>(GENERATION_CONFIG, MAX_SETTINGS),
+        files.json::<Value>(TOKENIZER_CONFIG, MAX_SETTINGS),
+        files.text("chat_template.jinja", MAX_SETTINGS),
+        files.text("additional_chat_templates/tool_use.jinja", MAX_SETTINGS),
+    )
+    .await?;
+    let (generation, tokenizer_config) = (generation.unwrap_or_default(), tokenizer_config.unwrap_or_default());
+
+    let parts: TokenizerParts = files.json(TOKENIZER, MAX_TOKENIZER).await?.ok_or_else(|| missing(TOKENIZER))?;
+    let (bos_token, eos_token) = (token(&tokenizer_config["bos_token"]), token(&tokenizer_config["eos_token"]));
+    let tokenizer = parts.build(TOKENIZER, bos_token.filter(|_| tokenizer_config["add_bos_token"] == true))?;
+
+    let declared =
+        |key| [&config, &config["text_config"], &generation].into_iter().flat_map(move |file| ids(&file[key]));
+    let name =
+        |named: Option<&str>, key| named.map(String::from).or_else(|| tokenizer.id_to_token(declared(key).next()?));
+    let templates = &tokenizer_config["chat_template"];
+    Ok(Checkpoint {
+        format: Format::Transformers,
+        settings,
+        tensors,
+        eos: eos_token
+            .and_then(|name| tokenizer.token_to_id(name))
+            .into_iter()
+            .chain(declared("eos_token_id"))
+            .collect(),
+        bos_token: name(bos_token, "bos_token_id").filter(|_| tokenizer_config.get("bos_token") != Some(&Value::Null)),
+        eos_token: name(eos_token, "eos_token_id"),
+        chat_template: chat_template.or_else(|| templates.as_str().or(named(templates, "default")).map(String::from)),
+        tool_template: tool_template.or_else(|| named(templates, "tool_use").map(String::from)),
+        sampling: sampling(&generation)?,
+        tokenizer,
+    })
+}
+
+/// A special token is given as its text, or as an object.
+fn token(value: &Value) -> Option<&str> {
+    value.as_str().or(value["content"].as_str())
+}
+
+/// One id, or a list.
+fn ids(value: &Value) -> impl Iterator<Item = TokenId> {
+    let list = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
+    list.iter().filter_map(|id| id.as_u64()?.try_into().ok())
+}
+
+fn named<'a>(templates: &'a Value, name: &str) -> Option<&'a str> {
+    templates.as_array()?.iter().find(|entry| entry["name"] == name)?["template"].as_str()
+}
+
+fn sampling(generation_config: &Value) -> Result<Sampling> {
+    #[derive(Default, Deserialize)]
+    struct Defaults {
+        temperature: Option<f32>,
+        top_p: Option<f32>,
+        top_k: Option<i32>,
+        min_p: Option<f32>,
+        repetition_penalty: Option<f32>,
+    }
+    let Defaults { temperature, top_p, top_k, min_p, repetition_penalty } =
+        typed::<Option<_>>(GENERATION_CONFIG, generation_config)?.unwrap_or_default();
+    let top_k = top_k.map(|count| count.max(0) as usize);
+    Ok(Sampling { temperature, top_p, top_k, min_p, repetition_penalty, ..Sampling::default() })
+}
+
+/// Gives a file's JSON a type, or an error that names the field at fault.
+fn typed<'a, T: Deserialize<'a>>(file: &str, json: &'a Value) -> Result<T> {
+    serde_path_to_error::deserialize(json).map_err(|cause| corrupt(file, cause))
+}

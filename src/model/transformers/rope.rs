@@ -1,0 +1,91 @@
+//! RoPE's settings in config.json. Version 4 of transformers spreads them out; version 5 has `rope_parameters`.
+
+use serde::Deserialize;
+
+use super::CONFIG;
+use crate::api::Result;
+use crate::model::faults::corrupt;
+use crate::model::rope::{DEFAULT_BASE, RopeScaling, RopeSettings};
+
+/// The fields of config.json that bear on RoPE.
+#[derive(Deserialize)]
+pub(super) struct RopeConfig {
+    rope_parameters: Option<Parameters>,
+    rope_scaling: Option<Parameters>,
+    rope_theta: Option<f32>,
+    rope_local_base_freq: Option<f32>,
+    partial_rotary_factor: Option<f64>,
+    max_position_embeddings: usize,
+    original_max_position_embeddings: Option<usize>,
+}
+
+#[derive(Default, Deserialize)]
+struct Parameters {
+    rope_type: Option<String>,
+    r#type: Option<String>,
+    rope_theta: Option<f32>,
+    partial_rotary_factor: Option<f64>,
+    original_max_position_embeddings: Option<usize>,
+    factor: Option<f32>,
+    low_freq_factor: Option<f32>,
+    high_freq_factor: Option<f32>,
+    short_factor: Option<Vec<f32>>,
+    long_factor: Option<Vec<f32>>,
+    attention_factor: Option<f32>,
+    full_attention: Option<Box<Parameters>>,
+    sliding_attention: Option<Box<Parameters>>,
+}
+
+impl RopeConfig {
+    /// The model's rotation and, if it has `two`, that of its layers with a window.
+    pub fn settings(&self, head_size: usize, two: bool) -> Result<(RopeSettings, Option<RopeSettings>)> {
+        let none = Parameters::default();
+        let given = self.rope_scaling.as_ref().or(self.rope_parameters.as_ref()).unwrap_or(&none);
+        let full = self.one(given.full_attention.as_deref().unwrap_or(given), self.rope_theta, head_size)?;
+        let sliding = given.sliding_attention.as_deref().unwrap_or(&none);
+        Ok((full, two.then(|| self.one(sliding, self.rope_local_base_freq, head_size)).transpose()?))
+    }
+
+    fn one(&self, parameters: &Parameters, base: Option<f32>, head_size: usize) -> Result<RopeSettings> {
+        let share = parameters.partial_rotary_factor.or(self.partial_rotary_factor).unwrap_or(1.0);
+        Ok(RopeSettings {
+            base: parameters.rope_theta.or(base).unwrap_or(DEFAULT_BASE),
+            width: (head_size as f64 * share) as usize,
+            scaling: self.scaling(parameters)?,
+        })
+    }
+
+    fn scaling(&self, parameters: &Parameters) -> Result<RopeScaling> {
+        let original_context = (self.original_max_position_embeddings)
+            .or(parameters.original_max_position_embeddings)
+            .unwrap_or(self.max_position_embeddings);
+        Ok(match parameters.rope_type.as_deref().or(parameters.r#type.as_deref()).unwrap_or("default") {
+            "default" => RopeScaling::NONE,
+            "linear" => RopeScaling::Linear(needed(&parameters.factor, "factor")?),
+            "llama3" => RopeScaling::Llama3 {
+                factor: needed(&parameters.factor, "factor")?,
+                low: needed(&parameters.low_freq_factor, "low_freq_factor")?,
+                high: needed(&parameters.high_freq_factor, "high_freq_factor")?,
+                original_context,
+            },
+            // The first Phi-3 releases call it "su".
+            "longrope" | "su" => {
+                let stretch =
+                    parameters.factor.unwrap_or(self.max_position_embeddings as f32 / original_context as f32);
+                RopeScaling::Long {
+                    short: needed(&parameters.short_factor, "short_factor")?,
+                    long: needed(&parameters.long_factor, "long_factor")?,
+                    original_context,
+                    magnitude: parameters
+                        .attention_factor
+                        .unwrap_or(RopeScaling::long_magnitude(stretch, original_context)),
+                }
+            }
+            other => return Err(RopeScaling::refuse(other)),
+        })
+    }
+}
+
+fn needed<T: Clone>(value: &Option<T>, name: &str) -> Result<T> {
+    value.clone().ok_or_else(|| corrupt(CONFIG, format!("its RoPE scaling has no {name}")))
+}
