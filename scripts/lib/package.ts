@@ -1,0 +1,36 @@
+import { copyFile, rm } from "node:fs/promises";
+import { type BuildOptions, build } from "esbuild";
+import { gluePlugin } from "./glue.js";
+import { inProject } from "./paths.js";
+import { run } from "./shell.js";
+import { buildWasm, type Profile } from "./wasm.js";
+
+/** Builds the npm package into `pkg/dist`. */
+export async function buildPackage(profile: Profile): Promise<void> {
+  const { wasm, glue } = await buildWasm(profile);
+  const dist = inProject("pkg", "dist");
+  await rm(dist, { recursive: true, force: true });
+
+  const common: BuildOptions = {
+    absWorkingDir: inProject(),
+    outdir: dist,
+    bundle: true,
+    format: "esm",
+    target: "es2022",
+    external: ["node:*"],
+    plugins: [gluePlugin(glue)],
+  };
+  await Promise.all([
+    // Split, so that a page whose engine is in a worker does not download the host a second time.
+    build({
+      ...common,
+      entryPoints: { index: "pkg/src/index.ts", cli: "pkg/src/cli/main.ts" },
+      splitting: true,
+      packages: "external",
+    }),
+    // One file with no imports, which a bundler can copy as it is.
+    build({ ...common, entryPoints: ["pkg/src/worker.ts"], minify: true }),
+    run("tsc", "--project", "pkg/tsconfig.json"),
+  ]);
+  await copyFile(wasm, inProject("pkg", "dist", "incipit.wasm"));
+}

@@ -1,0 +1,32 @@
+import { once } from "node:events";
+import { createServer } from "node:http";
+import type { AddressInfo } from "node:net";
+import send from "send";
+
+export interface StaticServer {
+  /** The origin, with no slash at its end. */
+  url: string;
+  close(): void;
+}
+
+/**
+ * Serves folders on loopback, with range requests. `mounts` maps URL paths that end in a slash to folders, and the
+ * first that matches wins. Without a port, any free one is taken.
+ */
+export async function serve(
+  mounts: Record<string, string>,
+  { port = 0, headers = {} }: { port?: number; headers?: Record<string, string> } = {},
+): Promise<StaticServer> {
+  const server = createServer((request, response) => {
+    const [path = "/"] = (request.url ?? "/").split("?");
+    const [mount, root] = Object.entries(mounts).find(([mount]) => path.startsWith(mount)) ?? [];
+    for (const [name, value] of Object.entries(headers)) response.setHeader(name, value);
+    if (mount) send(request, path.slice(mount.length - 1), { root }).pipe(response);
+    else response.writeHead(404).end();
+  });
+  await once(server.listen(port, "127.0.0.1"), "listening");
+  return {
+    url: `http://127.0.0.1:${(server.address() as AddressInfo).port}`,
+    close: () => server.close().closeAllConnections(),
+  };
+}

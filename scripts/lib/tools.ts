@@ -1,0 +1,101 @@
+// Each `ensure` function uses what the machine has, else what the cache has, else installs the tool.
+
+import { existsSync, readdirSync, readFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { inCache, inProject } from "./paths.js";
+import { outputOf, prependToPath, run, which } from "./shell.js";
+
+export const WASM_TARGET = "wasm32-unknown-unknown";
+const RUST_VERSION = "1.96.0";
+const DENO_VERSION = "2.8";
+const LAVAPIPE_VERSION = "26.2";
+
+/** Puts a Rust toolchain with the wasm target on the PATH. */
+export async function ensureRust(): Promise<void> {
+  if (hasWasmTarget()) return;
+  const folder = inCache(`rust-${RUST_VERSION}`);
+  prependToPath(join(folder, "bin"));
+  if (hasWasmTarget()) return;
+  if (which("micromamba"))
+    return condaInstall(folder, `rust=${RUST_VERSION}`, `rust-std-${WASM_TARGET}=${RUST_VERSION}`);
+  if (which("rustup")) return run("rustup", "target", "add", WASM_TARGET);
+  throw new Error(`Building needs Rust with the ${WASM_TARGET} target. Install it from https://rustup.rs.`);
+}
+
+/** Puts the glue generator on the PATH, at the exact version of the crate. */
+export async function ensureWasmBindgen(): Promise<void> {
+  const version = /^wasm-bindgen = "=(.+)"/m.exec(readFileSync(inProject("Cargo.toml"), "utf8"))?.[1];
+  if (!version) throw new Error("Cargo.toml must pin wasm-bindgen to an exact version.");
+  const folder = inCache(`wasm-bindgen-${version}`);
+  prependToPath(join(folder, "bin"));
+  if (outputOf("wasm-bindgen", "--version") === `wasm-bindgen ${version}`) return;
+  // Unoptimized, it builds several times sooner and still runs in seconds.
+  await run("cargo", "install", `wasm-bindgen-cli@${version}`, "--debug", "--bin", "wasm-bindgen", "--root", folder);
+}
+
+/** Puts Deno on the PATH. */
+export async function ensureDeno(): Promise<void> {
+  if (which("deno")) return;
+  const folder = inCache(`deno-${DENO_VERSION}`);
+  prependToPath(join(folder, "node_modules", ".bin"));
+  if (!which("deno")) await run("npm", "install", "--prefix", folder, "--ignore-scripts", `deno@${DENO_VERSION}`);
+}
+
+/** The path of a Chromium or Chrome. `CHROMIUM` names one that is not on the PATH. */
+export async function ensureChromium(): Promise<string> {
+  const { chromium } = await import("playwright-core");
+  const find = () =>
+    [
+      process.env.CHROMIUM,
+      ...["chromium", "chromium-browser", "google-chrome"].map(which),
+      "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome",
+      chromium.executablePath(),
+    ].find((path) => path && existsSync(path));
+  if (!find()) await (canUseApt() ? aptInstall("chromium") : run("playwright-core", "install", "chromium"));
+  const path = find();
+  if (!path) throw new Error("The tests need Chromium. Install it, or set CHROMIUM to its path.");
+  return path;
+}
+
+/** On Linux, points Vulkan at the software adapter lavapipe. Elsewhere, and without micromamba, the machine's own serves. */
+export async function ensureAdapter(): Promise<void> {
+  if (process.platform !== "linux" || process.env.VK_DRIVER_FILES) return;
+  if (canUseApt() && !outputOf("ldconfig", "-p")?.includes("libvulkan.so.1")) await aptInstall("libvulkan1");
+  const folder = inCache("lavapipe");
+  const drivers = join(folder, "share", "vulkan", "icd.d");
+  if (!existsSync(drivers)) {
+    if (!which("micromamba")) {
+      console.log(
+        "Testing on this machine's own Vulkan driver. If it has none, install Mesa's lavapipe or micromamba.",
+      );
+      return;
+    }
+    await condaInstall(folder, `mesa-lavapipe=${LAVAPIPE_VERSION}`);
+  }
+  process.env.VK_DRIVER_FILES = readdirSync(drivers)
+    .map((name) => join(drivers, name))
+    .join(":");
+  process.env.XDG_RUNTIME_DIR ??= tmpdir();
+}
+
+function hasWasmTarget(): boolean {
+  const libraries = outputOf("rustc", "--print", "target-libdir", "--target", WASM_TARGET);
+  return libraries !== undefined && existsSync(libraries);
+}
+
+function condaInstall(folder: string, ...packages: string[]): Promise<void> {
+  console.log(`Installing ${packages.join(", ")} in ${folder}`);
+  return run("micromamba", "create", "--yes", "--quiet", "--prefix", folder, "--channel", "conda-forge", ...packages);
+}
+
+/** True in a container or on a CI machine. The scripts never ask for a password. */
+function canUseApt(): boolean {
+  return process.getuid?.() === 0 && which("apt-get") !== undefined;
+}
+
+async function aptInstall(name: string): Promise<void> {
+  console.log(`Installing the system package ${name}`);
+  await run("apt-get", "update", "-qq");
+  await run("env", "DEBIAN_FRONTEND=noninteractive", "apt-get", "install", "-qq", "--no-install-recommends", name);
+}

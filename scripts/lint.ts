@@ -1,0 +1,13 @@
+// npm run lint
+
+import { main, run } from "./lib/shell.js";
+import { ensureRust, WASM_TARGET } from "./lib/tools.js";
+
+await main(async () => {
+  await run("biome", "ci", "--error-on-warnings");
+  await run("tsc");
+  await ensureRust();
+  await run("cargo", "fmt", "--check");
+  await run("cargo", "clippy", "--locked", "--all-targets", "--", "--deny", "warnings");
+  await run("cargo", "clippy", "--locked", "--target", WASM_TARGET, "--", "--deny", "warnings");
+});
