@@ -2,6 +2,8 @@
 
 mod answer;
 mod batch;
+pub mod cpu;
+mod simd;
 
 pub use answer::*;
 pub use batch::*;

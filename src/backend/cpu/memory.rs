@@ -1,0 +1,44 @@
+//! What fits in memory.
+
+use super::matrix::Packed;
+use crate::api::{Code, Error, Result};
+use crate::model::{Description, Weights};
+
+const MIB: u64 = 1 << 20;
+
+/// Wasm's 4 GiB, less room for the tokenizer, grammars and a step's activations.
+const LIMIT: u64 = (4096 - 384) * MIB;
+
+/// Refuses a model that would not fit in wasm's memory with a full cache. It reads no weights.
+pub fn check(model: &Description, weights: &dyn Weights, slots: usize) -> Result<()> {
+    let matrices = model.matrices().map(|matrix| Packed::bytes(weights.layout(matrix), model.shape(matrix)));
+    let weights = matrices.fold(0, u64::saturating_add);
+    let cache = model.slot_bytes().saturating_mul(slots as u64);
+    if weights.saturating_add(cache) <= LIMIT {
+        return Ok(());
+    }
+    let shorter = if weights < LIMIT { "a smaller `contextLength`, " } else { "" };
+    let message = format!(
+        "The model needs {} MiB for its weights and {} MiB for a cache of {slots} tokens, but on the CPU backend \
+         WebAssembly leaves room for {} MiB. Use {shorter}fewer bits a weight (`quantize: \"q4_0\"`, or another \
+         GGUF), a smaller model, or WebGPU.",
+        weights.div_ceil(MIB),
+        cache.div_ceil(MIB),
+        LIMIT / MIB,
+    );
+    Err(Error::new(Code::OutOfMemory, message))
+}
+
+/// An empty list with room for `length` items, or an error where a plain allocation would abort.
+pub fn reserve<T>(length: usize) -> Result<Vec<T>> {
+    let mut list = Vec::new();
+    list.try_reserve_exact(length).map_err(|_| {
+        let size = (length as u64).saturating_mul(size_of::<T>() as u64).div_ceil(MIB);
+        let message = format!(
+            "There is no memory for another {size} MiB of the model or its cache. Use a smaller `contextLength`, fewer \
+             bits a weight, or a smaller model."
+        );
+        Error::new(Code::OutOfMemory, message)
+    })?;
+    Ok(list)
+}

@@ -1,0 +1,91 @@
+//! The transformer on one thread, in 128-bit SIMD.
+
+mod attention;
+mod cache;
+mod fixed;
+mod forward;
+mod matrix;
+mod memory;
+mod pace;
+mod panel;
+mod pointwise;
+mod product;
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use forward::Transformer;
+pub use memory::check;
+pub use pace::Pause;
+
+use super::{Answer, Backend, Batch, Capacity, Input, Pending};
+use crate::api::{Error, Result};
+use crate::model::{Description, Weights};
+use crate::vocab::TokenId;
+
+/// The parts of the forward pass, for tests and benchmarks.
+pub mod kernels {
+    pub use super::attention::attend;
+    pub use super::cache::{Cache, Head};
+    pub use super::matrix::Packed;
+    pub use super::pace::Pace;
+    pub use super::pointwise::{Rotation, add, gate, norm};
+    pub use super::product::Inputs;
+}
+
+/// The multiplications in a prefill chunk, if the model is small enough: a tenth of a second or so.
+const WORK_IN_CHUNK: u64 = 1 << 32;
+
+/// A model on the CPU. A batch runs while its result is awaited.
+pub struct Cpu {
+    transformer: Rc<Transformer>,
+    capacity: Capacity,
+    /// The best token of each query of the last batch.
+    picks: Rc<RefCell<Vec<TokenId>>>,
+}
+
+impl Cpu {
+    /// Reads the weights. The cache grows to `slots` tokens as it is used.
+    pub async fn load(model: &Description, weights: &dyn Weights, slots: usize, pause: Pause) -> Result<Self> {
+        check(model, weights, slots)?;
+        let transformer = Transformer::load(model, weights, pace::Pace::new(pause)).await?;
+        let sizes = model.matrices().map(|matrix| model.shape(matrix));
+        let work: u64 = sizes.map(|(rows, columns)| rows as u64 * columns as u64).sum();
+        let rows = (WORK_IN_CHUNK / work).next_power_of_two().clamp(32, 128) as usize;
+        let capacity = Capacity { slots, rows, queries: 256, in_flight: 1, row_cost: 0.45, logits_are_cheap: true };
+        Ok(Self { transformer: Rc::new(transformer), capacity, picks: Rc::default() })
+    }
+}
+
+impl Backend for Cpu {
+    fn capacity(&self) -> Capacity {
+        self.capacity
+    }
+
+    fn submit(&mut self, batch: Batch) -> Pending {
+        let (transformer, picks) = (self.transformer.clone(), self.picks.clone());
+        Box::pin(async move {
+            let tokens = tokens(&batch, &picks.take())?;
+            let answers = transformer.step(&batch.runs, &tokens, &batch.queries).await?;
+            picks.replace(answers.iter().map(pick).collect());
+            Ok(answers)
+        })
+    }
+}
+
+fn tokens(batch: &Batch, picks: &[TokenId]) -> Result<Vec<TokenId>> {
+    let token = |input: &Input| match *input {
+        Input::Token(token) => Ok(token),
+        Input::Pick(query) => {
+            picks.get(query).copied().ok_or_else(|| Error::internal("A pick has no query before it."))
+        }
+    };
+    batch.runs.iter().flat_map(|run| &run.inputs).map(token).collect()
+}
+
+fn pick(answer: &Answer) -> TokenId {
+    match answer {
+        Answer::Top(top) => top.candidates.first().map_or(0, |best| best.token),
+        _ => 0,
+    }
+}

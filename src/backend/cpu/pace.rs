@@ -1,0 +1,34 @@
+//! Shares the thread with the event loop.
+
+use std::cell::Cell;
+use std::rc::Rc;
+use std::time::Duration;
+
+use futures_util::future::LocalBoxFuture;
+use web_time::Instant;
+
+/// Resolves once the event loop has had a turn.
+pub type Pause = Rc<dyn Fn() -> LocalBoxFuture<'static, ()>>;
+
+const WORK_BETWEEN_PAUSES: Duration = Duration::from_millis(20);
+
+/// The time since the last pause, which runs on from one step to the next.
+pub struct Pace {
+    pause: Pause,
+    resumed: Cell<Instant>,
+}
+
+impl Pace {
+    /// Starts the clock.
+    pub fn new(pause: Pause) -> Self {
+        Self { pause, resumed: Cell::new(Instant::now()) }
+    }
+
+    /// Pauses if it is time to.
+    pub async fn breathe(&self) {
+        if self.resumed.get().elapsed() >= WORK_BETWEEN_PAUSES {
+            (self.pause)().await;
+            self.resumed.set(Instant::now());
+        }
+    }
+}
