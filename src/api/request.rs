@@ -2,6 +2,12 @@
 
 use serde_json::{Map, Value};
 
+/// Opens reasoning.
+pub const THINK_OPEN: &str = "<think>";
+
+/// Closes reasoning.
+pub const THINK_CLOSE: &str = "</think>";
+
 /// Which call a request came through.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -67,6 +73,10 @@ pub struct Chat {
     pub messages: Vec<Message>,
     /// The start of the turn to be written, if the caller gave one.
     pub prefix: Option<Prefix>,
+    /// Whether the prefix's reasoning is over even if its answer has not begun.
+    pub closes_reasoning: bool,
+    /// Whether the caller turned thinking off, whatever the template makes of that.
+    pub thinking_off: bool,
     /// Whether an assistant's turn is opened when there is no prefix.
     pub add_generation_prompt: bool,
     /// The functions that the model is told of.
@@ -107,6 +117,13 @@ pub struct Message {
     pub tool_calls: Vec<PastCall>,
     /// The call that a result answers.
     pub tool_call_id: Option<String>,
+}
+
+impl Message {
+    /// A turn of text alone.
+    pub fn new(role: Role, content: impl Into<String>) -> Self {
+        Self { role, content: content.into(), reasoning: None, name: None, tool_calls: Vec::new(), tool_call_id: None }
+    }
 }
 
 /// A call in an earlier turn.

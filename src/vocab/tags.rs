@@ -1,10 +1,6 @@
 //! The tags that give a reply its parts. A model may write each as one token or in pieces.
 
-/// Opens reasoning.
-pub const THINK_OPEN: &str = "<think>";
-
-/// Closes reasoning.
-pub const THINK_CLOSE: &str = "</think>";
+pub use crate::api::{THINK_CLOSE, THINK_OPEN};
 
 /// The tags that are control tokens in users' text, and text in a reply, whether or not they are marked special.
 pub const ALL: [&str; 6] =

@@ -1,0 +1,38 @@
+//! JSON text as callers really send it.
+
+use std::borrow::Cow;
+
+use serde_json::Value;
+
+use super::{Code, Error, Result, limits};
+
+/// Parses `text`, which errors call `subject`. A byte order mark is skipped, and a lone surrogate reads as U+FFFD.
+pub(super) fn parse(text: &str, subject: &str) -> Result<Value> {
+    serde_json::from_str(&mend_surrogates(text.trim_start_matches('\u{FEFF}'))).map_err(|error| {
+        // The library has no code for this failure.
+        if error.to_string().starts_with("recursion limit") {
+            return limits::JSON_DEPTH.exceeded();
+        }
+        Error::new(Code::InvalidRequest, format!("{subject} is not valid JSON: {error}."))
+    })
+}
+
+/// JavaScript makes a lone surrogate whenever it cuts a string inside an emoji, and `serde_json` refuses it.
+fn mend_surrogates(text: &str) -> Cow<'_, str> {
+    const ESCAPE: usize = r"\uFFFD".len();
+    let unit_at = |at: usize| u16::from_str_radix(text.get(at..at + ESCAPE)?.strip_prefix(r"\u")?, 16).ok();
+    let mut mended = Cow::Borrowed(text);
+    let mut next = 0;
+    for at in memchr::memchr_iter(b'\\', text.as_bytes()) {
+        if at < next {
+            continue;
+        }
+        next = at + 2;
+        match unit_at(at) {
+            Some(0xD800..0xDC00) if matches!(unit_at(at + ESCAPE), Some(0xDC00..0xE000)) => next = at + 2 * ESCAPE,
+            Some(0xD800..0xE000) => mended.to_mut().replace_range(at..at + ESCAPE, r"\uFFFD"),
+            _ => {}
+        }
+    }
+    mended
+}

@@ -1,0 +1,130 @@
+//! The vendors' spellings of a constraint.
+
+use serde_json::{Map, Value, json};
+
+use super::{invalid, json_input, refuse};
+use crate::api::wire::{ConstraintFields, ConstraintScope, FormatType, JsonInput, ResponseFormat, StructuredOutputs};
+use crate::api::{Code, Constraint, Error, Result, Scope, Shape};
+
+/// The one constraint of a request, if it has any.
+pub fn parse(fields: ConstraintFields) -> Result<Option<Constraint>> {
+    let scope = fields.constraint_scope.map(|scope| match scope {
+        ConstraintScope::Answer => Scope::Answer,
+        ConstraintScope::Continuation => Scope::Continuation,
+    });
+    let found = find(fields).map_err(|error| match error.code {
+        Code::InvalidRequest => Error { code: Code::InvalidConstraint, ..error },
+        _ => error,
+    })?;
+    Ok(found.0.map(|(param, shape)| Constraint { shape, param, scope }))
+}
+
+fn find(fields: ConstraintFields) -> Result<Found> {
+    let mut found = Found::default();
+    for (path, format) in
+        [("response_format", fields.response_format), ("vllm_response_format", fields.vllm_response_format)]
+    {
+        if let Some(format) = format {
+            found.merge(response_format(format, path)?)?;
+        }
+    }
+    if let Some(outputs) = fields.structured_outputs {
+        found.merge(structured_outputs(outputs)?)?;
+    }
+    found.add_json("guided_json", fields.guided_json, Shape::Json)?;
+    found.add("guided_regex", fields.guided_regex.map(Shape::Regex))?;
+    found.add("guided_choice", fields.guided_choice.map(Shape::Choice))?;
+    found.add("guided_grammar", fields.guided_grammar.map(Shape::Grammar))?;
+    found.add_json("structural_tag", fields.structural_tag, Shape::StructuralTag)?;
+    Ok(found)
+}
+
+fn response_format(format: ResponseFormat, path: &str) -> Result<Found> {
+    use FormatType::*;
+    let at = |field: &str| format!("{path}.{field}");
+    let mut found = Found::default();
+    if let Some(named) = format.json_schema {
+        refuse(named.schema.is_none(), &at("json_schema.schema"), "is missing. Give a JSON schema")?;
+        found.add_json(&at("json_schema.schema"), named.schema, Shape::Json)?;
+    }
+    found.add_json(&at("schema"), format.schema, Shape::Json)?;
+    found.add(&at("regex"), format.regex.map(Shape::Regex))?;
+    found.add(&at("choice"), format.choice.map(Shape::Choice))?;
+    found.add(&at("grammar"), format.grammar.map(Shape::Grammar))?;
+    found.add_json(&at("structural_tag"), format.structural_tag, Shape::StructuralTag)?;
+    let tag = [
+        (
+            "structures",
+            format.structures.map(|structures| structures.into_iter().map(|structure| structure.0).collect()),
+        ),
+        ("triggers", format.triggers.map(Value::from)),
+        ("format", format.format.map(|format| format.0.into())),
+    ];
+    let tag: Map<_, _> = tag.into_iter().filter_map(|(key, value)| Some((key.into(), value?))).collect();
+    found.add(path, (!tag.is_empty()).then(|| Shape::StructuralTag(tag.into())))?;
+
+    let needs = match (format.r#type, found.0.as_ref().map(|(_, shape)| shape)) {
+        (Text, None)
+        | (JsonObject | JsonSchema, Some(Shape::Json(_)))
+        | (Regex | VllmRegex, Some(Shape::Regex(_)))
+        | (Choice | VllmChoice, Some(Shape::Choice(_)))
+        | (Grammar | VllmGrammar, Some(Shape::Grammar(_)))
+        | (StructuralTag | VllmStructuralTag, Some(Shape::StructuralTag(_))) => return Ok(found),
+        (JsonObject, None) => return Ok(Found(Some((path.into(), any_object())))),
+        (_, Some(_)) => {
+            return Err(invalid(&at("type"), "does not match the other fields. Name the kind that they give"));
+        }
+        (StructuralTag | VllmStructuralTag, None) => "structures",
+        (kind, None) => kind.word().trim_start_matches("vllm_"),
+    };
+    Err(invalid(&at(needs), &format!("is missing, and the type \"{}\" needs it", format.r#type.word())))
+}
+
+fn structured_outputs(outputs: StructuredOutputs) -> Result<Found> {
+    let at = |field: &str| format!("structured_outputs.{field}");
+    let bounded = "is not supported: whitespace in JSON is always bounded. Remove it, or use a grammar";
+    refuse(outputs.disable_any_whitespace == Some(true), &at("disable_any_whitespace"), bounded)?;
+    refuse(outputs.whitespace_pattern.is_some(), &at("whitespace_pattern"), bounded)?;
+    refuse(
+        outputs.disable_additional_properties == Some(true),
+        &at("disable_additional_properties"),
+        "is not supported. Set `additionalProperties: false` in the schema",
+    )?;
+
+    let mut found = Found::default();
+    found.add_json(&at("json"), outputs.json, Shape::Json)?;
+    found.add(&at("json_object"), (outputs.json_object == Some(true)).then(any_object))?;
+    found.add(&at("regex"), outputs.regex.map(Shape::Regex))?;
+    found.add(&at("choice"), outputs.choice.map(Shape::Choice))?;
+    found.add(&at("grammar"), outputs.grammar.map(Shape::Grammar))?;
+    found.add_json(&at("structural_tag"), outputs.structural_tag, Shape::StructuralTag)?;
+    let complaint = "holds no constraint. Set `json`, `json_object`, `regex`, `choice`, `grammar` or `structural_tag`";
+    refuse(found.0.is_none(), "structured_outputs", complaint)?;
+    Ok(found)
+}
+
+fn any_object() -> Shape {
+    Shape::Json(json!({ "type": "object" }))
+}
+
+/// At most one constraint, with the path that it was given at.
+#[derive(Default)]
+struct Found(Option<(String, Shape)>);
+
+impl Found {
+    fn add(&mut self, path: &str, shape: Option<Shape>) -> Result<()> {
+        self.merge(Self(shape.map(|shape| (path.into(), shape))))
+    }
+
+    fn add_json(&mut self, path: &str, input: Option<JsonInput>, shape: fn(Value) -> Shape) -> Result<()> {
+        self.add(path, input.map(|input| json_input(input, path)).transpose()?.map(shape))
+    }
+
+    fn merge(&mut self, other: Self) -> Result<()> {
+        if let (Some((first, _)), Some((second, _))) = (&self.0, &other.0) {
+            return Err(invalid(second, &format!("is a second constraint, beside `{first}`. Remove one")));
+        }
+        self.0 = self.0.take().or(other.0);
+        Ok(())
+    }
+}

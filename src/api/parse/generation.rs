@@ -1,0 +1,80 @@
+//! The options of sampling, stopping and streaming.
+
+use std::ops::RangeInclusive;
+
+use super::{invalid, refuse};
+use crate::api::wire::{GenerationFields, JsonObject, Read, Stop, excerpt};
+use crate::api::{Request, Result, Sampling, limits};
+
+/// Sets the options that chat and text completions share.
+pub fn apply(fields: GenerationFields, request: Request) -> Result<Request> {
+    for (count, name) in
+        [(fields.n, "n"), (fields.max_tokens, "max_tokens"), (fields.max_completion_tokens, "max_completion_tokens")]
+    {
+        refuse(count == Some(0), name, "must be at least 1")?;
+    }
+    let choices = fields.n.unwrap_or(1);
+    limits::CHOICES.check(choices, "n")?;
+    refuse(fields.top_k.is_some_and(|count| count < -1), "top_k", "must be a count, or -1 to keep every token")?;
+
+    let sampling = Sampling {
+        temperature: within(fields.temperature, 0.0..=2.0, "temperature")?,
+        top_p: within(fields.top_p, 0.0..=1.0, "top_p")?,
+        top_k: fields.top_k.map(|count| count.max(0).try_into().unwrap_or(0)),
+        min_p: within(fields.min_p, 0.0..=1.0, "min_p")?,
+        repetition_penalty: within(fields.repetition_penalty, 0.01..=100.0, "repetition_penalty")?,
+        presence_penalty: within(fields.presence_penalty, -2.0..=2.0, "presence_penalty")?.unwrap_or(0.0),
+        frequency_penalty: within(fields.frequency_penalty, -2.0..=2.0, "frequency_penalty")?.unwrap_or(0.0),
+        logit_bias: fields.logit_bias.map(logit_bias).transpose()?.unwrap_or_default(),
+        seed: fields.seed.map(i64::cast_unsigned),
+    };
+    let stream = fields.stream == Some(true);
+    Ok(Request {
+        choices,
+        max_tokens: fields.max_completion_tokens.or(fields.max_tokens),
+        sampling,
+        stop: fields.stop.map(stop_strings).transpose()?.unwrap_or_default(),
+        include_stop: fields.include_stop_str_in_output == Some(true),
+        ignore_eos: fields.ignore_eos == Some(true),
+        echo: fields.echo.unwrap_or(request.echo),
+        stream,
+        stream_usage: stream && fields.stream_options.is_some_and(|options| options.include_usage == Some(true)),
+        ..request
+    })
+}
+
+/// Checks how many alternatives a logprobs entry is to list.
+pub fn alternatives(count: usize, path: &str) -> Result<usize> {
+    within(Some(count as f64), 0.0..=20.0, path).map(|_| count)
+}
+
+fn within(number: Option<f64>, range: RangeInclusive<f64>, path: &str) -> Result<Option<f32>> {
+    match number {
+        Some(number) if !range.contains(&number) => {
+            Err(invalid(path, &format!("must be from {} to {}, not {number}", range.start(), range.end())))
+        }
+        _ => Ok(number.map(|number| number as f32)),
+    }
+}
+
+fn logit_bias(JsonObject(biases): JsonObject) -> Result<Vec<(u32, f32)>> {
+    limits::LOGIT_BIAS.check(biases.len(), "logit_bias")?;
+    let mut checked = Vec::new();
+    for (key, bias) in biases {
+        let path = format!("logit_bias.{}", excerpt(&key));
+        let token = key.parse().map_err(|_| invalid(&path, "is not a token id. Keys are ids, such as \"198\""))?;
+        checked.extend(within(Read::read(bias, &path)?, -100.0..=100.0, &path)?.map(|bias| (token, bias)));
+    }
+    Ok(checked)
+}
+
+fn stop_strings(stop: Stop) -> Result<Vec<String>> {
+    let mut strings = match stop {
+        Stop::One(string) => vec![string],
+        Stop::Many(strings) => strings,
+    };
+    limits::STOP_STRINGS.check(strings.len(), "stop")?;
+    strings.iter().try_for_each(|string| limits::STOP_LENGTH.check(string.len(), "stop"))?;
+    strings.retain(|string| !string.is_empty());
+    Ok(strings)
+}

@@ -1,0 +1,90 @@
+//! Messages in one form: four roles, plain text, parsed arguments, and no two of the assistant's in a row.
+
+use serde_json::{Map, Value};
+
+use super::{invalid, json_input, refuse, required};
+use crate::api::wire::{ChatMessage, ContentPart, JsonInput, MessageContent, MessageRole, MessageToolCall, excerpt};
+use crate::api::{Message, PastCall, Result, Role, THINK_CLOSE, THINK_OPEN, json};
+
+pub fn parse(written: Vec<ChatMessage>) -> Result<Vec<Message>> {
+    let mut messages: Vec<Message> = Vec::new();
+    for (index, written) in written.into_iter().enumerate() {
+        let message = message(written, &format!("messages[{index}]"))?;
+        match messages.last_mut() {
+            Some(last) if last.role == Role::Assistant && message.role == Role::Assistant => join(last, message),
+            _ => messages.push(message),
+        }
+    }
+    Ok(messages)
+}
+
+fn message(written: ChatMessage, path: &str) -> Result<Message> {
+    let role = match written.role {
+        MessageRole::System | MessageRole::Developer => Role::System,
+        MessageRole::User => Role::User,
+        MessageRole::Assistant => Role::Assistant,
+        MessageRole::Tool | MessageRole::Function => Role::Tool,
+    };
+    let content = match written.content {
+        None => String::new(),
+        Some(MessageContent::Text(text)) => text,
+        Some(MessageContent::Parts(parts)) => {
+            let texts =
+                parts.into_iter().enumerate().map(|(index, part)| text(part, &format!("{path}.content[{index}]")));
+            texts.collect::<Result<_>>()?
+        }
+    };
+    let mut message = Message { name: written.name, tool_call_id: written.tool_call_id, ..Message::new(role, content) };
+    let calls = written.tool_calls.unwrap_or_default();
+    if role != Role::Assistant {
+        refuse(!calls.is_empty(), &format!("{path}.tool_calls"), "is only for the assistant's messages")?;
+        return Ok(message);
+    }
+    message.reasoning =
+        [written.reasoning_content, written.reasoning].into_iter().flatten().find(|text| !text.is_empty());
+    for (index, written) in calls.into_iter().enumerate() {
+        message.tool_calls.push(call(written, &format!("{path}.tool_calls[{index}].function"))?);
+    }
+    Ok(message)
+}
+
+fn text(part: ContentPart, path: &str) -> Result<String> {
+    match part.r#type.as_str() {
+        "text" => required(part.text, &format!("{path}.text")),
+        "refusal" => required(part.refusal, &format!("{path}.refusal")),
+        other => {
+            let complaint = format!("is \"{}\", but only text is supported. Remove the part", excerpt(other));
+            Err(invalid(&format!("{path}.type"), &complaint))
+        }
+    }
+}
+
+fn call(written: MessageToolCall, path: &str) -> Result<PastCall> {
+    let function = required(written.function, path)?;
+    let arguments = match function.arguments {
+        // A call that was cut short is not JSON, and can still be sent back.
+        Some(JsonInput::Text(text)) if !text.trim().is_empty() => {
+            json::parse(&text, path).unwrap_or(Value::String(text))
+        }
+        Some(object @ JsonInput::Object(_)) => json_input(object, path)?,
+        _ => Map::new().into(),
+    };
+    Ok(PastCall { id: written.id, name: function.name, arguments })
+}
+
+/// Appends a continuation to the message that it went on from.
+fn join(message: &mut Message, more: Message) {
+    if let Some(reasoning) = more.reasoning {
+        // The reasoning went on from a think block that the prefix had left open.
+        if let Some(begun) = message.content.strip_prefix(THINK_OPEN)
+            && message.reasoning.is_none()
+            && !begun.contains(THINK_CLOSE)
+        {
+            message.reasoning = Some(begun.strip_prefix('\n').unwrap_or(begun).into());
+            message.content.clear();
+        }
+        message.reasoning.get_or_insert_default().push_str(&reasoning);
+    }
+    message.content.push_str(&more.content);
+    message.tool_calls.extend(more.tool_calls);
+}

@@ -1,0 +1,134 @@
+//! A body becomes one validated [`Request`].
+
+mod constraint;
+mod continuation;
+mod conversation;
+mod generation;
+mod messages;
+mod tools;
+
+use serde_json::Value;
+
+use super::wire::{ChatRequest, JsonInput, JsonObject, PromptItem, Read, ScoreRequest, TextPrompt, TextRequest};
+use super::{Code, Constraint, Endpoint, Error, Input, Request, Result, Sampling, Shape, json, limits};
+
+/// Reads and checks the JSON of a request to `endpoint`.
+pub fn parse(endpoint: Endpoint, json: &str) -> Result<Request> {
+    if json.len() > limits::BODY.most {
+        return Err(limits::BODY.exceeded());
+    }
+    let Value::Object(mut body) = json::parse(json, "The request")? else {
+        return Err(Error::new(Code::InvalidRequest, "The request must be a JSON object."));
+    };
+    while let Some(extra) = body.swap_remove("extra_body") {
+        let extra = Option::<JsonObject>::read(extra, "extra_body")?;
+        body.extend(extra.into_iter().flat_map(|extra| extra.0).filter(|(_, value)| !value.is_null()));
+    }
+    match endpoint {
+        Endpoint::Chat => chat(Read::read(body.into(), "")?),
+        Endpoint::Text => text(Read::read(body.into(), "")?),
+        Endpoint::Score => score(Read::read(body.into(), "")?),
+    }
+}
+
+fn chat(body: ChatRequest) -> Result<Request> {
+    refuse(body.audio.is_some(), "audio", "is not supported: replies are text. Remove it")?;
+    let other_modality = body.modalities.iter().flatten().any(|modality| modality != "text");
+    refuse(other_modality, "modalities", "may hold only \"text\"")?;
+    refuse(body.functions.is_some(), "functions", "is not supported. Use `tools`")?;
+    refuse(body.function_call.is_some(), "function_call", "is not supported. Use `tool_choice`")?;
+    let alternatives = generation::alternatives(body.top_logprobs.unwrap_or(0), "top_logprobs")?;
+    let logprobs = (body.logprobs == Some(true)).then_some(alternatives);
+    refuse(logprobs.is_none() && alternatives > 0, "top_logprobs", "needs `logprobs: true`")?;
+
+    let constraint = constraint::parse(body.constraint)?;
+    let (mut chat, echo) = conversation::parse(body.conversation)?;
+    if let (Some(true), Some(Constraint { shape: Shape::Json(schema), .. })) = (body.schema_in_prompt, &constraint) {
+        chat.shown_schema = Some(schema.clone());
+    }
+    // A model that opens a think block although its template was told not to has the block closed at once.
+    let thinking_budget = if chat.thinking_off { Some(0) } else { body.thinking_token_budget };
+    let request = plain(Input::Chat(chat.into()), body.common.token_healing);
+    generation::apply(body.generation, Request { thinking_budget, logprobs, echo, constraint, ..request })
+}
+
+fn text(body: TextRequest) -> Result<Request> {
+    let has_suffix = body.suffix.is_some_and(|suffix| !suffix.is_empty());
+    refuse(has_suffix, "suffix", "is not supported: text is continued at its end. Remove it")?;
+    let picks_best = body.best_of > body.generation.n.or(Some(1));
+    refuse(picks_best, "best_of", "is not supported. Ask for `n` replies with `logprobs`, and pick one")?;
+    let logprobs = body.logprobs.map(|count| generation::alternatives(count, "logprobs")).transpose()?;
+    let constraint = constraint::parse(body.constraint)?;
+    let request = plain(raw_prompt(required(body.prompt, "prompt")?)?, body.common.token_healing);
+    generation::apply(body.generation, Request { logprobs, constraint, ..request })
+}
+
+fn score(body: ScoreRequest) -> Result<Request> {
+    refuse(body.candidates.is_empty(), "candidates", "is empty. Give at least one text")?;
+    limits::CANDIDATES.check(body.candidates.len(), "candidates")?;
+    for (index, candidate) in body.candidates.iter().enumerate() {
+        let path = format!("candidates[{index}]");
+        refuse(candidate.is_empty(), &path, "is empty. Give some text to weigh")?;
+        limits::CANDIDATE_LENGTH.check(candidate.len(), &path)?;
+    }
+    let (chat, _) = conversation::parse(body.conversation)?;
+    Ok(Request { candidates: body.candidates, ..plain(Input::Chat(chat.into()), body.common.token_healing) })
+}
+
+/// A request with every other field at its default.
+fn plain(input: Input, token_healing: Option<bool>) -> Request {
+    Request {
+        input,
+        candidates: Vec::new(),
+        token_healing: token_healing.unwrap_or(true),
+        choices: 1,
+        max_tokens: None,
+        thinking_budget: None,
+        sampling: Sampling::default(),
+        stop: Vec::new(),
+        include_stop: false,
+        ignore_eos: false,
+        logprobs: None,
+        echo: false,
+        stream: false,
+        stream_usage: false,
+        constraint: None,
+    }
+}
+
+fn raw_prompt(prompt: TextPrompt) -> Result<Input> {
+    let items = match prompt {
+        TextPrompt::Text(text) => return Ok(Input::Text(text)),
+        TextPrompt::Items(items) => items,
+    };
+    let id = |item: &PromptItem| if let PromptItem::Token(id) = item { Some(*id) } else { None };
+    let ids = match items.as_slice() {
+        [PromptItem::Text(text)] => return Ok(Input::Text(text.clone())),
+        [PromptItem::Tokens(ids)] => Some(ids.clone()),
+        items => items.iter().map(id).collect(),
+    };
+    let ids = ids.ok_or_else(|| invalid("prompt", "holds several prompts. Send a request for each"))?;
+    Ok(Input::Tokens(ids.into_iter().map(|id| id.try_into().unwrap_or(u32::MAX)).collect()))
+}
+
+/// An object that may have been given as text.
+fn json_input(input: JsonInput, path: &str) -> Result<Value> {
+    match input {
+        JsonInput::Object(object) => Ok(object.0.into()),
+        JsonInput::Text(text) => json::parse(&text, &format!("`{path}`")).map_err(|error| error.at(path)),
+    }
+}
+
+/// A field that the wire types leave optional, because only some kinds of its object have it.
+fn required<T: Read>(field: Option<T>, path: &str) -> Result<T> {
+    field.map_or_else(|| T::absent(path), Ok)
+}
+
+fn refuse(is_wrong: bool, path: &str, complaint: &str) -> Result<()> {
+    if is_wrong { Err(invalid(path, complaint)) } else { Ok(()) }
+}
+
+/// An error whose sentence starts with the field.
+fn invalid(path: &str, complaint: &str) -> Error {
+    Error::invalid(path, format!("`{path}` {complaint}."))
+}

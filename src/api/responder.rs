@@ -1,0 +1,224 @@
+//! Gives one request's deltas the shape of its endpoint, whole or streamed.
+
+use serde::Serialize;
+
+use super::wire::{
+    ChatChoice, ChatChunk, ChatCompletion, ChatLogprobs, ChunkChoice, ChunkDelta, CompletionTokensDetails,
+    FunctionCall, FunctionCallDelta, PromptTokensDetails, ReplyHead, ReplyMessage, ReplyTail, TextChoice,
+    TextCompletion, TextLogprobs, ToolCall, ToolCallDelta, Usage,
+};
+use super::{CallDelta, Delta, FinishReason, Input, Request, Summary};
+
+/// Mistral's templates refuse a call id of any other length.
+const CALL_ID_LENGTH: usize = 9;
+
+/// What a caller receives.
+#[derive(Clone, Debug, Serialize)]
+#[serde(untagged)]
+pub enum Output {
+    /// A whole chat reply.
+    Chat(ChatCompletion),
+    /// A piece of a streamed chat reply.
+    Chunk(ChatChunk),
+    /// A text completion, or a piece of a streamed one.
+    Text(TextCompletion),
+}
+
+/// Shapes the deltas of one request.
+pub struct Responder {
+    head: ReplyHead,
+    is_chat: bool,
+    stream: bool,
+    stream_usage: bool,
+    logprobs: bool,
+    random: fastrand::Rng,
+    choices: Vec<Progress>,
+    /// The choice that ended last, whose closing chunk waits for the summary.
+    held_back: Option<usize>,
+}
+
+/// How far one choice has come.
+#[derive(Clone, Default)]
+struct Progress {
+    /// The deltas so far, joined. A stream keeps only `finish`.
+    whole: Delta,
+    role_sent: bool,
+    /// Where the next token starts in a text completion.
+    offset: usize,
+}
+
+impl Responder {
+    /// `seed` is fresh entropy for the reply's ids, and `created` is the time in Unix seconds.
+    pub fn new(request: &Request, model: &str, seed: u64, created: i64) -> Self {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let is_chat = matches!(request.input, Input::Chat(_));
+        let id = format!("{}-{}", if is_chat { "chatcmpl" } else { "cmpl" }, random_id(&mut random, 24));
+        let offset = match &request.input {
+            Input::Text(prompt) if request.echo => prompt.chars().count(),
+            _ => 0,
+        };
+        Self {
+            head: ReplyHead { id, created, model: model.into() },
+            is_chat,
+            stream: request.stream,
+            stream_usage: request.stream_usage,
+            logprobs: request.logprobs.is_some(),
+            random,
+            choices: vec![Progress { offset, ..Progress::default() }; request.choices],
+            held_back: None,
+        }
+    }
+
+    /// Takes what a choice added. A stream gets its chunks; otherwise the delta is kept for [`Self::finish`].
+    pub fn delta(&mut self, choice: usize, mut delta: Delta) -> Vec<Output> {
+        let Some(progress) = self.choices.get_mut(choice) else { return Vec::new() };
+        let finish = delta.finish.take();
+        progress.whole.finish = progress.whole.finish.or(finish);
+        if !self.stream {
+            progress.whole.content.push_str(&delta.content);
+            progress.whole.reasoning.push_str(&delta.reasoning);
+            progress.whole.tool_calls.extend(delta.tool_calls);
+            progress.whole.logprobs.extend(delta.logprobs);
+            return Vec::new();
+        }
+
+        let mut chunks = Vec::new();
+        if self.is_chat && !std::mem::replace(&mut progress.role_sent, true) {
+            let delta = ChunkDelta { role: Some("assistant"), content: Some(String::new()), ..ChunkDelta::default() };
+            let opening = ChunkChoice { index: choice, delta, logprobs: None, finish_reason: None };
+            chunks.push(self.chat_chunk(vec![opening], ReplyTail::default()));
+        }
+        if delta != Delta::default() {
+            chunks.push(self.chunk(Some((choice, delta)), ReplyTail::default()));
+        }
+        if finish.is_some() && self.choices.iter().all(|progress| progress.whole.finish.is_some()) {
+            self.held_back = Some(choice);
+        } else if finish.is_some() {
+            chunks.push(self.closing_chunk(choice, ReplyTail::default()));
+        }
+        chunks
+    }
+
+    /// The last chunks of a stream, or the one whole reply.
+    pub fn finish(mut self, summary: Summary) -> Vec<Output> {
+        let (usage, incipit) = (usage(&summary), summary.details);
+        let last = self.held_back.unwrap_or_default();
+        match (self.stream, self.stream_usage) {
+            (false, _) if self.is_chat => {
+                let choices = (0..self.choices.len()).map(|index| self.chat_choice(index)).collect();
+                vec![Output::Chat(ChatCompletion {
+                    head: self.head,
+                    object: "chat.completion",
+                    choices,
+                    usage,
+                    incipit,
+                })]
+            }
+            (false, _) => {
+                let choices = (0..self.choices.len()).map(|index| self.whole_text_choice(index)).collect();
+                vec![self.text_completion(choices, ReplyTail { usage: Some(usage), incipit: Some(incipit) })]
+            }
+            (true, false) => vec![self.closing_chunk(last, ReplyTail { usage: None, incipit: Some(incipit) })],
+            (true, true) => vec![
+                self.closing_chunk(last, ReplyTail::default()),
+                self.chunk(None, ReplyTail { usage: Some(usage), incipit: Some(incipit) }),
+            ],
+        }
+    }
+
+    fn closing_chunk(&mut self, choice: usize, tail: ReplyTail) -> Output {
+        let finish = self.choices[choice].whole.finish;
+        self.chunk(Some((choice, Delta { finish, ..Delta::default() })), tail)
+    }
+
+    fn chunk(&mut self, added: Option<(usize, Delta)>, tail: ReplyTail) -> Output {
+        if self.is_chat {
+            let choices = added.map(|(index, delta)| self.chunk_choice(index, delta));
+            self.chat_chunk(Vec::from_iter(choices), tail)
+        } else {
+            let choices = added.map(|(index, delta)| self.text_choice(index, delta));
+            self.text_completion(Vec::from_iter(choices), tail)
+        }
+    }
+
+    fn chat_chunk(&self, choices: Vec<ChunkChoice>, tail: ReplyTail) -> Output {
+        Output::Chunk(ChatChunk { head: self.head.clone(), object: "chat.completion.chunk", choices, tail })
+    }
+
+    fn text_completion(&self, choices: Vec<TextChoice>, tail: ReplyTail) -> Output {
+        Output::Text(TextCompletion { head: self.head.clone(), object: "text_completion", choices, tail })
+    }
+
+    fn chunk_choice(&mut self, index: usize, delta: Delta) -> ChunkChoice {
+        let call = |CallDelta { index, name, arguments }| ToolCallDelta {
+            index,
+            id: name.is_some().then(|| random_id(&mut self.random, CALL_ID_LENGTH)),
+            r#type: name.is_some().then_some("function"),
+            function: FunctionCallDelta { name, arguments },
+        };
+        ChunkChoice {
+            index,
+            delta: ChunkDelta {
+                role: None,
+                content: unless_empty(delta.content),
+                reasoning_content: unless_empty(delta.reasoning),
+                tool_calls: (!delta.tool_calls.is_empty()).then(|| delta.tool_calls.into_iter().map(call).collect()),
+            },
+            logprobs: (self.logprobs && !delta.logprobs.is_empty()).then(|| ChatLogprobs::new(&delta.logprobs)),
+            finish_reason: delta.finish,
+        }
+    }
+
+    fn chat_choice(&mut self, index: usize) -> ChatChoice {
+        let whole = std::mem::take(&mut self.choices[index].whole);
+        let mut calls = Vec::new();
+        for CallDelta { index, name, arguments } in whole.tool_calls {
+            if let Some(name) = name {
+                let id = random_id(&mut self.random, CALL_ID_LENGTH);
+                calls.push(ToolCall { id, r#type: "function", function: FunctionCall { name, arguments } });
+            } else if let Some(call) = calls.get_mut(index) {
+                call.function.arguments.push_str(&arguments);
+            }
+        }
+        ChatChoice {
+            index,
+            message: ReplyMessage {
+                role: "assistant",
+                content: if calls.is_empty() { Some(whole.content) } else { unless_empty(whole.content) },
+                reasoning_content: unless_empty(whole.reasoning),
+                tool_calls: (!calls.is_empty()).then_some(calls),
+                refusal: None,
+            },
+            logprobs: self.logprobs.then(|| ChatLogprobs::new(&whole.logprobs)),
+            finish_reason: whole.finish.unwrap_or(FinishReason::Stop),
+        }
+    }
+
+    fn whole_text_choice(&mut self, index: usize) -> TextChoice {
+        let whole = std::mem::take(&mut self.choices[index].whole);
+        self.text_choice(index, whole)
+    }
+
+    fn text_choice(&mut self, index: usize, delta: Delta) -> TextChoice {
+        let logprobs = self.logprobs.then(|| TextLogprobs::new(&delta.logprobs, &mut self.choices[index].offset));
+        TextChoice { index, text: delta.content, logprobs, finish_reason: delta.finish }
+    }
+}
+
+fn usage(summary: &Summary) -> Usage {
+    Usage {
+        prompt_tokens: summary.prompt_tokens,
+        completion_tokens: summary.completion_tokens,
+        total_tokens: summary.prompt_tokens + summary.completion_tokens,
+        prompt_tokens_details: PromptTokensDetails { cached_tokens: summary.cached_tokens },
+        completion_tokens_details: CompletionTokensDetails { reasoning_tokens: summary.reasoning_tokens },
+    }
+}
+
+fn random_id(random: &mut fastrand::Rng, length: usize) -> String {
+    (0..length).map(|_| random.alphanumeric()).collect()
+}
+
+fn unless_empty(text: String) -> Option<String> {
+    (!text.is_empty()).then_some(text)
+}

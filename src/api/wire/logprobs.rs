@@ -1,0 +1,98 @@
+//! Log-probabilities in the shapes of the two endpoints.
+
+use serde::Serialize;
+use serde_json::{Map, Value};
+
+use crate::api::{Logprob, TokenLogprobs};
+
+/// JSON has no infinity. This is what OpenAI writes for a token that cannot come.
+const LEAST_LOGPROB: f32 = -9999.0;
+
+/// The model's own log-probabilities, before temperature, penalties, bias and constraints.
+#[derive(Clone, Debug, Serialize)]
+#[cfg_attr(not(target_arch = "wasm32"), derive(ts_rs::TS))]
+pub struct ChatLogprobs {
+    /// An entry for each token of new `content`. Their bytes join to that text.
+    pub content: Vec<ChosenToken>,
+    /// Always `null`.
+    pub refusal: Option<Vec<ChosenToken>>,
+}
+
+/// A token of the reply.
+#[derive(Clone, Debug, Serialize)]
+#[cfg_attr(not(target_arch = "wasm32"), derive(ts_rs::TS))]
+pub struct ChosenToken {
+    /// The token itself.
+    #[serde(flatten)]
+    pub chosen: WeighedToken,
+    /// The likeliest tokens at its position, best first.
+    pub top_logprobs: Vec<WeighedToken>,
+}
+
+/// A token and how likely the model found it.
+#[derive(Clone, Debug, Serialize)]
+#[cfg_attr(not(target_arch = "wasm32"), derive(ts_rs::TS))]
+pub struct WeighedToken {
+    /// Its text, with U+FFFD for a part of a character.
+    pub token: String,
+    /// Its log-probability.
+    pub logprob: f32,
+    /// Its bytes, or its share of them where a prefix, a stop string or a tag splits it.
+    pub bytes: Vec<u8>,
+}
+
+/// The log-probabilities of a text completion. Each list has an entry for each new token.
+#[derive(Clone, Debug, Default, Serialize)]
+#[cfg_attr(not(target_arch = "wasm32"), derive(ts_rs::TS))]
+pub struct TextLogprobs {
+    /// The text of each. One that holds a part of a character is written as `bytes:\xf0\x9f`.
+    pub tokens: Vec<String>,
+    /// The log-probability of each.
+    pub token_logprobs: Vec<f32>,
+    /// The likeliest tokens at each position, and the chosen one.
+    #[cfg_attr(not(target_arch = "wasm32"), ts(type = "Array<Record<string, number>>"))]
+    pub top_logprobs: Vec<Map<String, Value>>,
+    /// Where each starts in the completion's text, in characters.
+    pub text_offset: Vec<usize>,
+}
+
+impl ChatLogprobs {
+    pub(in crate::api) fn new(entries: &[TokenLogprobs]) -> Self {
+        let weighed = |token: &Logprob| WeighedToken {
+            token: String::from_utf8_lossy(&token.bytes).into(),
+            logprob: finite(token),
+            bytes: token.bytes.clone(),
+        };
+        let chosen = |entry: &TokenLogprobs| ChosenToken {
+            chosen: weighed(&entry.chosen),
+            top_logprobs: entry.top.iter().map(weighed).collect(),
+        };
+        Self { content: entries.iter().map(chosen).collect(), refusal: None }
+    }
+}
+
+impl TextLogprobs {
+    /// The entries that start at `offset`, which moves past them.
+    pub(in crate::api) fn new(entries: &[TokenLogprobs], offset: &mut usize) -> Self {
+        let mut logprobs = Self::default();
+        for TokenLogprobs { chosen, top } in entries {
+            let alternatives = top.iter().chain([chosen]).map(|token| (name(token), finite(token).into()));
+            logprobs.tokens.push(name(chosen));
+            logprobs.token_logprobs.push(finite(chosen));
+            logprobs.top_logprobs.push(alternatives.collect());
+            logprobs.text_offset.push(*offset);
+            let starts_character = |byte: &&u8| !matches!(byte, 0x80..0xC0);
+            *offset += chosen.bytes.iter().filter(starts_character).count();
+        }
+        logprobs
+    }
+}
+
+fn finite(token: &Logprob) -> f32 {
+    token.logprob.max(LEAST_LOGPROB)
+}
+
+/// Names are keys, so two parts of characters may not share U+FFFD.
+fn name(token: &Logprob) -> String {
+    String::from_utf8(token.bytes.clone()).unwrap_or_else(|_| format!("bytes:{}", token.bytes.escape_ascii()))
+}

@@ -1,0 +1,166 @@
+//! Reads wire types out of JSON, with errors that name the field's path and what belongs there.
+//!
+//! serde's derived code loses the path inside unions and shared groups of fields, which requests are full of.
+
+use serde_json::{Map, Value};
+
+use crate::api::{Code, Error, Result};
+
+/// A type that a request can hold.
+pub trait Read: Sized {
+    /// What a caller must write, to follow "must be".
+    fn expected() -> String;
+
+    /// Whether a value is of the right kind. A union picks its member by this.
+    fn accepts(value: &Value) -> bool;
+
+    /// Converts a value that is accepted.
+    fn convert(value: Value, path: &str) -> Result<Self>;
+
+    /// Stands for a field that is missing or null.
+    fn absent(path: &str) -> Result<Self> {
+        Err(Error::invalid(path, format!("`{path}` is missing. It must be {}.", Self::expected())))
+    }
+
+    /// Reads the value at `path`.
+    fn read(value: Value, path: &str) -> Result<Self> {
+        match value {
+            Value::Null => Self::absent(path),
+            value if Self::accepts(&value) => Self::convert(value, path),
+            value => Err(mismatch(&value, path, &Self::expected())),
+        }
+    }
+}
+
+pub fn mismatch(value: &Value, path: &str, expected: &str) -> Error {
+    let found = match value {
+        Value::Array(_) => "this array".into(),
+        Value::Object(_) => "an object".into(),
+        Value::String(text) => format!("\"{}\"", excerpt(text)),
+        scalar => scalar.to_string(),
+    };
+    Error::invalid(path, format!("`{path}` must be {expected}, not {found}."))
+}
+
+/// As much of a caller's text as an error should repeat.
+pub fn excerpt(text: &str) -> String {
+    text.char_indices().nth(64).map_or_else(|| text.into(), |(end, _)| format!("{}…", &text[..end]))
+}
+
+/// The fields of an object that have not been read yet.
+pub struct Fields<'a> {
+    path: &'a str,
+    unread: Map<String, Value>,
+    known: Vec<&'static str>,
+}
+
+impl<'a> Fields<'a> {
+    pub fn new(object: Value, path: &'a str) -> Self {
+        let unread = if let Value::Object(fields) = object { fields } else { Map::new() };
+        Self { path, unread, known: Vec::new() }
+    }
+
+    pub fn take<T: Read>(&mut self, name: &'static str) -> Result<T> {
+        let (value, path) = self.remove(name.trim_start_matches("r#"));
+        T::read(value, &path)
+    }
+
+    fn remove(&mut self, name: &'static str) -> (Value, String) {
+        self.known.push(name);
+        (self.unread.swap_remove(name).unwrap_or_default(), self.path_of(name))
+    }
+
+    /// Refuses a field that nothing has read, so that a misspelling never passes in silence.
+    pub fn refuse_unknown(&self) -> Result<()> {
+        let Some((name, _)) = self.unread.iter().find(|(_, value)| !value.is_null()) else { return Ok(()) };
+        let (name, path) = (excerpt(name), self.path_of(&excerpt(name)));
+        let likeness = |known: &str| strsim::jaro_winkler(&name.to_ascii_lowercase(), known);
+        let nearest = self.known.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))).unwrap_or(&"");
+        let message = format!("`{path}` is not a known field. Did you mean `{nearest}`? If not, remove it.");
+        Err(Error::new(Code::UnknownParameter, message).at(path))
+    }
+
+    fn path_of(&self, name: &str) -> String {
+        if self.path.is_empty() { name.into() } else { format!("{}.{name}", self.path) }
+    }
+}
+
+impl<T: Read> Read for Option<T> {
+    fn expected() -> String {
+        T::expected()
+    }
+
+    fn accepts(value: &Value) -> bool {
+        T::accepts(value)
+    }
+
+    fn convert(value: Value, path: &str) -> Result<Self> {
+        T::convert(value, path).map(Some)
+    }
+
+    fn absent(_: &str) -> Result<Self> {
+        Ok(None)
+    }
+}
+
+impl<T: Read> Read for Vec<T> {
+    fn expected() -> String {
+        "an array".into()
+    }
+
+    fn accepts(value: &Value) -> bool {
+        value.is_array()
+    }
+
+    fn convert(value: Value, path: &str) -> Result<Self> {
+        let items = if let Value::Array(items) = value { items } else { Vec::new() };
+        items.into_iter().enumerate().map(|(index, item)| T::read(item, &format!("{path}[{index}]"))).collect()
+    }
+}
+
+/// Implements [`Read`] from a test of the kind and a conversion that gives `None` for a wrong value.
+macro_rules! read_as {
+    ($type:ty, $expected:literal, $accepts:expr, $convert:expr) => {
+        impl Read for $type {
+            fn expected() -> String {
+                $expected.into()
+            }
+
+            fn accepts(value: &Value) -> bool {
+                $accepts(value)
+            }
+
+            fn convert(mut value: Value, path: &str) -> Result<Self> {
+                let convert: fn(&mut Value) -> Option<Self> = $convert;
+                convert(&mut value).ok_or_else(|| mismatch(&value, path, $expected))
+            }
+        }
+    };
+}
+
+/// A JSON object.
+#[cfg_attr(not(target_arch = "wasm32"), derive(ts_rs::TS), ts(type = "object"))]
+pub struct JsonObject(pub Map<String, Value>);
+
+/// Any value.
+#[cfg_attr(not(target_arch = "wasm32"), derive(ts_rs::TS), ts(type = "unknown"))]
+pub struct Ignored;
+
+read_as!(bool, "true or false", Value::is_boolean, |value| value.as_bool());
+read_as!(f64, "a number", Value::is_number, |value| value.as_f64());
+read_as!(i64, "a whole number", Value::is_number, |value| whole(value));
+read_as!(usize, "a whole number from 0", Value::is_number, |value| count(value));
+read_as!(String, "a string", Value::is_string, |value| value.as_str().map(String::from));
+read_as!(JsonObject, "an object", Value::is_object, |value| value.as_object_mut().map(std::mem::take).map(Self));
+read_as!(Ignored, "anything", |_| true, |_| Some(Self));
+
+/// `3.0` is whole too. Only a seed has a use for the upper half of `u64`, which wraps.
+fn whole(value: &Value) -> Option<i64> {
+    let float = || value.as_f64().filter(|number| number.fract() == 0.0).map(|number| number as i64);
+    value.as_i64().or(value.as_u64().map(u64::cast_signed)).or_else(float)
+}
+
+/// A count saturates, so that "no end" can be written as any great number.
+fn count(value: &Value) -> Option<usize> {
+    value.as_f64().filter(|number| number.fract() == 0.0 && *number >= 0.0).map(|number| number as usize)
+}

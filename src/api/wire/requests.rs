@@ -1,0 +1,179 @@
+//! The body of each endpoint, and the groups of fields that they share.
+
+use super::{ChatMessage, ChatTool, ChatToolChoice, ConstraintFields, Ignored, JsonObject};
+
+objects! {
+    /// The request of `chat.completions.create`. In every field, `null` means absent.
+    closed ChatRequest {
+        /// Gives the model's own log-probability of each token of new `content`.
+        logprobs: Option<bool>,
+        /// With `logprobs`, how many alternatives each token lists, up to 20.
+        top_logprobs: Option<usize>,
+        /// Closes the reasoning after this many tokens.
+        thinking_token_budget: Option<usize>,
+        /// Adds the JSON schema of the answer to the system message.
+        schema_in_prompt: Option<bool>,
+        /// Only `"text"` is supported.
+        modalities: Option<Vec<String>>,
+        /// Refused: replies are text.
+        audio: Option<Ignored>,
+        /// Refused: use `tools`.
+        functions: Option<Ignored>,
+        /// Refused: use `tool_choice`.
+        function_call: Option<Ignored>,
+        ..conversation: ConversationFields,
+        ..generation: GenerationFields,
+        ..constraint: ConstraintFields,
+        ..common: CommonFields,
+    }
+
+    /// The request of `completions.create`, which continues raw text with no template.
+    closed TextRequest {
+        /// The text, or its token ids.
+        prompt: Option<TextPrompt>,
+        /// Gives the model's own log-probability of each new token, with this many alternatives, up to 20.
+        logprobs: Option<usize>,
+        /// Refused: text can only be continued at its end.
+        suffix: Option<String>,
+        /// Refused if more than `n`.
+        best_of: Option<usize>,
+        ..generation: GenerationFields,
+        ..constraint: ConstraintFields,
+        ..common: CommonFields,
+    }
+
+    /// The request of `chat.score`.
+    closed ScoreRequest {
+        /// The texts to weigh, each as the continuation of the prefix.
+        candidates: Vec<String>,
+        ..conversation: ConversationFields,
+        ..common: CommonFields,
+    }
+
+    /// What a chat's prompt is made from.
+    open ConversationFields {
+        /// The conversation. If the last message is the assistant's, the model continues it.
+        messages: Vec<ChatMessage>,
+        /// The start of the answer. `content` holds the continuation alone.
+        prefix: Option<String>,
+        /// The start of the answer, applied only after a user's message. `content` holds it and the continuation.
+        response_prefix: Option<String>,
+        /// Continues the last message, which must be the assistant's. `false` closes it.
+        continue_final_message: Option<ContinueFinalMessage>,
+        /// `true` closes a last message of the assistant's and starts a new one. `false` starts none.
+        add_generation_prompt: Option<bool>,
+        /// Further variables for the chat template, such as `enable_thinking`.
+        chat_template_kwargs: Option<JsonObject>,
+        /// `"none"` turns thinking off. Any other value is handed to the template.
+        reasoning_effort: Option<ReasoningEffort>,
+        /// `"auto"` drops the oldest turns until the prompt and the reply fit the context.
+        truncation: Option<Truncation>,
+        /// The functions that the model may call.
+        tools: Option<Vec<ChatTool>>,
+        /// Whether the reply calls a function, and which. The default is `"auto"`.
+        tool_choice: Option<ChatToolChoice>,
+        /// Whether a reply may hold several calls. The default is `true`.
+        parallel_tool_calls: Option<bool>,
+    }
+
+    /// How a reply is written.
+    open GenerationFields {
+        /// Gives the reply as chunks.
+        stream: Option<bool>,
+        /// Options of a stream.
+        stream_options: Option<StreamOptions>,
+        /// The most tokens in a reply. It defaults, and is clamped, to the room left in the context.
+        max_tokens: Option<usize>,
+        /// The same as `max_tokens`, and read first.
+        max_completion_tokens: Option<usize>,
+        /// How many replies to write.
+        n: Option<usize>,
+        /// From 0, which is greedy, to 2.
+        temperature: Option<f64>,
+        /// The share of probability kept, from 0 to 1.
+        top_p: Option<f64>,
+        /// The number of tokens kept. 0 and -1 keep all.
+        top_k: Option<i64>,
+        /// The least probability kept, as a share of the best token's.
+        min_p: Option<f64>,
+        /// Gives the same reply again.
+        seed: Option<i64>,
+        /// Subtracted once from the logits of tokens in the reply, from -2 to 2.
+        presence_penalty: Option<f64>,
+        /// Subtracted from the logits of tokens in the reply once for each use, from -2 to 2.
+        frequency_penalty: Option<f64>,
+        /// Divides the logits of tokens in the prompt or the reply. 1 is no penalty.
+        repetition_penalty: Option<f64>,
+        /// Numbers from -100 to 100 that are added to logits, by token id.
+        logit_bias: Option<JsonObject>,
+        /// Strings that end the reply. They are looked for in new text only.
+        stop: Option<Stop>,
+        /// Keeps the stop string in the reply.
+        include_stop_str_in_output: Option<bool>,
+        /// Goes on past an end-of-sequence token.
+        ignore_eos: Option<bool>,
+        /// Starts the reply with the prefix, or with the prompt of a text completion.
+        echo: Option<bool>,
+    }
+
+    /// Options of a stream.
+    open StreamOptions {
+        /// Ends the stream with a chunk that holds `usage` and no choices.
+        include_usage: Option<bool>,
+    }
+
+    /// What every endpoint takes. OpenAI's fields about its own service are accepted, and have no effect.
+    open CommonFields {
+        /// `false` tokenizes the prompt as it stands. By default a prefix may end inside a word or an indent.
+        token_healing: Option<bool>,
+        /// Fields that are merged into the request.
+        extra_body: Option<JsonObject>,
+        /// Not checked: an engine has one model.
+        model: Option<String>,
+        metadata: Option<Ignored>,
+        moderation: Option<Ignored>,
+        prediction: Option<Ignored>,
+        prompt_cache_key: Option<Ignored>,
+        prompt_cache_options: Option<Ignored>,
+        prompt_cache_retention: Option<Ignored>,
+        safety_identifier: Option<Ignored>,
+        service_tier: Option<Ignored>,
+        store: Option<Ignored>,
+        user: Option<Ignored>,
+        verbosity: Option<Ignored>,
+        web_search_options: Option<Ignored>,
+    }
+}
+
+unions! {
+    /// Whether the last message continues, or which of its fields does.
+    ContinueFinalMessage { Flag(bool), Field(ContinuedField) }
+
+    /// One stop string, or several.
+    Stop { One(String), Many(Vec<String>) }
+
+    /// Text, token ids, or a batch of one of these.
+    TextPrompt { Text(String), Items(Vec<PromptItem>) }
+
+    /// A token id, or the one prompt of a batch.
+    PromptItem { Token(usize), Text(String), Tokens(Vec<usize>) }
+}
+
+keywords! {
+    /// The field that continues. `"content"` closes the reasoning even if the answer has not begun.
+    ContinuedField { Content = "content", ReasoningContent = "reasoning_content", Reasoning = "reasoning" }
+
+    /// How much the model should reason.
+    ReasoningEffort {
+        None = "none",
+        Minimal = "minimal",
+        Low = "low",
+        Medium = "medium",
+        High = "high",
+        ExtraHigh = "xhigh",
+        Max = "max",
+    }
+
+    /// What becomes of a conversation that does not fit the context.
+    Truncation { Auto = "auto", Disabled = "disabled" }
+}
