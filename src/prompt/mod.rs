@@ -1,8 +1,18 @@
 //! A request becomes the text and the tokens that the model goes on from.
 
 mod call_syntax;
+mod cut;
+mod escape;
+mod fit;
+mod instructions;
+mod jinja;
+mod probe;
+mod prompter;
+mod template;
+mod turn;
 
 pub use call_syntax::CallSyntax;
+pub use prompter::{Prompter, TemplateSource, render_prompt};
 
 use crate::api::Prefix;
 use crate::vocab::{Escaped, TokenId};

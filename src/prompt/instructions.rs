@@ -1,0 +1,91 @@
+//! What Incipit itself writes into a conversation: tools for a template that has no way with them, and a schema.
+
+use std::collections::HashMap;
+
+use serde_json::Value;
+
+use super::CallSyntax;
+use super::jinja::to_json;
+use crate::api::{Message, PastCall, Role, Tool};
+
+/// Tells the model of its tools, and how to call them in the fallback's syntax.
+pub fn describe_tools(tools: &[Tool]) -> String {
+    let mut text = String::from("You can call these functions.\n\n");
+    for tool in tools {
+        let description = tool.definition["function"]["description"].as_str().map(|text| format!(": {text}"));
+        text +=
+            &format!("{}{}\nArguments: {}\n\n", tool.name, description.unwrap_or_default(), to_json(&tool.parameters));
+    }
+    let syntax = CallSyntax::FALLBACK;
+    let outline = format!("{}{{...}}{}", syntax.head("function name"), syntax.tail());
+    text + &format!(
+        "To call a function, reply with only this JSON:\n{outline}\nWhen you have its result, answer in words."
+    )
+}
+
+/// Tells the model the schema of its answer.
+pub fn describe_schema(schema: &Value) -> String {
+    format!("Answer with JSON that matches this schema:\n{}", to_json(schema))
+}
+
+/// Puts an instruction in the system message, or if the template shows none, before the first words of the user.
+pub fn instruct(messages: &mut Vec<Message>, instruction: &str, shows_system: bool) {
+    if shows_system {
+        match messages.first_mut().filter(|first| first.role == Role::System) {
+            Some(system) => system.content = paragraphs(&system.content, instruction),
+            None => messages.insert(0, Message::new(Role::System, instruction)),
+        }
+    } else {
+        match messages.iter_mut().find(|message| message.role == Role::User) {
+            Some(user) => user.content = paragraphs(instruction, &user.content),
+            None => messages.insert(0, Message::new(Role::User, instruction)),
+        }
+    }
+}
+
+/// A call as the model would have written it.
+pub fn call_text(call: &PastCall, syntax: CallSyntax) -> String {
+    let arguments = call.arguments.as_str().map_or_else(|| to_json(&call.arguments), String::from);
+    syntax.head(&call.name) + &arguments + &syntax.tail()
+}
+
+/// Moves calls into the assistant's text.
+pub fn write_calls(messages: &mut [Message], syntax: CallSyntax) {
+    for message in messages {
+        for call in std::mem::take(&mut message.tool_calls) {
+            if message.content.ends_with(|c: char| !c.is_whitespace()) {
+                message.content.push_str(syntax.separator.unwrap_or("\n"));
+            }
+            message.content.push_str(&call_text(&call, syntax));
+        }
+    }
+}
+
+/// Makes results the user's text. They share a message with the user's words around them, so that roles alternate.
+pub fn write_results(messages: Vec<Message>) -> Vec<Message> {
+    let mut written: Vec<Message> = Vec::new();
+    let mut names = HashMap::new();
+    let mut follows_result = false;
+    for mut message in messages {
+        names.extend(message.tool_calls.iter().map(|call| (call.id.clone(), call.name.clone())));
+        let is_result = message.role == Role::Tool;
+        if is_result {
+            let name =
+                message.name.as_ref().or(names.get(&message.tool_call_id)).map_or("the function", String::as_str);
+            message = Message::new(Role::User, format!("Result of {name}: {}", message.content));
+        }
+        match written.last_mut() {
+            Some(last) if (is_result || follows_result) && last.role == Role::User && message.role == Role::User => {
+                last.content.push_str("\n\n");
+                last.content.push_str(&message.content);
+            }
+            _ => written.push(message),
+        }
+        follows_result = is_result;
+    }
+    written
+}
+
+fn paragraphs(first: &str, second: &str) -> String {
+    if first.is_empty() { second.into() } else { format!("{first}\n\n{second}") }
+}

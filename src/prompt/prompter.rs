@@ -1,0 +1,163 @@
+//! The steps from a request to its prompt.
+
+use chrono::NaiveDateTime;
+
+use super::cut::Cutter;
+use super::probe::{self, ToolSupport};
+use super::template::Template;
+use super::turn::Turn;
+use super::{Prompt, escape, fit, instructions};
+use crate::api::{Chat, Code, Error, Input, Message, Request, Result, Scope, THINK_CLOSE, THINK_OPEN, ToolChoice};
+use crate::vocab::{Escaped, TokenId, Vocab};
+
+/// A model's chat templates, and the tokens that they name.
+#[derive(Clone, Debug, Default)]
+pub struct TemplateSource {
+    /// The Jinja source. Without one, only text completions work.
+    pub template: Option<String>,
+    /// The source that takes its place when a request has tools.
+    pub tool_template: Option<String>,
+    /// The text of `bos_token`.
+    pub bos_token: Option<String>,
+    /// The text of `eos_token`.
+    pub eos_token: Option<String>,
+}
+
+/// Makes the prompts of one model.
+pub struct Prompter {
+    template: Option<Template>,
+    tool_template: Option<Template>,
+    tool_support: ToolSupport,
+}
+
+/// The text of a request's prompt, with no model. Tools are always handed to the template.
+pub fn render_prompt(request: &Request, source: TemplateSource, now: NaiveDateTime) -> Result<String> {
+    let Input::Chat(chat) = &request.input else {
+        return Err(Error::invalid("messages", "Only a chat has a prompt to render. Give `messages`."));
+    };
+    let prompter = Prompter::new(source)?;
+    let mut chat = Chat::clone(chat);
+    let template = prompter.template_for(&chat)?;
+    instruct(&mut chat, template, None);
+    Ok(write(chat, template, &request.stop, &[], now)?.text.plain())
+}
+
+impl Prompter {
+    /// Compiles the templates, and learns how they write a call.
+    pub fn new(source: TemplateSource) -> Result<Self> {
+        let compile = |text: &Option<String>| text.as_ref().map(|text| Template::new(text, &source)).transpose();
+        let (template, tool_template) = (compile(&source.template)?, compile(&source.tool_template)?);
+        let tool_support =
+            tool_template.as_ref().or(template.as_ref()).map_or(ToolSupport::Fallback, probe::tool_support);
+        Ok(Self { template, tool_template, tool_support })
+    }
+
+    /// The prompt of a request, which leaves room in the context for at least one token.
+    pub fn prepare(
+        &self,
+        request: &Request,
+        vocab: &Vocab,
+        context_length: usize,
+        now: NaiveDateTime,
+    ) -> Result<Prompt> {
+        let chat = match &request.input {
+            Input::Chat(chat) => chat,
+            Input::Text(text) => return raw_text(text, request, vocab, context_length),
+            Input::Tokens(tokens) => return raw_tokens(tokens, vocab, context_length),
+        };
+        let way_out = if chat.truncate { "Shorten the last turn" } else { "Shorten it, set `truncation: \"auto\"`" };
+        let settings = Chat { messages: Vec::new(), ..Chat::clone(chat) };
+        let build = |messages: Vec<Message>| {
+            let prompt = self.write_chat(Chat { messages, ..settings.clone() }, &request.stop, vocab, now)?;
+            let tokens = fit::encode_within(&prompt.text, vocab, context_length)?;
+            Ok(Prompt { tokens: fit::check(tokens, context_length, "messages", way_out)?, ..prompt })
+        };
+        if !chat.truncate {
+            return build(chat.messages.clone());
+        }
+        let reply = request.max_tokens.unwrap_or(usize::MAX).min(context_length / 4);
+        fit::truncate(&chat.messages, context_length - reply, build)
+    }
+
+    fn write_chat(&self, mut chat: Chat, stop: &[String], vocab: &Vocab, now: NaiveDateTime) -> Result<Prompt> {
+        let calls = (chat.tools.choice != ToolChoice::None).then_some(self.tool_support.syntax());
+        let mut described_tools = None;
+        if self.tool_support == ToolSupport::Fallback {
+            let tools = std::mem::take(&mut chat.tools.list);
+            described_tools = calls.map(|_| instructions::describe_tools(&tools));
+            chat.messages = instructions::write_results(chat.messages);
+        }
+        if !matches!(self.tool_support, ToolSupport::Full(_)) {
+            instructions::write_calls(&mut chat.messages, self.tool_support.syntax());
+        }
+        let template = self.template_for(&chat)?;
+        instruct(&mut chat, template, described_tools);
+        Ok(Prompt { calls, ..write(chat, template, stop, vocab.control_tokens(), now)? })
+    }
+
+    fn template_for(&self, chat: &Chat) -> Result<&Template> {
+        let for_tools = self.tool_template.as_ref().filter(|_| !chat.tools.list.is_empty());
+        for_tools.or(self.template.as_ref()).ok_or_else(|| {
+            let message = "The model has no chat template. Pass one as `chatTemplate`, or use `completions.create`.";
+            Error::new(Code::TemplateError, message).at("messages")
+        })
+    }
+}
+
+/// Adds what the model is to be told of its tools and of the schema.
+fn instruct(chat: &mut Chat, template: &Template, tools: Option<String>) {
+    let paragraphs: Vec<_> =
+        tools.into_iter().chain(chat.shown_schema.as_ref().map(instructions::describe_schema)).collect();
+    if !paragraphs.is_empty() {
+        instructions::instruct(&mut chat.messages, &paragraphs.join("\n\n"), probe::shows_system(template));
+    }
+}
+
+/// Renders a chat up to the end of its prefix.
+fn write(
+    mut chat: Chat,
+    template: &Template,
+    stop: &[String],
+    controls: &[(String, TokenId)],
+    now: NaiveDateTime,
+) -> Result<Prompt> {
+    let mut controls: Vec<_> = controls.iter().map(|(name, _)| name.as_str()).collect();
+    let model_thinks = template.source.contains(THINK_CLOSE) || controls.contains(&THINK_CLOSE);
+    // Even where they are not tokens, a user's think tags may not pass for the template's.
+    controls.extend([THINK_OPEN, THINK_CLOSE]);
+    let [escape, markers @ ..] = escape::unused_characters::<3>(&mut chat, &template.source)?;
+    let escape = escape::escape_controls(&mut chat, &controls, escape)?.then_some(escape);
+
+    let cutter = Cutter { renderer: &template.bind(&chat, now, escape), messages: &chat.messages, markers };
+    let raw = stop.iter().any(|stop| stop.contains(THINK_CLOSE));
+    let turn = Turn { cutter, chat: &chat, model_thinks, raw };
+    let mut prompt =
+        turn.start().map_err(|error| Error { message: error.message.replace(escape.as_slice(), ""), ..error })?;
+    prompt.text.escape = escape;
+    Ok(prompt)
+}
+
+/// Raw text is all prefix, and starts with the tokenizer's BOS once.
+fn raw_text(text: &str, request: &Request, vocab: &Vocab, context_length: usize) -> Result<Prompt> {
+    let mut prompt =
+        Prompt { text: Escaped { text: text.into(), escape: None }, prefix_len: text.len(), ..Prompt::default() };
+    let leading = vocab.leading_tokens()?;
+    let lead = |tokens: Vec<_>| if tokens.starts_with(&leading) { tokens } else { [&leading[..], &tokens].concat() };
+    let tokens = fit::encode_within(&prompt.text, vocab, context_length)?.map(lead);
+    prompt.tokens = fit::check(tokens, context_length, "prompt", "Shorten it")?;
+    prompt.echo.content = text.into();
+    if request.constraint.as_ref().is_some_and(|constraint| constraint.scope == Some(Scope::Answer)) {
+        prompt.answer_prefix = text.into();
+    }
+    Ok(prompt)
+}
+
+fn raw_tokens(tokens: &[TokenId], vocab: &Vocab, context_length: usize) -> Result<Prompt> {
+    let mut prompt = Prompt {
+        tokens: fit::check(Some(tokens.into()), context_length, "prompt", "Shorten it")?,
+        ..Prompt::default()
+    };
+    let bytes: Vec<u8> = tokens.iter().flat_map(|&token| vocab.bytes(token)).copied().collect();
+    prompt.echo.content = String::from_utf8_lossy(&bytes).into();
+    Ok(prompt)
+}

@@ -1,0 +1,96 @@
+//! A chat template, and the variables that transformers gives it.
+
+use chrono::NaiveDateTime;
+use minijinja::Value;
+
+use super::TemplateSource;
+use super::jinja::{Jinja, from_json};
+use crate::api::{Chat, Message, PastCall, Result, Role};
+
+/// A compiled chat template.
+pub struct Template {
+    jinja: Jinja,
+    pub source: String,
+    special_tokens: Vec<(&'static str, Value)>,
+}
+
+impl Template {
+    pub fn new(source: &str, tokens: &TemplateSource) -> Result<Self> {
+        let special_tokens = [("bos_token", &tokens.bos_token), ("eos_token", &tokens.eos_token)];
+        let special_tokens = special_tokens.into_iter().filter_map(|(name, text)| Some((name, text.as_ref()?.into())));
+        Ok(Self { jinja: Jinja::compile(source)?, source: source.into(), special_tokens: special_tokens.collect() })
+    }
+
+    /// Sets the template to a chat's tools and further variables, which stay while the messages vary.
+    pub fn bind<'a>(&'a self, chat: &'a Chat, now: NaiveDateTime, escape: Option<char>) -> Renderer<'a> {
+        let tools = &chat.tools.list;
+        let tools =
+            (!tools.is_empty()).then(|| tools.iter().map(|tool| from_json(&tool.definition)).collect::<Value>());
+        let mut variables: Vec<(&str, Value)> = vec![("tools", tools.into()), ("documents", ().into())];
+        variables.extend(self.special_tokens.iter().cloned());
+        variables.extend(chat.template_kwargs.iter().map(|(name, value)| (name.as_str(), from_json(value))));
+        Renderer { jinja: &self.jinja, variables, now, escape }
+    }
+}
+
+/// A template with every variable set but the messages.
+pub struct Renderer<'a> {
+    jinja: &'a Jinja,
+    variables: Vec<(&'a str, Value)>,
+    now: NaiveDateTime,
+    escape: Option<char>,
+}
+
+impl Renderer<'_> {
+    /// The messages, and then the start of an assistant's turn.
+    pub fn generation_prompt(&self, messages: &[Message]) -> Result<String> {
+        self.render(messages.iter().map(message).collect(), true)
+    }
+
+    /// The messages, and then `last` if there is one.
+    pub fn closed(&self, messages: &[Message], last: Option<&Message>) -> Result<String> {
+        self.render(messages.iter().chain(last).map(message).collect(), false)
+    }
+
+    fn render(&self, messages: Value, add_generation_prompt: bool) -> Result<String> {
+        let mut variables = self.variables.clone();
+        variables.extend([("messages", messages), ("add_generation_prompt", add_generation_prompt.into())]);
+        self.jinja.render(variables, self.now, self.escape)
+    }
+}
+
+fn message(message: &Message) -> Value {
+    let role = match message.role {
+        Role::System => "system",
+        Role::User => "user",
+        Role::Assistant => "assistant",
+        Role::Tool => "tool",
+    };
+    let reasoning = message.reasoning.as_ref().map(Value::from);
+    object(&[
+        ("role", Some(role.into())),
+        ("content", Some(message.content.as_str().into())),
+        ("name", message.name.as_ref().map(Value::from)),
+        // Templates read reasoning under one of three names.
+        ("reasoning_content", reasoning.clone()),
+        ("reasoning", reasoning.clone()),
+        ("thinking", reasoning),
+        ("tool_calls", (!message.tool_calls.is_empty()).then(|| message.tool_calls.iter().map(call).collect())),
+        ("tool_call_id", message.tool_call_id.as_ref().map(Value::from)),
+    ])
+}
+
+fn call(call: &PastCall) -> Value {
+    let function =
+        object(&[("name", Some(call.name.as_str().into())), ("arguments", Some(from_json(&call.arguments)))]);
+    object(&[
+        ("id", call.id.as_ref().map(Value::from)),
+        ("type", Some("function".into())),
+        ("function", Some(function)),
+    ])
+}
+
+/// Templates test whether a key is there, so one with no value is left out.
+fn object(fields: &[(&str, Option<Value>)]) -> Value {
+    Value::from_pairs(fields.iter().filter_map(|(key, value)| Some((*key, value.clone()?))))
+}

@@ -1,0 +1,158 @@
+//! Starts the assistant's turn: the prefix as written, with exactly one opening tag if it holds reasoning.
+
+use super::cut::{Cutter, Frame, ends_closed, open_block};
+use super::{Prompt, Thinking};
+use crate::api::{Chat, Prefix, Result, THINK_CLOSE, THINK_OPEN};
+use crate::vocab::Escaped;
+
+/// What decides how a turn starts.
+pub struct Turn<'a> {
+    pub cutter: Cutter<'a>,
+    pub chat: &'a Chat,
+    /// Whether the template or the tokenizer has think tags.
+    pub model_thinks: bool,
+    /// Whether `stop` names the closing tag, so that the reply keeps its tags.
+    pub raw: bool,
+}
+
+impl Turn<'_> {
+    /// The prompt, not yet tokenized.
+    pub fn start(&self) -> Result<Prompt> {
+        let mut prompt = match &self.chat.prefix {
+            None => self.empty()?,
+            Some(prefix) if !prefix.reasoning.is_empty() => self.after_reasoning(prefix)?,
+            Some(Prefix { content, .. }) => match Tagged::find(content, self.has_tags()) {
+                Some(tagged) => self.after_tags(content, tagged)?,
+                None => self.after_answer(content)?,
+            },
+        };
+        if self.raw {
+            prompt.raw_lead.get_or_insert_default();
+        }
+        Ok(prompt)
+    }
+
+    fn has_tags(&self) -> bool {
+        self.model_thinks || self.raw
+    }
+
+    fn empty(&self) -> Result<Prompt> {
+        if !self.chat.add_generation_prompt {
+            return Ok(ending(self.cutter.renderer.closed(self.cutter.messages, None)?, "", Thinking::Off));
+        }
+        let text = self.cutter.generation_prompt()?;
+        Ok(match open_block(&text).filter(|_| self.has_tags()) {
+            Some(_) if self.chat.thinking_off => ending(empty_block(&text), "", Thinking::Off),
+            Some(start) => {
+                Prompt { raw_lead: self.raw.then(|| text[start..].into()), ..ending(text, "", Thinking::Open) }
+            }
+            None if self.has_tags() && !ends_closed(&text) => ending(text, "", Thinking::MayOpen),
+            None => ending(text, "", Thinking::Off),
+        })
+    }
+
+    /// A prefix of plain text.
+    fn after_answer(&self, answer: &str) -> Result<Prompt> {
+        let head = self.cutter.before_answer()?;
+        let opens = |prompt: &str| open_block(prompt).is_some();
+        let expects_reasoning = self.has_tags()
+            && !ends_closed(&head)
+            && (opens(&head) || self.cutter.generation_prompt().is_ok_and(|prompt| opens(&prompt)));
+        let prompt = match (expects_reasoning, self.chat.thinking_off) {
+            (true, true) => ending(empty_block(&head), answer, Thinking::Off),
+            (true, false) => ending(head, answer, Thinking::MayClose),
+            (false, _) => ending(head, answer, Thinking::Off),
+        };
+        Ok(Prompt { answer_prefix: answer.into(), echo: only_content(answer), ..prompt })
+    }
+
+    /// A prefix with reasoning in a field of its own.
+    fn after_reasoning(&self, prefix: &Prefix) -> Result<Prompt> {
+        let Prefix { reasoning, content } = prefix;
+        let Frame { head, opening, closing } = self.cutter.frame()?;
+        let turn_start = head.len();
+        let lead = head + if reasoning.trim_start().starts_with(THINK_OPEN) { "" } else { &opening };
+        let prompt = if content.is_empty() && !self.chat.closes_reasoning {
+            // Under other tags than the think tags, the end of the reasoning would never be seen.
+            ending(lead, reasoning, if closing.contains(THINK_CLOSE) { Thinking::Open } else { Thinking::Off })
+        } else {
+            // A reply's reasoning keeps the line break before the closing tag.
+            let closing = closing.strip_prefix('\n').filter(|_| reasoning.ends_with('\n')).unwrap_or(&closing);
+            ending(lead + reasoning + closing, content, Thinking::Off)
+        };
+        let echo = if self.raw { only_content(&prompt.text.text[turn_start..]) } else { prefix.clone() };
+        Ok(Prompt { answer_prefix: content.clone(), echo, ..prompt })
+    }
+
+    /// A prefix with think tags in its text.
+    fn after_tags(&self, written: &str, tagged: Tagged) -> Result<Prompt> {
+        let Frame { head, opening, .. } = Some(self.cutter.frame()?)
+            .filter(|frame| frame.closing.contains(THINK_CLOSE))
+            .map_or_else(|| self.cutter.generation_prompt().map(|prompt| Frame::after(&prompt)), Ok)?;
+        let lead = match tagged.before {
+            // The whitespace before the tag may be the template's own, come back in a raw reply.
+            Some(before) => self.without_overlap(head, before),
+            None if written.starts_with('\n') => head + opening.trim_end_matches('\n'),
+            None => head + &opening,
+        };
+        let thinking = if tagged.answer.is_some() { Thinking::Off } else { Thinking::Open };
+        let answer = tagged.answer.unwrap_or_default();
+        let echo = if self.raw {
+            only_content(written)
+        } else {
+            let before = tagged.before.filter(|before| !before.trim().is_empty()).unwrap_or_default();
+            Prefix { reasoning: tagged.reasoning.into(), content: format!("{before}{answer}") }
+        };
+        Ok(Prompt { answer_prefix: answer.into(), echo, ..ending(lead, written, thinking) })
+    }
+
+    /// Drops `start` from the end of `head` if the model writes it itself, after the generation prompt.
+    fn without_overlap(&self, head: String, start: &str) -> String {
+        let is_generation_prompt =
+            |shorter: &&str| self.cutter.generation_prompt().is_ok_and(|prompt| prompt == *shorter);
+        head.strip_suffix(start).filter(|_| !start.is_empty()).filter(is_generation_prompt).unwrap_or(&head).into()
+    }
+}
+
+/// The parts of a text with think tags.
+struct Tagged<'a> {
+    /// What stands before the opening tag, if there is one.
+    before: Option<&'a str>,
+    reasoning: &'a str,
+    /// What follows the closing tag and its line breaks, if there is one.
+    answer: Option<&'a str>,
+}
+
+impl<'a> Tagged<'a> {
+    /// A closing tag always counts, and an opening tag alone only if the model `has_tags`.
+    fn find(text: &'a str, has_tags: bool) -> Option<Self> {
+        let (block, answer) = text.split_once(THINK_CLOSE).map_or((text, None), |(block, rest)| (block, Some(rest)));
+        let (before, inside) =
+            block.split_once(THINK_OPEN).map_or((None, block), |(before, rest)| (Some(before), rest));
+        (answer.is_some() || (has_tags && before.is_some())).then(|| Self {
+            before,
+            reasoning: inside.strip_prefix('\n').unwrap_or(inside),
+            answer: answer.map(|answer| answer.trim_start_matches(['\r', '\n'])),
+        })
+    }
+}
+
+/// A prompt that ends with what the caller wrote.
+fn ending(lead: String, written: &str, thinking: Thinking) -> Prompt {
+    Prompt {
+        text: Escaped { text: lead + written, escape: None },
+        prefix_len: written.len(),
+        thinking,
+        ..Prompt::default()
+    }
+}
+
+/// A prompt and then a think block with nothing in it.
+fn empty_block(prompt: &str) -> String {
+    let Frame { head, opening, closing } = Frame::after(prompt);
+    head + &opening + &closing
+}
+
+fn only_content(text: &str) -> Prefix {
+    Prefix { content: text.into(), ..Prefix::default() }
+}

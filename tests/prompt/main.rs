@@ -1,0 +1,4 @@
+//! Requests become the text and the tokens that a model reads.
+
+mod published;
+mod support;
