@@ -1,1 +1,31 @@
-//! Each kind of constraint becomes an llguidance grammar.
+//! Says which tokens keep an answer in its required shape.
+//!
+//! Each kind of constraint becomes a grammar, which llguidance follows byte by byte. A [`Compiler`] puts together those
+//! that a request calls for and moves them past the prefix. The result is a [`Matcher`].
+
+mod cache;
+mod calls;
+mod compiler;
+mod cursor;
+mod grammar;
+mod json;
+pub mod limits;
+mod matcher;
+mod recognizer;
+mod regex;
+mod source;
+
+pub use compiler::Compiler;
+pub use matcher::Matcher;
+
+use crate::api::{Code, Error};
+
+/// A constraint that is malformed, unsatisfiable or unsupported.
+fn invalid(message: impl Into<String>) -> Error {
+    Error::new(Code::InvalidConstraint, message)
+}
+
+/// A grammar that llguidance would not take.
+fn refused(cause: impl std::fmt::Display) -> Error {
+    invalid(format!("The grammar cannot be compiled: {cause}"))
+}

@@ -26,6 +26,23 @@ impl CallSyntax {
     /// What Incipit teaches a model whose own syntax it does not know.
     pub const FALLBACK: Self = Self { open: "", arguments_key: "arguments", close: "", separator: Some("\n") };
 
+    /// The bytes that may stand before each of the [`head_words`](Self::head_words).
+    pub const SPACES: [u8; 3] = *b" \t\n";
+
+    /// How many of them may.
+    pub const LONGEST_GAP: u8 = 8;
+
+    /// What marks a call in the midst of text.
+    pub fn tag(&self) -> Option<&'static str> {
+        Some(self.open.trim_end()).filter(|tag| !tag.is_empty())
+    }
+
+    /// What makes text a call: these words, after the tag or else at the start of the answer.
+    pub fn head_words(&self, name: &str) -> [String; 7] {
+        let quoted = |text| serde_json::Value::from(text).to_string();
+        ["{".into(), quoted("name"), ":".into(), quoted(name), ",".into(), quoted(self.arguments_key), ":".into()]
+    }
+
     /// The text of a call up to its arguments.
     pub fn head(&self, name: &str) -> String {
         format!(r#"{}{{"name": {}, "{}": "#, self.open, serde_json::Value::from(name), self.arguments_key)

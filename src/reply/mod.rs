@@ -1,1 +1,5 @@
 //! Tokens to deltas.
+
+mod calls;
+
+pub use calls::{CallParser, Part};

@@ -1,0 +1,174 @@
+//! The ways in which JSON may be spaced and its characters escaped.
+
+use std::collections::HashMap;
+
+use regex_syntax::hir::ClassUnicode;
+
+use crate::api::Result;
+use crate::constraint::grammar::{Count, PREFIX_ONLY, Regex, Regexes, any_character, characters};
+use crate::constraint::regex::Pattern;
+
+/// The characters that a string cannot hold as they are.
+const MUST_ESCAPE: &[(char, char)] = &[('\0', '\u{1F}'), ('"', '"'), ('\\', '\\')];
+const SHORT_ESCAPES: [(char, u8); 8] = [
+    ('"', b'"'),
+    ('\\', b'\\'),
+    ('/', b'/'),
+    ('\u{8}', b'b'),
+    ('\u{C}', b'f'),
+    ('\n', b'n'),
+    ('\r', b'r'),
+    ('\t', b't'),
+];
+
+/// How much freedom a JSON grammar gives.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Dialect {
+    /// What a model writes: little whitespace, no needless escapes in fixed text, and no keys that nobody asked for.
+    /// So it cannot stall, and keys can be forced.
+    Plain,
+    /// The same for the model, but the prefix may be any JSON. This is slower to compile.
+    AnyPrefix,
+}
+
+/// The lexemes between values. None can run on into what follows it.
+pub struct Punctuation {
+    /// Whitespace that only a prefix may have.
+    pub slack: Regex,
+    /// Whitespace inside a bracket or after a comma.
+    pub gap: Regex,
+    pub comma: Regex,
+    /// A colon, with the whitespace on both sides.
+    pub colon: Regex,
+}
+
+/// Spells strings and punctuation.
+pub struct Spelling {
+    pub dialect: Dialect,
+    pub punctuation: Punctuation,
+    known: HashMap<(Vec<(char, char)>, bool), Regex>,
+}
+
+impl Spelling {
+    pub fn new(regexes: &mut Regexes, dialect: Dialect) -> Self {
+        let space = regexes.byte(*b" \t\r\n");
+        let space = prefix_only(regexes, dialect, space);
+        let slack = regexes.repeat(space, Count::ANY);
+        let [gap, comma, colon, after_colon] = [r"( |\n[ \t]{0,24})?", ",", ":", " ?"].map(|source| {
+            let mark = regexes.fixed(source);
+            regexes.concat(&[slack, mark])
+        });
+        let colon = regexes.concat(&[colon, after_colon]);
+        Self { dialect, punctuation: Punctuation { slack, gap, comma, colon }, known: HashMap::new() }
+    }
+
+    /// The inside of a string with so many characters.
+    pub fn any(&mut self, regexes: &mut Regexes, length: Count) -> Regex {
+        let character = self.character(regexes, &any_character(), true);
+        regexes.repeat(character, length)
+    }
+
+    /// The inside of a string that holds this text.
+    pub fn literal(&mut self, regexes: &mut Regexes, text: &str, every_spelling: bool) -> Regex {
+        if self.dialect == Dialect::Plain && !every_spelling {
+            let quoted = serde_json::Value::from(text).to_string();
+            return regexes.literal(&quoted[1..quoted.len() - 1]);
+        }
+        let spell = |c| self.character(regexes, &characters(&[(c, c)]), every_spelling);
+        let parts: Vec<_> = text.chars().map(spell).collect();
+        regexes.concat(&parts)
+    }
+
+    /// The inside of a string in which the pattern is found.
+    pub fn pattern(&mut self, regexes: &mut Regexes, pattern: &Pattern, every_spelling: bool) -> Result<Regex> {
+        pattern.search(regexes, &mut |regexes, class, every| self.character(regexes, class, every), every_spelling)
+    }
+
+    fn character(&mut self, regexes: &mut Regexes, class: &ClassUnicode, every_spelling: bool) -> Regex {
+        let key = (class.iter().map(|range| (range.start(), range.end())).collect(), every_spelling);
+        *self.known.entry(key).or_insert_with(|| {
+            let (mut raw, mut escaped) = (class.clone(), class.clone());
+            raw.difference(&characters(MUST_ESCAPE));
+            if !every_spelling {
+                escaped.difference(&raw);
+            }
+            let mut spellings = vec![regexes.class(&raw), escapes(regexes, &escaped)];
+            if self.dialect == Dialect::AnyPrefix {
+                let any_escape = escapes(regexes, class);
+                spellings.push(prefix_only(regexes, self.dialect, any_escape));
+            }
+            regexes.or(&spellings)
+        })
+    }
+}
+
+/// A match of `regex` that begins in the prefix.
+pub fn prefix_only(regexes: &mut Regexes, dialect: Dialect, regex: Regex) -> Regex {
+    let marker = if dialect == Dialect::AnyPrefix { regexes.literal([PREFIX_ONLY]) } else { Regex::NO_MATCH };
+    regexes.concat(&[marker, regex])
+}
+
+/// A string, from its inside.
+pub fn quoted(regexes: &mut Regexes, inside: Regex) -> Regex {
+    let quote = regexes.literal("\"");
+    regexes.concat(&[quote, inside, quote])
+}
+
+/// Every escape for a character of the class.
+fn escapes(regexes: &mut Regexes, class: &ClassUnicode) -> Regex {
+    let holds = |c| class.iter().any(|range| (range.start()..=range.end()).contains(&c));
+    let mut options = vec![regexes.byte(SHORT_ESCAPES.iter().filter(|(c, _)| holds(*c)).map(|&(_, letter)| letter))];
+    let (u, backslash) = (regexes.literal("u"), regexes.literal("\\"));
+    for range in class.iter() {
+        let within = |low: u32, high: u32| {
+            Some((low.max(range.start().into()), high.min(range.end().into()))).filter(|(low, high)| low <= high)
+        };
+        for (low, high) in [within(0, 0xD7FF), within(0xE000, 0xFFFF)].into_iter().flatten() {
+            let unit = hex(regexes, low, high, 4);
+            options.push(regexes.concat(&[u, unit]));
+        }
+        if let Some((low, high)) = within(0x10000, u32::MAX) {
+            for [lead, trail] in split(low - 0x10000, high - 0x10000, 0x400) {
+                let lead = hex(regexes, 0xD800 + lead.0, 0xD800 + lead.1, 4);
+                let trail = hex(regexes, 0xDC00 + trail.0, 0xDC00 + trail.1, 4);
+                options.push(regexes.concat(&[u, lead, backslash, u, trail]));
+            }
+        }
+    }
+    let options = regexes.or(&options);
+    regexes.concat(&[backslash, options])
+}
+
+/// The numbers from `low` to `high`, in so many hexadecimal digits of either case.
+fn hex(regexes: &mut Regexes, low: u32, high: u32, digits: u32) -> Regex {
+    if digits == 0 {
+        return Regex::EMPTY_STRING;
+    }
+    let options = split(low, high, 16u32.pow(digits - 1)).into_iter().map(|[first, rest]| {
+        let letters = (first.0..=first.1).filter_map(|digit| char::from_digit(digit, 16));
+        let first = regexes.byte(letters.flat_map(|c| [c as u8, c.to_ascii_uppercase() as u8]));
+        let rest = hex(regexes, rest.0, rest.1, digits - 1);
+        regexes.concat(&[first, rest])
+    });
+    let options: Vec<_> = options.collect();
+    regexes.or(&options)
+}
+
+/// Covers a range of numbers with pairs of ranges: of their quotients by `base`, and of their remainders.
+fn split(low: u32, high: u32, base: u32) -> Vec<[(u32, u32); 2]> {
+    let (mut first, mut last) = (low / base, high / base);
+    if first == last {
+        return vec![[(first, last), (low % base, high % base)]];
+    }
+    let mut parts = Vec::new();
+    if !low.is_multiple_of(base) {
+        parts.push([(first, first), (low % base, base - 1)]);
+        first += 1;
+    }
+    if high % base < base - 1 {
+        parts.push([(last, last), (0, high % base)]);
+        last -= 1;
+    }
+    parts.extend((first <= last).then_some([(first, last), (0, base - 1)]));
+    parts
+}

@@ -1,0 +1,140 @@
+//! What may come next in one reply.
+
+use std::rc::Rc;
+
+use super::grammar::PREFIX_ONLY;
+use super::invalid;
+use super::limits::FORCED_BYTES;
+use super::recognizer::{Recognizer, is_writable};
+use crate::api::{Error, Result, Scope};
+use crate::vocab::{TokenId, TokenMask, Vocab};
+
+/// How many tokens at the end of forced text might be replaced by a longer one.
+const MERGE_REACH: usize = 4;
+
+/// One way for the reply to go, such as calls or an answer: the text must satisfy each of these.
+pub(super) type Branch = Vec<Recognizer>;
+
+/// Follows the text of an answer. Clones are independent.
+#[derive(Clone)]
+pub struct Matcher {
+    pub(super) vocab: Rc<Vocab>,
+    /// The ways that the text so far leaves open.
+    pub(super) branches: Vec<Branch>,
+    pub(super) scope: Option<Scope>,
+}
+
+impl Matcher {
+    /// What the request's constraint governs. `None` if only its tools shape the reply.
+    pub fn scope(&self) -> Option<Scope> {
+        self.scope
+    }
+
+    /// The tokens whose bytes may come next, and the end-of-sequence tokens if the text may end here.
+    pub fn mask(&mut self) -> Result<TokenMask> {
+        let mut mask = TokenMask::none(self.vocab.size());
+        for branch in &mut self.branches {
+            let masks = branch.iter_mut().map(Recognizer::mask).collect::<Result<Vec<_>>>()?;
+            let common = masks.into_iter().reduce(|mut common, mask| {
+                common.and(&mask);
+                common
+            });
+            mask.0.iter_mut().zip(common.unwrap_or_default().as_slice()).for_each(|(word, more)| *word |= more);
+        }
+        if self.can_end() {
+            self.vocab.eos().iter().for_each(|&eos| mask.set(eos, true));
+        }
+        if mask.0.iter().all(|&word| word == 0) {
+            return Err(invalid("The constraint has led to a place where no token of this model can follow."));
+        }
+        Ok(mask)
+    }
+
+    /// Whether these bytes may come next.
+    pub fn allows(&mut self, bytes: &[u8]) -> Result<bool> {
+        for branch in &mut self.branches {
+            if branch_allows(branch, bytes)? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// Moves past bytes that may come next. Others are an error, and change nothing.
+    pub fn accept(&mut self, bytes: &[u8]) -> Result<()> {
+        let open = self.branches.iter_mut().map(|branch| branch_allows(branch, bytes)).collect::<Result<Vec<_>>>()?;
+        if !open.contains(&true) {
+            return Err(Error::internal(format!("The constraint does not allow \"{}\" here.", bytes.escape_ascii())));
+        }
+        let mut open = open.into_iter();
+        self.branches.retain(|_| open.next() == Some(true));
+        self.branches.iter_mut().flatten().try_for_each(|recognizer| recognizer.accept(bytes))
+    }
+
+    /// Whether the text matches and nothing can follow it.
+    pub fn is_finished(&mut self) -> Result<bool> {
+        Ok(self.can_end() && self.next_bytes()?.is_empty())
+    }
+
+    /// The usual tokens of the text that must come next, less any at its end that could merge with what follows.
+    pub fn forced_tokens(&mut self) -> Result<Vec<TokenId>> {
+        if self.forced_byte()?.is_none() {
+            return Ok(Vec::new());
+        }
+        let mut ahead = self.clone();
+        let mut text = Vec::new();
+        while let Some(byte) = ahead.forced_byte()?.filter(|_| text.len() < FORCED_BYTES) {
+            ahead.accept(&[byte])?;
+            text.push(byte);
+        }
+
+        let mut tokens = self.vocab.encode_bytes(&text);
+        let next = ahead.next_bytes()?;
+        for kept in tokens.len().saturating_sub(MERGE_REACH)..tokens.len() {
+            let start = tokens[..kept].iter().map(|&token| self.vocab.bytes(token).len()).sum();
+            if ahead.can_extend(&text[start..], &next)? {
+                tokens.truncate(kept);
+                break;
+            }
+        }
+        Ok(tokens)
+    }
+
+    /// Whether some token writes `tail`, which the text ends with, and goes on in a way that is allowed.
+    fn can_extend(&mut self, tail: &[u8], next: &[u8]) -> Result<bool> {
+        let vocab = self.vocab.clone();
+        for &token in next.iter().flat_map(|&byte| vocab.starting_with(&[tail, &[byte]].concat())) {
+            if self.allows(&vocab.bytes(token)[tail.len()..])? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    fn forced_byte(&mut self) -> Result<Option<u8>> {
+        if self.can_end() {
+            return Ok(None);
+        }
+        Ok(<[u8; 1]>::try_from(self.next_bytes()?).ok().map(|[byte]| byte))
+    }
+
+    fn next_bytes(&mut self) -> Result<Vec<u8>> {
+        let mut next = Vec::new();
+        for branch in &mut self.branches {
+            let mut bytes = (0..PREFIX_ONLY).collect();
+            branch.iter_mut().try_for_each(|recognizer| recognizer.retain_next(&mut bytes))?;
+            next.extend(bytes);
+        }
+        next.sort_unstable();
+        next.dedup();
+        Ok(next)
+    }
+
+    fn can_end(&mut self) -> bool {
+        self.branches.iter_mut().any(|branch| branch.iter_mut().all(Recognizer::can_end))
+    }
+}
+
+fn branch_allows(branch: &mut Branch, bytes: &[u8]) -> Result<bool> {
+    branch.iter_mut().try_fold(is_writable(bytes), |allowed, recognizer| Ok(allowed && recognizer.allows(bytes)?))
+}

@@ -1,0 +1,75 @@
+//! What a recognizer is compiled from.
+
+use serde_json::json;
+
+use super::calls::Calls;
+use super::grammar::Grammar;
+use super::invalid;
+use super::json::{self, Dialect};
+use super::limits::{self, SOURCE_BYTES};
+use super::recognizer::Rules;
+use super::regex::Pattern;
+use crate::api::{Result, Shape};
+
+/// A language of texts.
+#[derive(Clone, Copy)]
+pub enum Source<'a> {
+    /// The answers that have a shape.
+    Answer(&'a Shape, Dialect),
+    /// The replies that make calls.
+    Calls(Calls<'a>),
+    /// The texts in which no call begins.
+    NoCall(Calls<'a>),
+}
+
+impl Source<'_> {
+    /// Equal for sources that compile alike. It is text because JSON values are equal whatever their keys' order.
+    pub fn key(self) -> Result<String> {
+        let (kind, text) = match self {
+            Self::Answer(shape, dialect) => {
+                let (kind, text) = describe(shape)?;
+                (format!("{kind} {dialect:?}"), text)
+            }
+            Self::Calls(calls) => ("calls".into(), calls.describe()?),
+            Self::NoCall(calls) => ("no call".into(), calls.describe()?),
+        };
+        SOURCE_BYTES.check(text.len())?;
+        Ok(format!("{kind} {text}"))
+    }
+
+    pub fn compile(self) -> Result<Rules> {
+        let mut grammar = Grammar::default();
+        let root = match self {
+            Self::Answer(Shape::Json(schema), dialect) => json::document(&mut grammar, schema, dialect)?,
+            Self::Answer(Shape::Regex(source), _) => {
+                let regex = Pattern::parse(source)?.whole(&mut grammar.regexes)?;
+                grammar.lexeme(regex)
+            }
+            Self::Answer(Shape::Choice(choices), _) => {
+                if choices.is_empty() {
+                    return Err(invalid("The list of choices is empty. Give at least one."));
+                }
+                let choices: Vec<_> = choices.iter().map(|choice| grammar.regexes.literal(choice)).collect();
+                let regex = grammar.regexes.or(&choices);
+                grammar.lexeme(regex)
+            }
+            Self::Answer(Shape::Grammar(_) | Shape::StructuralTag(_), _) => {
+                return Err(invalid("Grammars and structural tags are not supported."));
+            }
+            Self::Calls(calls) => calls.reply(&mut grammar)?,
+            Self::NoCall(calls) => calls.text_without_call(&mut grammar),
+        };
+        grammar.emit(root)
+    }
+}
+
+fn describe(shape: &Shape) -> Result<(&'static str, String)> {
+    let text = |json| limits::check_depth(json).map(|()| json.to_string());
+    Ok(match shape {
+        Shape::Json(schema) => ("json", text(schema)?),
+        Shape::Regex(source) => ("regex", source.clone()),
+        Shape::Choice(choices) => ("choice", json!(choices).to_string()),
+        Shape::Grammar(source) => ("grammar", source.clone()),
+        Shape::StructuralTag(tag) => ("tag", text(tag)?),
+    })
+}

@@ -1,0 +1,212 @@
+//! Each keyword of JSON Schema: what it accepts, or how it is refused.
+
+use incipit::api::Shape;
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+#[track_caller]
+fn check(schema: Value, accepted: &[&str], refused: &[&str]) {
+    assert_language(&Shape::Json(schema), accepted, refused);
+}
+
+#[track_caller]
+fn refuse(schema: Value, words: &[&str]) {
+    assert_refused(&Shape::Json(schema), words);
+}
+
+#[test]
+fn any_object() {
+    let accepted = ["{}", r#"{"a": [1, -2.5e3, true, null, {"b":"\u00e9\/\ud83e\udd80"}]}"#, "{\n  \"a\": 1\n}"];
+    let refused =
+        ["[]", "{", r#"{"a": 01}"#, r#"{"a": 1,}"#, "{\"a\": \"\n\"}", r#"{"a": "\ud83e"}"#, r#"{"a": [,1]}"#];
+    check(json!({"type": "object"}), &accepted, &refused);
+}
+
+#[test]
+fn properties_come_in_order_and_may_be_optional() {
+    let schema =
+        json!({"type": "object", "properties": {"a": {"type": "integer"}, "b": {}, "c": false}, "required": ["b"]});
+    let refused =
+        ["{}", r#"{"a": 1}"#, r#"{"a": 1.5, "b": 1}"#, r#"{"b": 1, "a": 1}"#, r#"{"b": 1, "c": 1}"#, r#"{, "b": 1}"#];
+    check(schema, &[r#"{"b": []}"#, r#"{"a":1,"b":2}"#], &refused);
+}
+
+#[test]
+fn another_key_cannot_be_a_named_one_in_disguise() {
+    let schema = json!({"properties": {"a": {"type": "integer"}}, "additionalProperties": {"type": "string"}});
+    check(schema, &[r#"{"a": 1, "ab": "x"}"#, r#"{"": "x"}"#], &[r#"{"a": "x"}"#, r#"{"\u0061": "x"}"#, r#"{"b": 1}"#]);
+}
+
+#[test]
+fn every_pattern_that_a_key_matches_applies() {
+    let schema = json!({
+        "properties": {"ab": {"maximum": 7}},
+        "patternProperties": {"^a": {"type": "integer"}, "b$": {"minimum": 5}},
+        "additionalProperties": false,
+    });
+    let refused = [r#"{"ab": 4}"#, r#"{"ab": 8}"#, r#"{"axb": 5.5}"#, r#"{"x": 1}"#, r#"{"\u0061b": 9}"#];
+    check(schema, &[r#"{"ab": 6, "a": 1, "b": 5.5, "axb": 9}"#], &refused);
+}
+
+#[test]
+fn property_names() {
+    let listed = json!({"propertyNames": {"enum": ["a", "b"]}, "additionalProperties": {"type": "null"}});
+    check(listed, &[r#"{"a": null, "b": null}"#, r#"{"b": null}"#], &[r#"{"c": null}"#, r#"{"a": 1}"#]);
+    let mixed = json!({"propertyNames": {"anyOf": [{"const": "id"}, {"pattern": "^x", "maxLength": 2}]}});
+    check(mixed, &[r#"{"xy": 1, "id": 2}"#], &[r#"{"xyz": 1}"#, r#"{"y": 1}"#]);
+}
+
+#[test]
+fn counts_of_properties() {
+    let schema = json!({"properties": {"a": {}, "b": {}, "c": {}}, "minProperties": 1, "maxProperties": 2});
+    check(schema, &[r#"{"c": 1}"#, r#"{"a": 1, "c": 1}"#], &["{}", r#"{"a": 1, "b": 1, "c": 1}"#]);
+    check(
+        json!({"minProperties": 1, "maxProperties": 2}),
+        &[r#"{"x": 1, "y": 1}"#],
+        &["{}", r#"{"x": 1, "y": 1, "z": 1}"#],
+    );
+    refuse(json!({"minProperties": 2}), &["minProperties", "at #"]);
+}
+
+#[test]
+fn every_length_of_array() {
+    for (min, max) in [(0, 0), (0, 1), (1, 1), (0, 6), (2, 9), (5, 5), (3, 30), (17, 32)] {
+        let matcher = compile(&Shape::Json(json!({"type": "array", "minItems": min, "maxItems": max}))).unwrap();
+        for length in 0..35 {
+            let text = json!(vec![0; length]).to_string();
+            assert_eq!(matches(&matcher, &text), (min..=max).contains(&length), "{length} in {min}..={max}");
+        }
+    }
+}
+
+#[test]
+fn tuples_in_both_drafts() {
+    let (first, rest) = (json!([{"type": "string"}, {"type": "null"}]), json!({"type": "integer"}));
+    for schema in [json!({"prefixItems": first, "items": rest}), json!({"items": first, "additionalItems": rest})] {
+        check(schema, &["[]", r#"["a"]"#, r#"["a", null, 1, 2]"#], &["[1]", r#"["a", 1]"#, r#"["a", null, "b"]"#]);
+    }
+}
+
+#[test]
+fn bounds_agree_with_arithmetic() {
+    let numbers = "0 1 -1 9 10 11 99 100 0.1 0.10 0.2 0.25 0.251 0.3 1.0 -0.25 -0.2 -0.3 -10 -10.5 10.05 12.5 120 1000";
+    type Holds = fn(&f64, &f64) -> bool;
+    let keywords: [(_, Holds); 4] =
+        [("minimum", f64::ge), ("maximum", f64::le), ("exclusiveMinimum", f64::gt), ("exclusiveMaximum", f64::lt)];
+    for (keyword, holds) in keywords {
+        for bound in [0.0, 1.0, 0.25, -0.25, 10.0, -10.5, 12.5, 99.0, f64::MAX / 2.0] {
+            let matcher = compile(&Shape::Json(json!({"type": "number", keyword: bound}))).unwrap();
+            for text in numbers.split(' ') {
+                assert_eq!(matches(&matcher, text), holds(&text.parse().unwrap(), &bound), "{text}, {keyword} {bound}");
+            }
+        }
+    }
+    check(json!({"exclusiveMaximum": 1}), &["0.999"], &["0.99999999999999999999"]);
+    check(json!({"minimum": 1, "exclusiveMinimum": true}), &["2"], &["1"]);
+    check(json!({"type": "integer", "maximum": i64::MAX}), &["9223372036854775807"], &["9223372036854775808"]);
+}
+
+#[test]
+fn multiples() {
+    check(json!({"type": "integer", "multipleOf": 3}), &["0", "-9", "123"], &["1", "03", "100"]);
+    check(json!({"multipleOf": 0.25}), &["1", "0.5", "-1.75"], &["0.1", "1.", "1.26"]);
+    refuse(json!({"multipleOf": 0}), &["multipleOf"]);
+}
+
+#[test]
+fn lengths_count_characters() {
+    let schema = json!({"type": "string", "minLength": 2, "maxLength": 3});
+    check(schema, &[r#""é🦀""#, r#""\n\u00e9\ud83e\udd80""#], &[r#""é""#, r#""\ud83e\udd80""#, r#""abcd""#]);
+}
+
+#[test]
+fn patterns_are_searched_for_in_the_decoded_string() {
+    check(json!({"pattern": "b+"}), &[r#""a\nbc""#], &[r#""ac""#, r#""\b""#]);
+    check(json!({"pattern": "^\"\\\\$|^x"}), &[r#""\"\\""#, r#""xy""#], &[r#""yx""#, r#""\"\\y""#]);
+}
+
+#[test]
+fn listed_values_meet_the_other_keywords() {
+    let schema = json!({"enum": [1, 2.5, "a", "bc", null, [1, {"k": true}]], "minLength": 2, "minimum": 2});
+    check(schema, &["2.5", r#""bc""#, "null", r#"[1, {"k": true}]"#], &["1", r#""a""#, "[1]", "[1, {}]", "true"]);
+}
+
+#[test]
+fn references_recurse_and_combine() {
+    let tree = json!({"type": "array", "items": {"$ref": "#", "maxItems": 1}});
+    check(tree, &["[[], [[]]]"], &["[[[], []]]", "[1]"]);
+    let schema = json!({
+        "$defs": {"a b/c": {"properties": {"a": {"type": "integer"}}, "required": ["a"]}},
+        "allOf": [{"$ref": "#/$defs/a%20b~1c"}, {"properties": {"a": {"minimum": 1}, "b": {}}}],
+        "anyOf": [{"required": ["b"]}, {"properties": {"a": {"const": 7}}}],
+    });
+    check(schema, &[r#"{"a": 7}"#, r#"{"a": 1, "b": 0}"#], &[r#"{"a": 1}"#, r#"{"a": 0, "b": 0}"#]);
+}
+
+#[test]
+fn one_of_must_be_seen_to_be_exclusive() {
+    let option = |kind: &str| json!({"type": "object", "properties": {"kind": {"const": kind}}});
+    let tagged = json!({"oneOf": [option("a"), option("b")], "discriminator": {"propertyName": "kind"}});
+    check(tagged, &[r#"{"kind": "b"}"#], &["{}", r#"{"kind": "c"}"#]);
+    refuse(json!({"items": {"oneOf": [option("a"), option("b")]}}), &["oneOf", "#/items", "anyOf"]);
+    refuse(json!({"oneOf": [{"type": "integer"}, {"type": "number"}]}), &["oneOf"]);
+}
+
+#[test]
+fn formats() {
+    for (format, accepted, refused) in [
+        ("date", "2024-02-29", "2023-02-29"),
+        ("date-time", "2000-02-29T23:59:59.5+01:00", "1900-02-29T23:59:59Z"),
+        ("time", "08:30:00Z", "24:00:00Z"),
+        ("duration", "P1Y2DT3S", "PT"),
+        ("email", "a.b+c@d-e.org", "a..b@c.org"),
+        ("hostname", "a-b.example", "-a.example"),
+        ("ipv4", "10.0.255.1", "10.0.256.1"),
+        ("ipv6", "fe80::1:10.0.0.1", "1::2::3"),
+        ("uri", "https://a.example:80/b?c=%20#d", "a b:c"),
+        ("uuid4", "01234567-89ab-4def-8123-456789abcdef", "01234567-89ab-1def-8123-456789abcdef"),
+    ] {
+        check(json!({"format": format}), &[&json!(accepted).to_string()], &[&json!(refused).to_string()]);
+    }
+    check(json!({"format": "ulid", "pattern": "^0"}), &[r#""01""#], &[r#""1""#]);
+    check(json!({"type": "integer", "format": "int32"}), &["1"], &["1.5"]);
+    refuse(json!({"properties": {"t": {"type": "string", "format": "jwt"}}}), &["format", "jwt", "#/properties/t"]);
+}
+
+#[test]
+fn what_cannot_be_enforced_is_named_with_its_path() {
+    for (keyword, value) in [
+        ("uniqueItems", json!(true)),
+        ("not", json!({"type": "null"})),
+        ("if", json!({})),
+        ("contains", json!({})),
+        ("dependentRequired", json!({"a": ["b"]})),
+        ("unevaluatedProperties", json!(false)),
+        ("minLength", json!("é".repeat(60))),
+        ("maxItems", json!(-1)),
+        ("type", json!("text")),
+        ("required", json!(true)),
+        ("pattern", json!("(ab")),
+        ("$ref", json!("other.json#/a")),
+        ("$ref", json!("#/$defs/missing")),
+    ] {
+        refuse(json!({"properties": {"x": {"items": {keyword: value}}}}), &[keyword, "#/properties/x/items"]);
+    }
+}
+
+#[test]
+fn what_nothing_satisfies_is_named_with_its_path() {
+    let needing = |x: Value| json!({"type": "object", "properties": {"x": x}, "required": ["x"]});
+    for x in [
+        json!({"type": "integer", "exclusiveMinimum": 1, "exclusiveMaximum": 2}),
+        json!({"type": "string", "pattern": "^abc$", "maxLength": 2}),
+        json!({"enum": []}),
+        json!({"not": {}}),
+    ] {
+        refuse(needing(x), &["Nothing can satisfy", "#/properties/x"]);
+    }
+    refuse(json!({"$ref": "#"}), &["$ref", "circle"]);
+    refuse(needing(json!({"$ref": "#"})), &["never ends"]);
+    check(city(), &[r#"{"city": "Oslo"}"#], &[]);
+}

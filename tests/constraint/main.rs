@@ -1,0 +1,5 @@
+//! What constraints accept, token by token and without a model.
+
+mod calls;
+mod json;
+mod support;

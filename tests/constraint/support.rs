@@ -1,0 +1,134 @@
+//! A small real vocabulary, and ways to ask a matcher about texts.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use fastrand::Rng;
+use incipit::api::{Chat, Constraint, Input, Request, Result, Sampling, Scope, Shape, Tools};
+use incipit::constraint::{Compiler, Matcher};
+use incipit::prompt::{CallSyntax, Prompt};
+use incipit::vocab::{TokenId, Vocab};
+use serde_json::{Value, json};
+use tokenizers::Tokenizer;
+
+/// The field that the constraints of these tests are given in.
+pub const PARAM: &str = "response_format";
+
+thread_local! {
+    static VOCAB: Rc<Vocab> = {
+        let tokenizer = Tokenizer::from_bytes(include_bytes!("../fixtures/qwen3/tokenizer.json")).unwrap();
+        let (size, eos) = (tokenizer.get_vocab_size(true), tokenizer.token_to_id("<|im_end|>").unwrap());
+        Rc::new(Vocab::new(tokenizer, size, vec![eos]).unwrap())
+    };
+    static COMPILER: RefCell<Compiler> = RefCell::new(Compiler::new(vocab()));
+}
+
+pub fn vocab() -> Rc<Vocab> {
+    VOCAB.with(Rc::clone)
+}
+
+/// The parts of a request that bear on its matcher.
+#[derive(Clone, Default)]
+pub struct Ask {
+    pub shape: Option<Shape>,
+    pub scope: Option<Scope>,
+    pub prefix: String,
+    pub calls: Option<(CallSyntax, Tools)>,
+}
+
+impl Ask {
+    pub fn matcher(self) -> Result<Matcher> {
+        let (calls, tools) = self.calls.unzip();
+        let request = Request {
+            input: Input::Chat(Box::new(Chat { tools: tools.unwrap_or_default(), ..Chat::default() })),
+            constraint: self.shape.map(|shape| Constraint { shape, param: PARAM.into(), scope: self.scope }),
+            candidates: vec![],
+            token_healing: true,
+            choices: 1,
+            max_tokens: None,
+            thinking_budget: None,
+            sampling: Sampling::default(),
+            stop: vec![],
+            include_stop: false,
+            ignore_eos: false,
+            logprobs: None,
+            echo: false,
+            stream: false,
+            stream_usage: false,
+        };
+        let prompt = Prompt { answer_prefix: self.prefix, calls, ..Prompt::default() };
+        COMPILER.with_borrow_mut(|compiler| compiler.matcher(&request, &prompt)).map(Option::unwrap)
+    }
+}
+
+pub fn resume(shape: &Shape, prefix: &str) -> Result<Matcher> {
+    Ask { shape: Some(shape.clone()), prefix: prefix.into(), ..Ask::default() }.matcher()
+}
+
+pub fn compile(shape: &Shape) -> Result<Matcher> {
+    resume(shape, "")
+}
+
+pub fn can_end(matcher: &mut Matcher) -> bool {
+    matcher.mask().unwrap().allows(vocab().eos()[0])
+}
+
+/// Whether a model could write this text and then stop.
+pub fn matches(matcher: &Matcher, text: &str) -> bool {
+    let mut matcher = matcher.clone();
+    matcher.allows(text.as_bytes()).unwrap() && {
+        matcher.accept(text.as_bytes()).unwrap();
+        can_end(&mut matcher)
+    }
+}
+
+#[track_caller]
+pub fn assert_language(shape: &Shape, accepted: &[&str], refused: &[&str]) {
+    let matcher = compile(shape).unwrap_or_else(|error| panic!("{shape:?}: {error}"));
+    for (texts, expected) in [(accepted, true), (refused, false)] {
+        for text in texts {
+            assert_eq!(matches(&matcher, text), expected, "{text:?} under {shape:?}");
+        }
+    }
+}
+
+/// Checks that the constraint is a 400 whose message has these words.
+#[track_caller]
+pub fn assert_refused(shape: &Shape, words: &[&str]) {
+    let Err(error) = compile(shape) else { panic!("{shape:?} was accepted") };
+    assert_eq!((error.code.status(), error.param.as_deref()), (400, Some(PARAM)), "{error}");
+    assert!(words.iter().all(|word| error.message.contains(word)), "{error:?} lacks one of {words:?}");
+}
+
+pub fn allowed_tokens(matcher: &mut Matcher) -> Result<Vec<TokenId>> {
+    let mask = matcher.mask()?;
+    Ok((0..vocab().size() as TokenId).filter(|&token| mask.allows(token)).collect())
+}
+
+/// Writes random allowed tokens, leaning to those that close things. Gives the text, and whether it ended by itself.
+pub fn wander(mut matcher: Matcher, rng: &mut Rng, max_tokens: usize) -> Result<(Vec<u8>, bool)> {
+    let (vocab, mut text) = (vocab(), Vec::new());
+    for _ in 0..max_tokens {
+        let allowed = allowed_tokens(&mut matcher)?;
+        let closes = |token: &&TokenId| matches!(vocab.bytes(**token), [] | [b'"' | b'}' | b']' | b',' | b')']);
+        let closers: Vec<_> = allowed.iter().filter(closes).copied().collect();
+        let pool = if closers.is_empty() || rng.u8(..4) > 0 { allowed } else { closers };
+        let token = pool[rng.usize(..pool.len())];
+        if vocab.eos().contains(&token) {
+            return Ok((text, true));
+        }
+        matcher.accept(vocab.bytes(token))?;
+        text.extend(vocab.bytes(token));
+    }
+    Ok((text, false))
+}
+
+/// How many cases a property test tries. `INCIPIT_FUZZ` multiplies it.
+pub fn cases(usual: u64) -> std::ops::Range<u64> {
+    0..usual * std::env::var("INCIPIT_FUZZ").map_or(1, |factor| factor.parse().unwrap())
+}
+
+/// An object with one string, `city`.
+pub fn city() -> Value {
+    json!({"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"], "additionalProperties": false})
+}
