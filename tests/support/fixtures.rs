@@ -21,6 +21,17 @@ pub struct Fixture {
     pub ids: Vec<TokenId>,
     /// In order of length. The last four are consecutive, and end with the whole prompt.
     pub steps: Vec<Step>,
+    /// Of a quantized file, in the order of `Description::matrices`.
+    #[serde(default)]
+    pub matrices: Vec<Dequantized>,
+}
+
+/// A matrix as the `gguf` Python package reads it.
+#[derive(Deserialize)]
+pub struct Dequantized {
+    pub r#type: String,
+    /// The sum of `weight[i] × (i % 1009 + 1)`.
+    pub sum: f64,
 }
 
 /// The five likeliest tokens after the first `length` ids.
