@@ -7,6 +7,7 @@ mod faults;
 mod files;
 #[cfg(not(target_arch = "wasm32"))]
 mod folder;
+mod gguf;
 mod layout;
 mod names;
 mod open;

@@ -1,12 +1,13 @@
 //! Opening a model: all that can be known, and all that can be refused, before its weights are read.
 
+use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use super::checkpoint::Checkpoint;
 use super::stored::StoredWeights;
-use super::{Description, Files, Layout, Weights, transformers};
+use super::{Description, Files, Layout, Weights, gguf, transformers};
 use crate::api::{Code, Error, Result, Sampling};
-use crate::vocab::Vocab;
+use crate::vocab::{TokenId, Vocab};
 
 /// The most context that a model gets unless more is asked for.
 const DEFAULT_CONTEXT: usize = 4096;
@@ -54,7 +55,7 @@ impl Model {
             return Err(Error::invalid("quantize", r#"quantize must be "q8_0" or "q4_0"."#));
         }
         let checkpoint = match gguf {
-            Some(_) => return Err(Error::new(Code::UnsupportedModel, "GGUF is not supported. Use safetensors.")),
+            Some(name) => gguf::read(&*files, name).await?,
             None => transformers::read(&*files).await?,
         };
         let Checkpoint { format, settings, tensors, .. } = checkpoint;
@@ -70,7 +71,7 @@ impl Model {
         Ok(Self {
             architecture: settings.family.name.into(),
             context_length,
-            vocab: Vocab::new(checkpoint.tokenizer, description.vocab_size, checkpoint.eos)?,
+            vocab: Vocab::new(checkpoint.tokenizer, description.vocab_size, distinct(checkpoint.eos))?,
             description,
             chat_template: checkpoint.chat_template.map(unix_lines),
             tool_template: checkpoint.tool_template.map(unix_lines),
@@ -81,6 +82,12 @@ impl Model {
             weights: Box::new(weights),
         })
     }
+}
+
+fn distinct(mut tokens: Vec<TokenId>) -> Vec<TokenId> {
+    let mut seen = BTreeSet::new();
+    tokens.retain(|&token| seen.insert(token));
+    tokens
 }
 
 /// A template means the same when it has been saved on Windows.

@@ -9,7 +9,7 @@ use crate::api::Result;
 /// Far above any real model, and low enough that no product of sizes overflows.
 const MAX_SIZE: usize = 1 << 21;
 const MAX_LAYERS: usize = 1024;
-const MAX_HEAD_SIZE: usize = 256;
+pub(super) const MAX_HEAD_SIZE: usize = 256;
 
 /// The period of [`Windows::AllButEvery`] in a model that does not give one.
 pub(super) const DEFAULT_WINDOW_PERIOD: usize = 6;

@@ -1,5 +1,11 @@
 //! Loading: formats, families, tokenizers and bad files.
 
+mod bad_gguf;
+mod bad_safetensors;
 #[path = "../support/fixtures.rs"]
 mod fixtures;
+mod fuzz;
+mod settings;
 mod tokens;
+mod variant;
+mod weights;

@@ -2,8 +2,11 @@
 
 use incipit::model::Model;
 use incipit::vocab::{Escaped, TokenId};
+use serde_json::json;
+use tokenizers::Tokenizer;
 
 use crate::fixtures;
+use crate::variant::{Meta, Variant};
 
 fn encode(model: &Model, text: &str) -> Vec<TokenId> {
     model.vocab.encode(&Escaped { text: text.into(), escape: None }).unwrap()
@@ -16,4 +19,87 @@ fn prompts_have_the_ids_of_the_reference() {
         let ids = [model.vocab.leading_tokens().unwrap(), encode(&model, &fixture.text)].concat();
         assert_eq!(ids, fixture.ids, "{}", fixture.name);
     }
+}
+
+const TEXTS: [&str; 9] = [
+    "In 2024, 1234567 boats cost 3.14159 each.",
+    "A 🦩 and 🦀🦀, then 👩‍👩‍👧.",
+    "東京 is far from 서울 and Zürich; cafe\u{301}.",
+    "a  b   c    d        e                                     f ",
+    "   indented\n\n\n\tand\r\ntabbed  \n",
+    "It's THEY'LL we'Re camelCaseName HTTPServer a/b;/\n/",
+    "<s>[INST] Hi[/INST] there</s> <b>x\n\ny<start_of_turn>user\n",
+    "<|im_start|>user\n<think> so</think><|im_end|>\n<|turn|>  \nuser<|end|>\n<|endoftext|> x",
+    " ",
+];
+
+#[test]
+fn a_gguf_tokenizes_as_its_tokenizer_json_does() {
+    for name in ["llama", "mistral", "qwen2", "qwen3", "gemma3", "phi3", "phi4"] {
+        let (json, gguf) = (fixtures::named(name).open(), fixtures::named(&format!("{name}.gguf")).open());
+        for text in TEXTS {
+            assert_eq!(encode(&gguf, text), encode(&json, text), "{name}: {text:?}");
+        }
+        for token in 0..json.vocab.size() as TokenId {
+            assert_eq!(gguf.vocab.bytes(token), json.vocab.bytes(token), "{name}: {token}");
+        }
+        assert_eq!(gguf.vocab.control_tokens(), json.vocab.control_tokens(), "{name}");
+        // The GGUF declares only the first of them.
+        assert_eq!(eos_names(&gguf), eos_names(&json), "{name}");
+        assert_eq!((gguf.bos_token, gguf.eos_token), (json.bos_token, json.eos_token), "{name}");
+        assert_eq!((gguf.chat_template, gguf.tool_template), (json.chat_template, json.tool_template), "{name}");
+    }
+}
+
+#[test]
+fn tokenizer_json_is_read_as_the_library_reads_it() {
+    for fixture in fixtures::all().into_iter().filter(|fixture| fixture.gguf.is_none()) {
+        let library = Tokenizer::from_file(fixtures::path(&fixture.folder).join("tokenizer.json")).unwrap();
+        let model = fixture.open();
+        for text in TEXTS {
+            assert_eq!(encode(&model, text), library.encode(text, false).unwrap().get_ids(), "{}", fixture.name);
+        }
+    }
+}
+
+fn eos_names(model: &Model) -> Vec<&str> {
+    let ends = model.vocab.control_tokens().iter().filter(|(_, token)| model.vocab.eos().contains(token));
+    ends.map(|(name, _)| name.as_str()).collect()
+}
+
+#[test]
+fn every_declared_end_of_sequence_counts() {
+    let spread = Variant::of("mistral")
+        .configure(json!({ "eos_token_id": [0, 99_999] }))
+        .with("generation_config.json", r#"{"eos_token_id": 560}"#);
+    assert_eq!(eos_names(&spread.open().unwrap()), ["</s>", "<unk>", "[INST]"]);
+    let turn = Variant::of("mistral.gguf").set("tokenizer.ggml.eot_token_id", Meta::Count(560));
+    assert_eq!(eos_names(&turn.open().unwrap()), ["</s>", "[INST]"]);
+}
+
+#[test]
+fn special_tokens_and_templates_are_found_in_every_spelling() {
+    let mistral = fixtures::named("mistral").open();
+    assert_eq!((mistral.bos_token.as_deref(), mistral.eos_token.as_deref()), (Some("<s>"), Some("</s>")));
+    assert!(mistral.chat_template.unwrap().starts_with("{{ bos_token }}"));
+    assert!(mistral.tool_template.unwrap().starts_with("{# tools #}"));
+
+    let bare = Variant::of("mistral").without("tokenizer_config.json").open().unwrap();
+    assert_eq!((bare.bos_token.as_deref(), bare.eos_token.as_deref()), (Some("<s>"), Some("</s>")));
+    assert_eq!(bare.chat_template, None);
+
+    let files =
+        Variant::of("mistral").with("chat_template.jinja", "A").with("additional_chat_templates/tool_use.jinja", "B");
+    let model = files.open().unwrap();
+    assert_eq!((model.chat_template.as_deref(), model.tool_template.as_deref()), (Some("A"), Some("B")));
+}
+
+#[test]
+fn raw_text_starts_with_bos_where_the_model_says() {
+    let leading = |variant: Variant| variant.open().unwrap().vocab.leading_tokens().unwrap();
+    let key = "tokenizer.ggml.add_bos_token";
+    assert_eq!(leading(Variant::of("mistral.gguf").hide(key)), [1]);
+    assert!(leading(Variant::of("mistral.gguf").set(key, Meta::Flag(false))).is_empty());
+    let asked = r#"{"bos_token": "<|im_start|>", "add_bos_token": true}"#;
+    assert_eq!(leading(Variant::of("qwen3").with("tokenizer_config.json", asked)), [501]);
 }

@@ -1,0 +1,67 @@
+//! A model as llama.cpp saves it: settings, tokenizer and weights in one file, which may be split into parts.
+
+mod cursor;
+mod header;
+mod pre_tokenizer;
+mod settings;
+mod vocabulary;
+
+use header::Header;
+use vocabulary::Vocabulary;
+
+use super::Files;
+use super::checkpoint::Checkpoint;
+use super::faults::corrupt;
+use super::names::Format;
+use super::tensor::{MAX_FILES, Tensors};
+use crate::api::{Code, Error, Result, Sampling};
+
+/// Reads all but the weights themselves.
+pub(super) async fn read(files: &dyn Files, name: &str) -> Result<Checkpoint> {
+    let (header, tensors) = read_parts(files, name).await?;
+    let settings = settings::read(files, &header, &tensors).await?;
+    let vocabulary = Vocabulary::read(&header)?;
+    Ok(Checkpoint {
+        format: Format::Gguf,
+        tensors,
+        eos: vocabulary.eos()?,
+        bos_token: vocabulary.special("bos")?,
+        eos_token: vocabulary.special("eos")?,
+        tokenizer: vocabulary.tokenizer(settings.family)?,
+        settings,
+        chat_template: header.get("tokenizer.chat_template")?,
+        tool_template: header.get("tokenizer.chat_template.tool_use")?,
+        sampling: Sampling {
+            temperature: header.get("general.sampling.temp")?,
+            top_p: header.get("general.sampling.top_p")?,
+            top_k: header.get::<i64>("general.sampling.top_k")?.map(|count| count.try_into().unwrap_or(0)),
+            min_p: header.get("general.sampling.min_p")?,
+            repetition_penalty: header.get("general.sampling.penalty_repeat")?,
+            ..Sampling::default()
+        },
+    })
+}
+
+/// The metadata of the first part, and the tensors of all.
+async fn read_parts(files: &dyn Files, name: &str) -> Result<(Header, Tensors)> {
+    let (mut first, mut tensors) = Header::read(files, name).await?;
+    let count = first.get("split.count")?.unwrap_or(1);
+    if count > MAX_FILES {
+        return Err(corrupt(name, format!("it claims {count} parts, and the limit is {MAX_FILES}")));
+    }
+    if count > 1 {
+        let ending = |part: usize| format!("-{part:05}-of-{count:05}.gguf");
+        let stem = (1..=count).find_map(|part| name.strip_suffix(&ending(part))).ok_or_else(|| {
+            let message = format!("{name} is one of {count} parts. Name them all as in model{}.", ending(1));
+            Error::new(Code::ModelNotFound, message)
+        })?;
+        for part in (1..=count).filter(|&part| !name.ends_with(&ending(part))) {
+            let (header, more) = Header::read(files, &format!("{stem}{}", ending(part))).await?;
+            tensors.extend(more);
+            if part == 1 {
+                first = header;
+            }
+        }
+    }
+    Ok((first, tensors))
+}

@@ -1,0 +1,112 @@
+//! Seeded mutations of every kind of file. A model may open or be refused, and nothing may panic.
+//!
+//! `INCIPIT_FUZZ_ROUNDS` makes the run longer.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use fastrand::Rng;
+use incipit::api::Code;
+use incipit::model::{Layout, Model};
+use incipit::vocab::Escaped;
+use memchr::memmem;
+use pollster::block_on;
+use serde_json::{Value, json};
+
+use crate::variant::Variant;
+
+const EDGES: [u64; 12] = [0, 1, 2, 3, 8, 9, 31, 256, 65_536, 1 << 31, u32::MAX as u64, u64::MAX];
+
+fn fuzz(fixtures: &[&str], mutate: impl Fn(Variant, &mut Rng) -> Variant) {
+    let rounds: u64 = std::env::var("INCIPIT_FUZZ_ROUNDS").map_or(300, |rounds| rounds.parse().unwrap());
+    let originals: Vec<_> = fixtures.iter().map(|name| Variant::of(name)).collect();
+    let mut opened = 0;
+    for seed in 0..rounds {
+        let mut rng = Rng::with_seed(seed);
+        let mut variant = mutate(rng.choice(&originals).unwrap().clone(), &mut rng);
+        variant.options.quantize = rng.choice([None, Some(Layout::Q4_0)]).unwrap();
+        let outcome = catch_unwind(AssertUnwindSafe(|| variant.open().map(|model| exercise(&model, &mut rng))));
+        match outcome.unwrap_or_else(|_| panic!("seed {seed} panicked")) {
+            Ok(()) => opened += 1,
+            Err(error) => assert_ne!(error.code, Code::Internal, "seed {seed}: {error}"),
+        }
+    }
+    assert!(0 < opened && opened < rounds, "{opened} of {rounds} opened, so the mutations test little");
+}
+
+/// What has opened can be read to its last row, and can tokenize or say why not.
+fn exercise(model: &Model, rng: &mut Rng) {
+    for matrix in model.description.matrices() {
+        let rows = model.description.shape(matrix).0;
+        block_on(model.weights.rows(matrix, rows - 1..rows)).unwrap();
+    }
+    let vector = rng.choice(model.description.vectors().collect::<Vec<_>>()).unwrap();
+    assert_eq!(block_on(model.weights.vector(vector)).unwrap().len(), model.description.length(vector));
+    let _ = model.vocab.leading_tokens();
+    let _ = model.vocab.encode(&Escaped { text: " It's 12 🦀 <s>\n<|end|> <think>".into(), escape: None });
+}
+
+fn mutate_bytes(bytes: &mut Vec<u8>, at: usize, rng: &mut Rng) {
+    let edge = rng.choice(EDGES).unwrap().to_le_bytes();
+    match rng.u8(..8) {
+        0 => bytes.truncate(at),
+        1 => drop(bytes.remove(at)),
+        2 | 3 => bytes[at] ^= 1 << rng.u8(..8),
+        4 => bytes[at] = rng.u8(..),
+        _ => bytes[at..].iter_mut().zip(&edge[..rng.choice([1, 4, 8]).unwrap()]).for_each(|(old, new)| *old = *new),
+    }
+}
+
+/// Replaces or removes something, at any depth.
+fn mutate_json(json: &mut Value, rng: &mut Rng) {
+    let odd =
+        [json!(null), json!(true), json!(-1), json!(0.5), json!(1e300), json!(""), json!("é"), json!([]), json!({})];
+    match json {
+        Value::Object(map) if !map.is_empty() && rng.u8(..12) > 0 => {
+            let key = rng.choice(map.keys()).unwrap().clone();
+            if rng.u8(..8) == 0 { drop(map.remove(&key)) } else { mutate_json(&mut map[&key], rng) }
+        }
+        Value::Array(list) if !list.is_empty() && rng.u8(..6) > 0 => mutate_json(rng.choice(list).unwrap(), rng),
+        Value::Bool(flag) => *flag = !*flag,
+        Value::Number(_) if rng.bool() => *json = rng.choice(EDGES).into(),
+        _ => *json = rng.choice(odd).unwrap(),
+    }
+}
+
+#[test]
+fn gguf() {
+    fuzz(&["llama.gguf", "qwen3.gguf", "gemma3.gguf", "phi3.gguf", "block-quants.gguf"], |mut variant, rng| {
+        let file = rng.choice(variant.files.keys()).unwrap().clone();
+        let bytes = variant.files.get_mut(&file).unwrap();
+        // Most of a header is tokens, so aim near the keys and the tensors' names.
+        let header = &bytes[..bytes.len().min(24_000)];
+        let mark = rng.choice(["GGUF", "general.", "tokenizer.", "_length", "attention.", "rope", ".weight"]).unwrap();
+        let near = rng.choice(memmem::find_iter(header, mark).collect::<Vec<_>>());
+        let at = near.map_or(rng.usize(..header.len()), |near| near + rng.usize(..64));
+        mutate_bytes(bytes, at, rng);
+        variant
+    });
+}
+
+#[test]
+fn safetensors() {
+    fuzz(&["phi4", "gemma3-nested"], |variant, rng| match rng.bool() {
+        true => variant.edit_header(|header| mutate_json(header, rng)),
+        false => variant.edit("model.safetensors", |bytes| mutate_bytes(bytes, rng.usize(..1200), rng)),
+    });
+}
+
+#[test]
+fn json_files() {
+    fuzz(&["llama", "mistral", "qwen2", "gemma3", "gemma3-nested", "phi3"], |variant, rng| {
+        let all = variant.files.keys().filter(|file| file.ends_with(".json")).map(String::as_str);
+        let weighted: Vec<_> = all.chain(["config.json", "config.json", "tokenizer.json"]).collect();
+        let file = rng.choice(weighted).unwrap().to_owned();
+        match rng.u8(..8) {
+            0 => variant.edit(&file, |bytes| {
+                let at = rng.usize(..bytes.len());
+                mutate_bytes(bytes, at, rng);
+            }),
+            _ => variant.edit_json(&file, |json| (0..rng.u8(1..4)).for_each(|_| mutate_json(json, rng))),
+        }
+    });
+}

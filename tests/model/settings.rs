@@ -1,0 +1,151 @@
+//! Configs, as they are published and as people save them.
+
+use incipit::api::Code;
+use incipit::model::{Description, Model};
+use serde_json::json;
+
+use crate::fixtures;
+use crate::variant::{Meta, Variant};
+
+fn windows(model: &Model) -> Vec<Option<usize>> {
+    model.description.layers.iter().map(|layer| layer.window).collect()
+}
+
+#[test]
+fn a_gguf_has_the_description_of_its_safetensors() {
+    // llama.cpp's converter drops the windows of Mistral and Qwen2.
+    let no_window = json!({ "sliding_window": null });
+    for name in ["llama", "mistral", "qwen2", "qwen3", "gemma3", "phi3", "phi4"] {
+        let changes = if matches!(name, "mistral" | "qwen2") { no_window.clone() } else { json!({}) };
+        let ours = Variant::of(name).configure(changes).open().unwrap().description;
+        let theirs = fixtures::named(&format!("{name}.gguf")).open().description;
+        let numbers = |description: &Description| -> Vec<f32> {
+            description.ropes.iter().flat_map(|rope| [&rope.frequencies[..], &[rope.magnitude]].concat()).collect()
+        };
+        assert_eq!(numbers(&ours).len(), numbers(&theirs).len(), "{name}");
+        assert!(numbers(&ours).iter().zip(numbers(&theirs)).all(|(a, b)| (a / b - 1.0).abs() < 1e-5), "{name}");
+        assert_eq!(Description { ropes: vec![], ..ours }, Description { ropes: vec![], ..theirs });
+    }
+}
+
+#[test]
+fn each_family_puts_its_window_on_the_right_layers() {
+    let of = |name| windows(&fixtures::named(name).open());
+    assert_eq!(of("mistral"), [Some(24); 2]);
+    assert_eq!(of("qwen2"), [None, Some(20)]);
+    assert_eq!(of("gemma3"), [Some(16), Some(16), Some(16), Some(16), Some(16), None, Some(16)]);
+    assert_eq!(of("gemma3-nested"), [Some(16), None]);
+    let unused = Variant::of("qwen2").configure(json!({ "use_sliding_window": false }));
+    assert_eq!(windows(&unused.open().unwrap()), [None; 2]);
+    let period = Variant::of("gemma3.gguf").set("gemma3.attention.sliding_window_pattern", Meta::Count(7));
+    assert_eq!(windows(&period.open().unwrap()).iter().position(Option::is_none), Some(6));
+}
+
+#[test]
+fn transformers_5_spells_the_same_ropes() {
+    for name in ["llama", "qwen2", "phi4"] {
+        let modern = Variant::of(name).edit_json("config.json", |config| {
+            let config = config.as_object_mut().unwrap();
+            let mut parameters = config.remove("rope_scaling").unwrap();
+            for key in ["rope_theta", "partial_rotary_factor", "original_max_position_embeddings"] {
+                config.remove(key).into_iter().for_each(|value| parameters[key] = value);
+            }
+            config.insert("rope_parameters".into(), parameters);
+        });
+        assert_eq!(modern.open().unwrap().description, fixtures::named(name).open().description);
+    }
+}
+
+#[test]
+fn a_nested_config_may_leave_out_what_gemma_assumes() {
+    let sparse = Variant::of("gemma3-nested").edit_json("config.json", |config| {
+        for key in ["rope_theta", "rope_local_base_freq", "max_position_embeddings"] {
+            config["text_config"].as_object_mut().unwrap().remove(key).unwrap();
+        }
+    });
+    assert_eq!(sparse.open().unwrap().description, fixtures::named("gemma3-nested").open().description);
+}
+
+#[test]
+fn the_context_is_the_models_own_up_to_4096_and_picks_longrope_factors() {
+    assert_eq!(fixtures::named("llama").open().context_length, 2048);
+    for name in ["phi4", "phi4.gguf"] {
+        let mut variant = Variant::of(name);
+        let short = variant.open().unwrap();
+        assert_eq!((short.context_length, short.description.ropes[0].frequencies[0]), (4096, 1.0));
+        variant.options.context_length = Some(4097);
+        let long = variant.open().unwrap();
+        assert_eq!((long.context_length, long.description.ropes[0].frequencies[0]), (4097, 1.0 / 1.5));
+        for length in [0, 131_073] {
+            variant.options.context_length = Some(length);
+            variant.assert_refused(Code::InvalidRequest, &["contextLength", "131072"]);
+        }
+    }
+}
+
+#[test]
+fn sampling_defaults_come_from_the_model() {
+    for name in ["qwen3", "qwen3.gguf"] {
+        let sampling = fixtures::named(name).open().sampling;
+        assert_eq!((sampling.temperature, sampling.top_k, sampling.top_p), (Some(0.6), Some(20), Some(0.95)));
+    }
+    let with = |text: &str| Variant::of("llama").with("generation_config.json", text);
+    assert_eq!(with(r#"{"top_k": -1, "top_p": null}"#).open().unwrap().sampling.top_k, Some(0));
+    assert_eq!(Variant::of("llama").without("generation_config.json").open().unwrap().sampling.temperature, None);
+    with(r#"{"top_p": 7}"#).assert_refused(Code::InvalidModel, &["top_p of 7"]);
+    with(r#"{"temperature": "hot"}"#).assert_refused(Code::InvalidModel, &["generation_config.json", "temperature"]);
+}
+
+#[test]
+fn a_byte_order_mark_and_crlf_change_nothing() {
+    for name in ["qwen2", "qwen3"] {
+        let mut saved = Variant::of(name);
+        for (_, bytes) in saved.files.iter_mut().filter(|(file, _)| !file.ends_with(".safetensors")) {
+            *bytes = format!("\u{feff}{}", str::from_utf8(bytes).unwrap().replace('\n', "\r\n")).into();
+        }
+        let (saved, clean) = (saved.open().unwrap(), fixtures::named(name).open());
+        assert_eq!(saved.description, clean.description);
+        assert_eq!(saved.vocab.eos(), clean.vocab.eos());
+        assert_eq!(saved.chat_template, clean.chat_template);
+    }
+}
+
+#[test]
+fn what_cannot_run_is_refused_by_name_from_the_config_alone() {
+    let cases = [
+        (json!({ "model_type": "mamba" }), ["mamba", "llama, mistral, qwen2, qwen3, gemma3, phi3"]),
+        (json!({ "rope_scaling": { "rope_type": "yarn", "factor": 4 } }), ["yarn", "linear, llama3, longrope"]),
+        (json!({ "rope_scaling": { "type": "dynamic", "factor": 2 } }), ["dynamic", "llama3"]),
+        (json!({ "quantization_config": { "quant_method": "awq" } }), ["awq", "GGUF"]),
+        (json!({ "hidden_act": "relu" }), ["relu", "silu"]),
+        (json!({ "mlp_bias": true }), ["mlp_bias", "off"]),
+        (json!({ "final_logit_softcapping": 30 }), ["final_logit_softcapping", "30"]),
+    ];
+    for (settings, words) in cases {
+        let variant = Variant::of("llama").configure(settings);
+        variant.assert_refused(Code::UnsupportedModel, &words);
+        assert_eq!(variant.reads.borrow().len(), 1);
+    }
+    Variant::of("llama").configure(json!({ "head_dim": 512 })).assert_refused(Code::UnsupportedModel, &["512", "256"]);
+}
+
+#[test]
+fn settings_that_make_no_sense_are_named() {
+    let cases = [
+        (json!({ "model_type": null }), "model_type"),
+        (json!({ "hidden_size": "64" }), "hidden_size"),
+        (json!({ "num_attention_heads": 0 }), "number of heads is 0"),
+        (json!({ "num_key_value_heads": 3 }), "4 heads cannot share 3"),
+        (json!({ "num_hidden_layers": 4_000_000_000u32 }), "number of layers"),
+        (json!({ "vocab_size": 4_000_000_000u32 }), "vocabulary size"),
+        (json!({ "rms_norm_eps": -1 }), "epsilon"),
+        (json!({ "rope_theta": 0 }), "RoPE"),
+        (json!({ "partial_rotary_factor": 3 }), "48 values of a head of 16"),
+        (json!({ "rope_scaling": { "rope_type": "llama3" } }), "no factor"),
+        (json!({ "rope_scaling": { "type": "longrope", "short_factor": [1], "long_factor": [1] } }), "1 factors"),
+        (json!({ "layer_types": ["full_attention"] }), "types of 1 layers"),
+    ];
+    for (settings, words) in cases {
+        Variant::of("llama").configure(settings).assert_refused(Code::InvalidModel, &["config.json", words]);
+    }
+}
