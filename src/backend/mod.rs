@@ -3,6 +3,7 @@
 mod answer;
 mod batch;
 pub mod cpu;
+pub mod gpu;
 mod simd;
 
 pub use answer::*;

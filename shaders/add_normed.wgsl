@@ -1,0 +1,33 @@
+// Norms a block's output and adds it to the residual stream. A workgroup takes one row.
+
+const THREADS = 64u;
+const LANES = THREADS;
+const TERMS = THREADS;
+
+struct Rows {
+    width: u32,
+    // Padding included, which holds zeros.
+    quads: u32,
+    norm_epsilon: f32,
+}
+
+@group(1) @binding(0) var<uniform> rows: Rows;
+@group(1) @binding(1) var<storage> input: array<vec4f>;
+@group(1) @binding(2) var<storage> norm: array<vec4f>;
+@group(1) @binding(3) var<storage, read_write> residual: array<vec4f>;
+
+@compute @workgroup_size(THREADS)
+fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) thread: u32) {
+    let start = group.x * rows.quads;
+    var squares = vec4f();
+    for (var quad = thread; quad < rows.quads; quad += THREADS) {
+        squares += input[start + quad] * input[start + quad];
+    }
+    contribute(0u, thread, squares);
+    workgroupBarrier();
+
+    let scale = inverseSqrt(dot(total(0u, 0u), vec4f(1.0)) / f32(rows.width) + rows.norm_epsilon);
+    for (var quad = thread; quad < rows.quads; quad += THREADS) {
+        residual[start + quad] += input[start + quad] * scale * norm[quad];
+    }
+}

@@ -1,0 +1,22 @@
+// What attention and the merging of its spans share.
+
+// Quads of numbers in a head.
+override QUADS: u32;
+
+struct Attention {
+    heads: u32,
+    kv_heads: u32,
+    window: u32,
+    // Quads in a row of `output`.
+    output_stride: u32,
+    scale: f32,
+}
+
+@group(1) @binding(0) var<uniform> attention: Attention;
+// For each row, span and head: the weighted values, then a quad with the top score and the sum of the weights.
+@group(1) @binding(1) var<storage, read_write> spans: array<vec4f>;
+@group(1) @binding(2) var<storage, read_write> output: array<vec4f>;
+
+fn span_start(row: u32, span: u32, head: u32) -> u32 {
+    return ((row * batch.splits + span) * attention.heads + head) * (QUADS + 1u);
+}

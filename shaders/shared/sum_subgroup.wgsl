@@ -1,0 +1,24 @@
+// The sums of `sum_plain.wgsl`, with each subgroup adding up its own terms first. A subgroup may be smaller or larger
+// than a team. It is taken to hold neighbouring threads, which the self-test checks.
+
+var<workgroup> terms: array<vec4f, TERMS>;
+
+// How many threads have been added into each term.
+var<private> folded: u32;
+
+fn contribute(sum: u32, thread: u32, term: vec4f) {
+    folded = min(subgroupAdd(1u), LANES);
+    var value = term;
+    for (var distance = 1u; distance < LANES; distance *= 2u) {
+        value += select(vec4f(), subgroupShuffleXor(value, distance), distance < folded);
+    }
+    terms[sum * THREADS + thread] = value;
+}
+
+fn total(sum: u32, team: u32) -> vec4f {
+    var result = vec4f();
+    for (var lane = 0u; lane < LANES; lane += folded) {
+        result += terms[sum * THREADS + team * LANES + lane];
+    }
+    return result;
+}

@@ -1,0 +1,91 @@
+//! What to read back for a batch's queries, and how it becomes their answers.
+
+use super::Device;
+use super::buffer::Buffer;
+use super::plan::{Plan, row_bytes, stride};
+use super::runner::Read;
+use super::step::{ANSWER_BODY, ANSWER_HEAD, MAX_QUERIES, NONE, Step, needs_all_logits};
+use crate::api::{Error, Result};
+use crate::backend::answer::check_finite;
+use crate::backend::{Answer, Ask, Candidate, Query, Top};
+
+/// The buffers in which a step leaves its results.
+pub struct Results {
+    /// A row for each row of the batch that has queries.
+    pub logits: Buffer,
+    /// As `answer.wgsl` lays them out.
+    pub(super) answers: Buffer,
+    /// Each query's best token, for the next step's inputs.
+    pub picks: Buffer,
+    vocab_size: usize,
+}
+
+impl Results {
+    /// Allocates them.
+    pub fn new(device: &Device, plan: &Plan) -> Self {
+        let vocab_size = plan.model.vocab_size;
+        let per_query = |label, bytes: u64| Buffer::storage(device, label, bytes * MAX_QUERIES as u64);
+        Self {
+            logits: per_query("logits", row_bytes(vocab_size)),
+            answers: per_query("answers", 4 * (ANSWER_HEAD + ANSWER_BODY) as u64),
+            picks: per_query("picks", 4),
+            vocab_size,
+        }
+    }
+
+    /// What to read after a step, and the function that makes answers of it.
+    pub fn request(
+        &self,
+        step: &Step,
+        queries: Vec<Query>,
+    ) -> (Vec<Read<'_>>, impl FnOnce(&[u32]) -> Result<Vec<Answer>> + use<>) {
+        let vocab_size = self.vocab_size;
+        // Even with no query something is read, which tells when the step is done.
+        let mut length = step.answer_words.max(ANSWER_HEAD);
+        let mut reads = vec![(&self.answers, 0..length)];
+        let mut places = Vec::new();
+        for (query, encoded) in queries.iter().zip(&step.header.queries) {
+            let head = encoded.answer as usize;
+            let mut body = head + ANSWER_HEAD..head + ANSWER_HEAD + encoded.body_words();
+            if needs_all_logits(&query.ask) {
+                let row = encoded.output as usize * stride(vocab_size);
+                reads.push((&self.logits, row..row + vocab_size));
+                body = length..length + vocab_size;
+                length = body.end;
+            }
+            places.push((head, body));
+        }
+
+        let decode_all = move |words: &[u32]| {
+            let decode = |(query, (head, body)): (Query, (usize, _))| {
+                let found = words.get(head..).and_then(<[u32]>::first_chunk).zip(words.get(body));
+                let (head, body) = found.ok_or_else(|| Error::internal("The GPU's answers are too short."))?;
+                decode(&query.ask, head.map(f32::from_bits), body)
+            };
+            queries.into_iter().zip(places).map(decode).collect()
+        };
+        (reads, decode_all)
+    }
+}
+
+fn decode(ask: &Ask, [broken, top_logit, total, mass]: [f32; ANSWER_HEAD], body: &[u32]) -> Result<Answer> {
+    check_finite(&[broken])?;
+    let log_total = total.ln();
+    let logprob = |logit: u32| f32::from_bits(logit) - top_logit - log_total;
+    Ok(match ask {
+        Ask::Logits => Answer::Logits(bytemuck::cast_slice(body).to_vec()),
+        Ask::Logprobs(tokens) if needs_all_logits(ask) => {
+            Answer::Logprobs(tokens.iter().map(|&token| logprob(body[token as usize])).collect())
+        }
+        Ask::Logprobs(_) => Answer::Logprobs(body.iter().copied().map(logprob).collect()),
+        Ask::Top(_) => {
+            let found = body.as_chunks().0.iter().take_while(|[token, _, _]| *token != NONE);
+            let candidate = |&[token, score, logit]: &[u32; 3]| Candidate {
+                token,
+                score: f32::from_bits(score),
+                logprob: logprob(logit),
+            };
+            Answer::Top(Top { candidates: found.map(candidate).collect(), log_mass: mass.ln() })
+        }
+    })
+}

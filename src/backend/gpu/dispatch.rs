@@ -1,0 +1,77 @@
+//! A kernel bound to its buffers, ready to be run in any step.
+
+use wgpu::BufferBindingType::{Storage, Uniform};
+
+use super::Device;
+use super::buffer::Buffer;
+use super::shaders::{Kernel, Overrides};
+use super::step::Extent;
+
+/// A buffer, and how a kernel uses it.
+#[derive(Clone, Copy)]
+pub(super) enum Binding<'a> {
+    Parameters(&'a Buffer),
+    Read(&'a Buffer),
+    Write(&'a Buffer),
+}
+
+/// The workgroups that a step needs in each dimension. With none, the dispatch is left out.
+type Grid = Box<dyn Fn(Extent) -> [usize; 3]>;
+
+/// One line of the forward pass.
+pub struct Dispatch {
+    /// What it is called in a profile.
+    pub name: &'static str,
+    pipeline: wgpu::ComputePipeline,
+    bindings: Bound,
+    grid: Grid,
+}
+
+impl Dispatch {
+    pub(super) fn new(
+        device: &Device,
+        name: &'static str,
+        (kernel, overrides): (Kernel, Overrides),
+        bindings: &[Binding],
+        grid: impl Fn(Extent) -> [usize; 3] + 'static,
+    ) -> Self {
+        let split = |binding: &Binding| match *binding {
+            Binding::Parameters(buffer) => (Uniform, buffer.clone()),
+            Binding::Read(buffer) => (Storage { read_only: true }, buffer.clone()),
+            Binding::Write(buffer) => (Storage { read_only: false }, buffer.clone()),
+        };
+        let (types, buffers): (Vec<_>, _) = bindings.iter().map(split).unzip();
+        let pipeline = device.shaders.pipeline(device, kernel, overrides, &types);
+        let bindings = Bound::new(device, &pipeline.layout, buffers);
+        Self { name, pipeline: pipeline.raw, bindings, grid: Box::new(grid) }
+    }
+
+    pub(super) fn has_work(&self, extent: Extent) -> bool {
+        !(self.grid)(extent).contains(&0)
+    }
+
+    pub(super) fn record(&self, device: &Device, pass: &mut wgpu::ComputePass, extent: Extent) {
+        let [x, y, z] = (self.grid)(extent).map(|count| count as u32);
+        pass.set_pipeline(&self.pipeline);
+        pass.set_bind_group(1, &self.bindings.group, &[]);
+        pass.dispatch_workgroups(x, y, z);
+        device.counters.count(|counts| counts.dispatches += 1);
+    }
+}
+
+/// A bind group, which keeps its buffers alive.
+pub(super) struct Bound {
+    pub group: wgpu::BindGroup,
+    pub buffers: Vec<Buffer>,
+}
+
+impl Bound {
+    pub fn new(device: &Device, layout: &wgpu::BindGroupLayout, buffers: Vec<Buffer>) -> Self {
+        let resources = buffers.iter().map(|buffer| buffer.raw().as_entire_binding());
+        let entries: Vec<_> =
+            (0..).zip(resources).map(|(binding, resource)| wgpu::BindGroupEntry { binding, resource }).collect();
+        let group = device.raw.create_bind_group(&wgpu::BindGroupDescriptor { label: None, layout, entries: &entries });
+        device.counters.count(|counts| counts.bind_groups += 1);
+        Self { group, buffers }
+    }
+}

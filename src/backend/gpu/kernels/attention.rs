@@ -1,0 +1,89 @@
+//! Attention, and the cache that it reads.
+
+use super::{Buffer, Dispatch, Plan, THREADS, stride};
+use crate::backend::gpu::Device;
+use crate::backend::gpu::dispatch::Binding::{Parameters, Read, Write};
+use crate::backend::gpu::plan::cache_bytes;
+use crate::backend::gpu::shaders::Kernel;
+use crate::model::{Description, Layer, Rope};
+
+/// One layer's keys and values, in f16: by slot, then head.
+pub struct Cache {
+    /// After their norm and rotation.
+    pub keys: Buffer,
+    /// With their bias.
+    pub values: Buffer,
+}
+
+impl Cache {
+    /// Allocates every slot.
+    pub fn new(device: &Device, plan: &Plan) -> Self {
+        let bytes = cache_bytes(&plan.model, plan.slots);
+        Self { keys: Buffer::storage(device, "keys", bytes), values: Buffer::storage(device, "values", bytes) }
+    }
+}
+
+/// The vectors that some families apply to heads.
+pub struct HeadVectors {
+    /// Of queries, keys and values, end to end.
+    pub biases: Option<Buffer>,
+    /// Of a query head and a key head, end to end.
+    pub norms: Option<Buffer>,
+}
+
+/// Turns the projected rows into rotated queries, which are not padded, and entries in the cache.
+pub fn rope(
+    device: &Device,
+    (model, layer): (&Description, Layer),
+    vectors: &HeadVectors,
+    projected: &Buffer,
+    queries: &Buffer,
+    cache: &Cache,
+) -> Dispatch {
+    let width = model.query_size() + 2 * model.kv_size();
+    let pairs = |rope: &Rope| rope.frequencies.len();
+    let first_frequency = model.ropes[..layer.rope].iter().map(pairs).sum();
+    let frequencies = pairs(&model.ropes[layer.rope]);
+    let sizes = [model.query_size(), model.kv_size(), model.head_size, stride(width), first_frequency, frequencies];
+    let parameters = [&sizes.map(|size| size as u32)[..], &[model.norm_epsilon.to_bits()]].concat();
+    let bindings = [
+        Parameters(&Buffer::uniform(device, &parameters)),
+        Read(projected),
+        Read(vectors.biases.as_ref().unwrap_or(projected)),
+        Read(vectors.norms.as_ref().unwrap_or(projected)),
+        Write(queries),
+        Write(&cache.keys),
+        Write(&cache.values),
+    ];
+    let overrides = vec![("BIASED", vectors.biases.is_some().into()), ("HEAD_NORMS", vectors.norms.is_some().into())];
+    let groups = (width / 4).div_ceil(THREADS);
+    Dispatch::new(device, "rope + cache", (Kernel::Rope, overrides), &bindings, move |extent| [groups, extent.rows, 1])
+}
+
+/// Attends from each row's queries to its sequence. `spans` is scratch space, for steps that split their contexts.
+pub fn attend(
+    device: &Device,
+    (model, layer): (&Description, Layer),
+    queries: &Buffer,
+    cache: &Cache,
+    spans: &Buffer,
+    output: &Buffer,
+) -> [Dispatch; 2] {
+    let window = layer.window.and_then(|window| window.try_into().ok()).unwrap_or(u32::MAX);
+    let output_stride = stride(model.query_size()) as u32 / 4;
+    let parameters =
+        [model.heads as u32, model.kv_heads as u32, window, output_stride, model.attention_scale.to_bits()];
+    let shared = [Parameters(&Buffer::uniform(device, &parameters)), Write(spans), Write(output)];
+    let bindings = [shared, [Read(queries), Read(&cache.keys), Read(&cache.values)]].concat();
+    let overrides = vec![("QUADS", model.head_size as u32 / 4)];
+    let bundles = model.kv_heads * (model.heads / model.kv_heads).div_ceil(4);
+    let groups = (model.query_size() / 4).div_ceil(THREADS);
+    [
+        Dispatch::new(device, "attention", (Kernel::Attend, overrides.clone()), &bindings, move |extent| {
+            [extent.splits, bundles, extent.rows]
+        }),
+        Dispatch::new(device, "merge spans", (Kernel::MergeSpans, overrides), &shared, move |extent| {
+            [groups, extent.rows, (extent.splits > 1).into()]
+        }),
+    ]
+}

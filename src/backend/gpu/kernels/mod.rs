@@ -1,0 +1,22 @@
+//! Each shader's bindings, constants and grid. They are public so that each can be tested alone.
+
+mod attention;
+mod projection;
+mod residual;
+mod selection;
+
+pub use attention::{Cache, HeadVectors, attend, rope};
+pub use projection::{Product, project};
+pub use residual::{add_normed, embed};
+pub use selection::answer;
+
+pub use super::answers::Results;
+pub use super::buffer::Buffer;
+pub use super::dispatch::Dispatch;
+pub use super::plan::{Plan, stride};
+pub use super::runner::Runner;
+pub use super::stack::Stack;
+pub use super::step::Step;
+
+/// The size of the workgroups in which threads work alone.
+const THREADS: usize = 64;

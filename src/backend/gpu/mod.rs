@@ -1,0 +1,65 @@
+//! The transformer as WGSL compute shaders, with its weights and cache resident on the GPU.
+//!
+//! Loading turns the description into a fixed list of dispatches. A step writes its batch into one buffer, which every
+//! kernel sees, and replays the list in one pass.
+
+mod adapter;
+mod answers;
+mod buffer;
+mod counters;
+mod device;
+mod dispatch;
+mod faults;
+mod forward;
+pub mod kernels;
+#[cfg(not(target_arch = "wasm32"))]
+mod measure;
+mod plan;
+mod runner;
+mod self_test;
+mod shaders;
+mod stack;
+mod step;
+mod transformer;
+
+pub use adapter::DeviceOptions;
+pub use counters::{Counters, Counts};
+pub use device::Device;
+use transformer::Transformer;
+
+use super::{Backend, Batch, Capacity, Pending};
+use crate::api::Result;
+use crate::model::{Description, Weights};
+
+/// A model on a WebGPU device. Dropping it destroys its buffers and the device.
+pub struct Gpu {
+    transformer: Transformer,
+    device: Device,
+}
+
+impl Gpu {
+    /// Claims all the memory that the model and a cache of `slots` tokens need, then streams the weights in.
+    pub async fn load(device: Device, model: &Description, weights: &dyn Weights, slots: usize) -> Result<Self> {
+        Ok(Self { transformer: Transformer::load(&device, model, weights, slots).await?, device })
+    }
+
+    /// The device that the model is on.
+    pub fn device(&self) -> &Device {
+        &self.device
+    }
+
+    /// What has been asked of the device. The handle stays current, and outlives the model.
+    pub fn counters(&self) -> Counters {
+        self.device.counters.clone()
+    }
+}
+
+impl Backend for Gpu {
+    fn capacity(&self) -> Capacity {
+        self.transformer.plan.capacity()
+    }
+
+    fn submit(&mut self, batch: Batch) -> Pending {
+        self.transformer.submit(&self.device, batch)
+    }
+}

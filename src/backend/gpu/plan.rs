@@ -1,0 +1,83 @@
+//! The sizes of a model's buffers, worked out against the device's limit before anything is allocated.
+
+use super::faults::size;
+use super::runner::IN_FLIGHT;
+use super::step::{MAX_QUERIES, MAX_ROWS};
+use crate::api::{Code, Error, Result};
+use crate::backend::Capacity;
+use crate::model::{Description, GROUP, Weights};
+
+/// The multiplications in a prefill chunk. A weak GPU does them within the two seconds that a watchdog allows.
+const WORK_IN_CHUNK: u64 = 1 << 39;
+
+/// Prefill chunks are a multiple of this, which is the tokens in a tile of the matrix product.
+const FEWEST_ROWS: usize = 32;
+
+/// The most spans of attention in a batch that splits its contexts. A batch with more rows fills a GPU as it is.
+const MOST_SPANS: u64 = 128;
+
+/// A model, and how much of each thing a batch may hold.
+#[derive(Clone)]
+pub struct Plan {
+    pub(super) model: Description,
+    pub(super) slots: usize,
+    pub(super) rows: usize,
+    /// Spans of attention, over all rows.
+    pub(super) spans: usize,
+}
+
+impl Plan {
+    /// Fails if something that cannot be split is larger than `limit`, the most bytes in one buffer.
+    pub fn new(model: &Description, weights: &dyn Weights, slots: usize, limit: u64) -> Result<Self> {
+        let fit = |bytes: u64, what: &str, way_out: &str| {
+            let (needed, allowed) = (size(bytes), size(limit));
+            let message = format!("{what} needs a buffer of {needed}, and this GPU allows {allowed}. {way_out}.");
+            if bytes <= limit { Ok(()) } else { Err(Error::new(Code::OutOfMemory, message)) }
+        };
+        let other_model = "Use a smaller model, or set `backend` to \"cpu\"";
+
+        let shorter = format!("Set `contextLength` to {} or less", limit / cache_bytes(model, 1));
+        fit(cache_bytes(model, slots), &format!("A cache of {slots} tokens"), &shorter)
+            .map_err(|error| error.at("contextLength"))?;
+        fit(row_bytes(model.vocab_size) * MAX_QUERIES as u64, "The model's vocabulary", other_model)?;
+        let projected = model.query_size() + 2 * model.kv_size();
+        let widest = row_bytes(model.hidden_size.max(model.feed_forward_size).max(projected));
+        fit(widest * FEWEST_ROWS as u64, "The model's widest layer", other_model)?;
+        for matrix in model.matrices() {
+            let smallest_piece = super::stack::smallest_piece(weights.layout(matrix), model.shape(matrix).1);
+            fit(smallest_piece, "The smallest piece of a weight matrix", other_model)?;
+        }
+
+        let work: u64 = model.matrices().map(|matrix| model.shape(matrix)).map(|(r, c)| r as u64 * c as u64).sum();
+        let rows = (WORK_IN_CHUNK / work).min(limit / widest).clamp(FEWEST_ROWS as u64, MAX_ROWS as u64) as usize;
+        let spans = MOST_SPANS.min(limit / span_bytes(model)) as usize;
+        Ok(Self { model: model.clone(), slots, rows: rows - rows % FEWEST_ROWS, spans })
+    }
+
+    pub(super) fn capacity(&self) -> Capacity {
+        // A row shares the reading of the weights, and adds only its arithmetic.
+        let row_cost = 0.12;
+        let (slots, rows) = (self.slots, self.rows);
+        Capacity { slots, rows, queries: MAX_QUERIES, in_flight: IN_FLIGHT, row_cost, logits_are_cheap: false }
+    }
+}
+
+/// The length of a row of activations. Zeros fill it up to whole groups, as they do a row of weights.
+pub fn stride(width: usize) -> usize {
+    width.next_multiple_of(GROUP)
+}
+
+/// The bytes of such a row.
+pub(super) fn row_bytes(width: usize) -> u64 {
+    stride(width) as u64 * 4
+}
+
+/// The bytes of one layer's keys, and of its values.
+pub(super) fn cache_bytes(model: &Description, slots: usize) -> u64 {
+    slots as u64 * model.kv_size() as u64 * 2
+}
+
+/// The bytes that one span of attention leaves for merging.
+pub(super) fn span_bytes(model: &Description) -> u64 {
+    model.heads as u64 * (model.head_size as u64 + 4) * 4
+}

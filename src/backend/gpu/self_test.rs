@@ -1,0 +1,115 @@
+//! Catches a driver that compiles a kernel wrongly, by running a miniature of the model here and on the CPU.
+
+use std::rc::Rc;
+
+use super::Device;
+use super::transformer::Transformer;
+use crate::api::{Code, Error, Result};
+use crate::backend::cpu::Cpu;
+use crate::backend::{Adjustment, Answer, Ask, Backend, Batch, Input, Query, Run, Selection, Slot};
+use crate::model::{Description, Layout, Matrix, RandomWeights, Weights};
+use crate::vocab::TokenMask;
+
+const VOCAB_SIZE: usize = 80;
+
+/// New tokens in each batch: one size for each way of multiplying.
+const BATCHES: [usize; 3] = [18, 3, 1];
+
+/// Far above the difference that rounding makes, and far below that of a wrong kernel.
+const TOLERANCE: f32 = 0.05;
+
+pub(super) async fn run(device: &Device, model: &Description, weights: &dyn Weights) -> Result<()> {
+    let (model, weights) = miniature(model, weights);
+    let slots = BATCHES.iter().sum();
+    let mut gpu = Transformer::load(device, &model, &weights, slots).await?;
+    let mut cpu = Cpu::load(&model, &weights, slots, Rc::new(|| Box::pin(async {}))).await?;
+
+    let mut sequence = Vec::new();
+    for (index, rows) in BATCHES.into_iter().enumerate() {
+        // The last context sees each slot many times over, so that it is long enough to be split.
+        if index + 1 == BATCHES.len() {
+            sequence = sequence.repeat(7);
+        }
+        let first: usize = BATCHES[..index].iter().sum();
+        sequence.extend(first as Slot..(first + rows) as Slot);
+        let batch = batch(sequence.clone(), rows);
+        let found = match gpu.submit(device, batch.clone()).await {
+            Err(error) if error.code == Code::NonFiniteLogits => Vec::new(),
+            outcome => numbers(outcome?),
+        };
+        let expected = numbers(cpu.submit(batch).await?);
+        if found.len() != expected.len() || !found.iter().zip(&expected).all(|(a, b)| (a - b).abs() <= TOLERANCE) {
+            let name = device.adapter_name();
+            let message = format!("The GPU ({name}) got a test wrong. Update its driver, or set `backend` to \"cpu\".");
+            return Err(Error::new(Code::GpuError, message));
+        }
+    }
+    Ok(())
+}
+
+/// A small model that needs the same pipelines: it has one layer for each mix of layouts.
+fn miniature(model: &Description, weights: &dyn Weights) -> (Description, RandomWeights) {
+    use Matrix::*;
+    let (mut mixes, mut layers) = (Vec::new(), Vec::new());
+    for (n, &layer) in model.layers.iter().enumerate() {
+        let mix = [Query, Key, Value, AttentionOutput, Gate, Up, Down].map(|kind| weights.layout(kind(n)));
+        if !mixes.contains(&mix) {
+            mixes.push(mix);
+            layers.push(layer);
+        }
+    }
+    let embedding = weights.layout(Embedding);
+    let output = if model.tied_output { embedding } else { weights.layout(Output) };
+    let layout = move |matrix| -> Layout {
+        match matrix {
+            Embedding => embedding,
+            Output => output,
+            Query(n) => mixes[n][0],
+            Key(n) => mixes[n][1],
+            Value(n) => mixes[n][2],
+            AttentionOutput(n) => mixes[n][3],
+            Gate(n) => mixes[n][4],
+            Up(n) => mixes[n][5],
+            Down(n) => mixes[n][6],
+        }
+    };
+
+    // Every layout can hold rows of a multiple of 256 weights.
+    let heads = (1..=64).find(|heads| (heads * model.head_size).is_multiple_of(256)).unwrap_or(1).min(model.heads);
+    let small = Description {
+        vocab_size: VOCAB_SIZE,
+        hidden_size: model.hidden_size.min(256),
+        feed_forward_size: model.feed_forward_size.min(256),
+        heads,
+        kv_heads: 1,
+        embedding_scale: 16.0,
+        attention_scale: (model.head_size as f32).sqrt().recip(),
+        layers,
+        ..model.clone()
+    };
+    let weights = RandomWeights::mixed(&small, layout, 0);
+    (small, weights)
+}
+
+/// Asks something of every row, and each kind of question of the last.
+fn batch(slots: Vec<Slot>, rows: usize) -> Batch {
+    let inputs = (0..rows).map(|row| Input::Token(((slots.len() + 7 * row) % VOCAB_SIZE) as u32)).collect();
+    let selection = Selection {
+        count: 20,
+        mask: Some(Rc::new(TokenMask(vec![0x5a5a_f0f0; 2]))),
+        adjustments: vec![Adjustment { token: 5, penalty: 1.5, bias: 2.0 }],
+        temperature: 0.7,
+    };
+    let mut queries: Vec<_> = (0..rows).map(|row| Query { row, ask: Ask::Logits }).collect();
+    queries.extend([Ask::Top(selection), Ask::Logprobs(vec![3, 77])].map(|ask| Query { row: rows - 1, ask }));
+    Batch { runs: vec![Run { slots, inputs }], queries }
+}
+
+/// The numbers to compare. Tokens are left out, since rounding may swap two that are close.
+fn numbers(answers: Vec<Answer>) -> Vec<f32> {
+    let numbers = |answer| match answer {
+        Answer::Logits(numbers) | Answer::Logprobs(numbers) => numbers,
+        Answer::Top(top) => top.candidates.iter().map(|candidate| candidate.score).chain([top.log_mass]).collect(),
+    };
+    answers.into_iter().flat_map(numbers).collect()
+}

@@ -1,0 +1,173 @@
+//! Weight matrices in buffers.
+//!
+//! Matrices that multiply the same input share a buffer, so that one dispatch does them all. If they are too large
+//! for one, each is cut by rows into the same number of parts, and each piece of the stack holds one part of each.
+
+use std::ops::Range;
+
+use super::Device;
+use super::buffer::Buffer;
+use super::plan::stride;
+use super::shaders::Overrides;
+use crate::api::Result;
+use crate::model::{Description, Layout, Matrix, Planes, Scaling, Weights, row_ranges};
+
+/// The most matrices in a stack: queries, keys and values.
+const MOST_PARTS: usize = 3;
+
+/// Parts are cut at multiples of this many rows, where every plane is word-aligned.
+const ROW_UNIT: usize = 16;
+
+/// The most rows in a piece: what the most workgroups in a dimension can cover.
+const MOST_ROWS: usize = 65_535 * 16;
+
+/// The weights that a kernel reads at once.
+pub(super) const STRIP: usize = 16;
+
+/// Bytes written between flushes, which is about the most staging memory that loading holds.
+const FLUSH_EVERY: u64 = 32 << 20;
+
+/// Up to three matrices with the same number of columns.
+#[derive(Clone)]
+pub struct Stack {
+    pub(super) pieces: Vec<Piece>,
+    pub(super) columns: usize,
+    /// Of all the matrices together.
+    pub(super) rows: usize,
+}
+
+/// What one binding holds of a stack.
+#[derive(Clone)]
+pub(super) struct Piece {
+    pub weights: Buffer,
+    /// The shaders' `Piece`.
+    pub parameters: Buffer,
+    parts: Vec<Part>,
+}
+
+/// Some rows of one matrix.
+#[derive(Clone)]
+struct Part {
+    matrix: Matrix,
+    layout: Layout,
+    rows: Range<usize>,
+    /// Where the first of them comes among the rows of the stack.
+    first_row: usize,
+    /// Where each plane starts in the buffer.
+    offsets: [u64; 4],
+}
+
+impl Stack {
+    /// Allocates the buffers.
+    pub fn new(device: &Device, model: &Description, weights: &dyn Weights, matrices: &[Matrix]) -> Self {
+        let shapes = matrices.iter().map(|&matrix| model.shape(matrix));
+        let (rows, columns) = shapes.fold((0, 0), |(sum, _), (rows, columns)| (sum + rows, columns));
+        let cut = |index, count| cut(model, weights, matrices, index, count);
+        // The first piece is the largest. `Plan` has checked that pieces of one unit of rows fit.
+        let most = rows.div_ceil(ROW_UNIT);
+        let count = (rows.div_ceil(MOST_ROWS)..most).find(|&count| cut(0, count).1 <= device.buffer_limit());
+        let count = count.unwrap_or(most);
+
+        let pieces = (0..count).map(|index| cut(index, count)).filter(|&(_, bytes)| bytes > 0);
+        let pieces = pieces.map(|(parts, bytes)| Piece::new(device, parts, bytes, columns)).collect();
+        Self { pieces, columns, rows }
+    }
+
+    /// Streams the weights in. `unflushed` counts the bytes that wait in staging memory, from one stack to the next.
+    pub async fn upload(&self, device: &Device, weights: &dyn Weights, unflushed: &mut u64) -> Result<()> {
+        for (piece, part) in self.pieces.iter().flat_map(|piece| piece.parts.iter().map(move |part| (piece, part))) {
+            let row_bytes = in_order(part.layout.row_bytes(self.columns));
+            for rows in row_ranges(part.rows.clone(), self.columns) {
+                let rows_before = (rows.start - part.rows.start) as u64;
+                let planes = in_order(weights.rows(part.matrix, rows).await?);
+                let watch = device.watch();
+                for ((mut plane, offset), row_bytes) in planes.into_iter().zip(part.offsets).zip(row_bytes) {
+                    plane.resize(plane.len().next_multiple_of(4), 0);
+                    piece.weights.write(device, offset + rows_before * row_bytes as u64, &plane);
+                    *unflushed += plane.len() as u64;
+                }
+                watch.end("take the model's weights").await?;
+                if *unflushed >= FLUSH_EVERY {
+                    device.flush().await;
+                    *unflushed = 0;
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Piece {
+    fn new(device: &Device, parts: Vec<Part>, bytes: u64, columns: usize) -> Self {
+        let mut words = Vec::new();
+        for part in &parts {
+            words.extend(part.offsets.map(|offset| (offset / 16) as u32));
+            words.extend([part.first_row as u32, 0, part.rows.len() as u32, 0]);
+        }
+        words.resize(MOST_PARTS * 8, 0);
+        words.extend([columns as u32, (stride(columns) / STRIP) as u32]);
+        Self { weights: Buffer::storage(device, "weights", bytes), parameters: Buffer::uniform(device, &words), parts }
+    }
+
+    pub fn rows(&self) -> usize {
+        self.parts.iter().map(|part| part.rows.len()).sum()
+    }
+
+    /// The constants that tell `formats.wgsl` what it reads. An absent part repeats the first, and so adds no code.
+    pub fn formats(&self) -> Overrides {
+        let layouts = self.parts.iter().chain(self.parts.first().into_iter().cycle()).map(|part| part.layout);
+        ["FORMAT_0", "FORMAT_1", "FORMAT_2"].into_iter().zip(layouts.map(format)).collect()
+    }
+}
+
+/// An upper bound on the bytes of the smallest piece that holds rows of this matrix.
+pub(super) fn smallest_piece(layout: Layout, columns: usize) -> u64 {
+    MOST_PARTS as u64 * layout.bytes((ROW_UNIT, columns))
+}
+
+/// The parts of one of `count` pieces, and their bytes.
+fn cut(
+    model: &Description,
+    weights: &dyn Weights,
+    matrices: &[Matrix],
+    index: usize,
+    count: usize,
+) -> (Vec<Part>, u64) {
+    let (mut parts, mut bytes, mut rows_before) = (Vec::new(), 0, 0);
+    for &matrix in matrices {
+        let (layout, (all_rows, columns)) = (weights.layout(matrix), model.shape(matrix));
+        let share = all_rows.div_ceil(count).next_multiple_of(ROW_UNIT);
+        let rows = (index * share).min(all_rows)..((index + 1) * share).min(all_rows);
+        let offsets = in_order(layout.row_bytes(columns)).map(|row_bytes| {
+            let offset = bytes;
+            bytes += (rows.len() as u64 * row_bytes as u64).next_multiple_of(16);
+            offset
+        });
+        parts.push(Part { matrix, layout, first_row: rows_before + rows.start, rows, offsets });
+        rows_before += all_rows;
+    }
+    (parts, bytes)
+}
+
+fn in_order<T>(planes: Planes<T>) -> [T; 4] {
+    [planes.codes, planes.high, planes.scales, planes.subscales]
+}
+
+/// A layout as `formats.wgsl` spells it.
+fn format(layout: Layout) -> u32 {
+    u32::from_le_bytes(match layout {
+        Layout::F32 => [0, 0, 0, 0],
+        Layout::F16 => [0, 0, 0, 1],
+        Layout::Bf16 => [0, 0, 0, 2],
+        Layout::Quantized(format) => {
+            let kind = match format.scaling {
+                Scaling::Scale => 3,
+                Scaling::ScaleOffset => 4,
+                Scaling::GroupSubscales => 5,
+                Scaling::HalfSubscales => 6,
+                Scaling::HalfNibbles => 7,
+            };
+            [format.low_bits, format.high_bits, format.zero, kind]
+        }
+    })
+}

@@ -1,0 +1,206 @@
+//! A batch as the kernels see it. The structs here mirror those of `step.wgsl`.
+
+use bytemuck::{Pod, Zeroable};
+
+use super::plan::Plan;
+use crate::api::{Error, Result};
+use crate::backend::{self, Ask, Batch, Input, MAX_TOP, Run, Selection};
+use crate::model::Rope;
+
+pub(super) const MAX_ROWS: usize = 256;
+pub(super) const MAX_QUERIES: usize = 32;
+pub(super) const NONE: u32 = u32::MAX;
+
+/// The words that start every answer.
+pub(super) const ANSWER_HEAD: usize = 4;
+
+/// The most words that follow them: three for each candidate, or one for each listed token.
+pub(super) const ANSWER_BODY: usize = 3 * MAX_TOP;
+
+/// A context is split when each span would have about this many positions.
+const SPAN: usize = 128;
+const MOST_SPLITS: usize = 32;
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Row {
+    token: u32,
+    pick: u32,
+    position: u32,
+    slots: u32,
+    turns: u32,
+}
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(super) struct Query {
+    pub output: u32,
+    pub answer: u32,
+    count: u32,
+    sharpness: f32,
+    mask: u32,
+    adjustments: u32,
+    adjustment_count: u32,
+    tokens: u32,
+    token_count: u32,
+}
+
+impl Query {
+    /// The words of its answer, after the head.
+    pub fn body_words(&self) -> usize {
+        (3 * self.count + self.token_count) as usize
+    }
+}
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(super) struct Header {
+    row_count: u32,
+    output_count: u32,
+    splits: u32,
+    outputs: [u32; MAX_QUERIES],
+    pub queries: [Query; MAX_QUERIES],
+    rows: [Row; MAX_ROWS],
+}
+
+/// What the number of workgroups depends on.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Extent {
+    pub rows: usize,
+    /// Rows that need logits.
+    pub outputs: usize,
+    pub queries: usize,
+    /// Spans in each context.
+    pub splits: usize,
+}
+
+/// An encoded batch.
+pub struct Step {
+    pub(super) header: Box<Header>,
+    pub(super) lists: Vec<u32>,
+    pub(super) extent: Extent,
+    /// The words of all its answers.
+    pub(super) answer_words: usize,
+}
+
+impl Step {
+    /// Encodes a batch, if it is within the plan.
+    pub fn new(plan: &Plan, batch: &Batch) -> Result<Self> {
+        if !is_valid(plan, batch) {
+            return Err(Error::internal("A batch does not fit the GPU backend's capacity or the model's vocabulary."));
+        }
+        let mut step =
+            Self { header: bytemuck::zeroed_box(), lists: vec![], extent: Extent::default(), answer_words: 0 };
+        for run in &batch.runs {
+            step.add_run(run, &plan.model.ropes);
+        }
+        for query in &batch.queries {
+            step.add_query(query, plan.model.vocab_size);
+        }
+        let longest = batch.runs.iter().map(|run| run.slots.len()).max().unwrap_or(0);
+        step.extent.splits = longest.div_ceil(SPAN).min(plan.spans / batch.rows().max(1)).clamp(1, MOST_SPLITS);
+
+        step.header.row_count = step.extent.rows as u32;
+        step.header.output_count = step.extent.outputs as u32;
+        step.header.splits = step.extent.splits as u32;
+        Ok(step)
+    }
+
+    fn add_run(&mut self, run: &Run, ropes: &[Rope]) {
+        let slots = self.list(run.slots.iter().copied());
+        for (position, input) in (run.slots.len() - run.inputs.len()..).zip(&run.inputs) {
+            let (token, pick) = match *input {
+                Input::Token(token) => (token, NONE),
+                Input::Pick(query) => (0, query as u32),
+            };
+            let turns = self.list(ropes.iter().flat_map(|rope| turns(rope, position)).map(f32::to_bits));
+            self.header.rows[self.extent.rows] = Row { token, pick, position: position as u32, slots, turns };
+            self.extent.rows += 1;
+        }
+    }
+
+    fn add_query(&mut self, query: &backend::Query, vocab_size: usize) {
+        let (output, answer) = (self.output_of(query.row as u32), self.answer_words as u32);
+        let plain = Query { output, answer, sharpness: 1.0, mask: NONE, ..Query::zeroed() };
+        let encoded = match &query.ask {
+            Ask::Top(selection) => self.selecting(plain, selection, vocab_size),
+            Ask::Logprobs(tokens) if !needs_all_logits(&query.ask) => {
+                Query { tokens: self.list(tokens.iter().copied()), token_count: tokens.len() as u32, ..plain }
+            }
+            _ => plain,
+        };
+        self.answer_words += ANSWER_HEAD + encoded.body_words();
+        self.header.queries[self.extent.queries] = encoded;
+        self.extent.queries += 1;
+    }
+
+    fn selecting(&mut self, plain: Query, selection: &Selection, vocab_size: usize) -> Query {
+        let adjustments =
+            selection.adjustments.iter().flat_map(|it| [it.token, it.penalty.to_bits(), it.bias.to_bits()]);
+        let mask = selection.mask.as_ref().map(|mask| mask.0.iter().copied().chain(std::iter::repeat(0)));
+        Query {
+            count: selection.count as u32,
+            sharpness: selection.temperature.recip().min(f32::MAX),
+            mask: mask.map_or(NONE, |words| self.list(words.take(vocab_size.div_ceil(32)))),
+            adjustments: self.list(adjustments),
+            adjustment_count: selection.adjustments.len() as u32,
+            ..plain
+        }
+    }
+
+    /// Which row of the logits belongs to a row of the batch. Queries of one row share it.
+    fn output_of(&mut self, row: u32) -> u32 {
+        let known = self.header.outputs[..self.extent.outputs].iter().position(|&other| other == row);
+        known.unwrap_or_else(|| {
+            self.header.outputs[self.extent.outputs] = row;
+            self.extent.outputs += 1;
+            self.extent.outputs - 1
+        }) as u32
+    }
+
+    /// Adds a list, and returns its offset.
+    fn list(&mut self, words: impl Iterator<Item = u32>) -> u32 {
+        let offset = self.lists.len() as u32;
+        self.lists.extend(words);
+        offset
+    }
+}
+
+/// Whether a question is answered from the whole row of logits, rather than from what the GPU picks out.
+pub(super) fn needs_all_logits(ask: &Ask) -> bool {
+    match ask {
+        Ask::Logits => true,
+        Ask::Logprobs(tokens) => tokens.len() > ANSWER_BODY,
+        Ask::Top(_) => false,
+    }
+}
+
+/// The cosine and sine of each frequency. The angle is rounded to 32 bits, as it was when the model was trained.
+fn turns(rope: &Rope, position: usize) -> impl Iterator<Item = f32> {
+    let angles = rope.frequencies.iter().map(move |frequency| position as f32 * frequency);
+    angles.flat_map(|angle| [angle.cos() * rope.magnitude, angle.sin() * rope.magnitude])
+}
+
+/// A shader that reads out of bounds gets some other number, so a fault in the caller would otherwise become text.
+fn is_valid(plan: &Plan, batch: &Batch) -> bool {
+    let is_token = |&token: &u32| (token as usize) < plan.model.vocab_size;
+    let is_input = |input: &Input| match input {
+        Input::Token(token) => is_token(token),
+        Input::Pick(query) => *query < MAX_QUERIES,
+    };
+    let is_run = |run: &Run| {
+        run.inputs.len() <= run.slots.len()
+            && run.inputs.iter().all(is_input)
+            && run.slots.iter().all(|&slot| (slot as usize) < plan.slots)
+    };
+    let is_ask = |ask: &Ask| match ask {
+        Ask::Logprobs(tokens) => tokens.iter().all(is_token),
+        Ask::Top(selection) => (1..=MAX_TOP).contains(&selection.count),
+        Ask::Logits => true,
+    };
+    let rows = batch.rows();
+    rows <= plan.rows
+        && batch.runs.iter().all(is_run)
+        && batch.queries.len() <= MAX_QUERIES
+        && batch.queries.iter().all(|query| query.row < rows && is_ask(&query.ask))
+}
