@@ -1,5 +1,6 @@
 //! Text to tokens, and tokens to bytes.
 
+mod boundary;
 mod encode;
 mod mask;
 mod spelling;
@@ -7,6 +8,7 @@ pub mod tags;
 
 use std::cell::OnceCell;
 
+pub use boundary::{Cut, common_length};
 pub use encode::Escaped;
 pub use mask::TokenMask;
 use tokenizers::Tokenizer;
@@ -21,6 +23,7 @@ pub struct Vocab {
     tokenizer: Tokenizer,
     bytes: Vec<Box<[u8]>>,
     added: TokenMask,
+    writing: TokenMask,
     control: Vec<(String, TokenId)>,
     eos: Vec<TokenId>,
     /// The tokens that write something, in the order of their bytes.
@@ -56,7 +59,9 @@ impl Vocab {
             bytes[token as usize] = Box::default();
         }
         control.sort();
-        Ok(Self { tokenizer, bytes, added, control, eos, sorted: OnceCell::new() })
+        let mut writing = TokenMask::none(size);
+        (0..).zip(&bytes).for_each(|(token, bytes)| writing.set(token, !bytes.is_empty()));
+        Ok(Self { tokenizer, bytes, added, writing, control, eos, sorted: OnceCell::new() })
     }
 
     /// The number of logits.
@@ -67,6 +72,17 @@ impl Vocab {
     /// What a token writes. Special tokens other than the think and tool tags write nothing, nor do unused ids.
     pub fn bytes(&self, token: TokenId) -> &[u8] {
         self.bytes.get(token as usize).map_or(&[], |bytes| bytes)
+    }
+
+    /// What a token writes, or its name if it is a special token.
+    pub fn label(&self, token: TokenId) -> &[u8] {
+        let name = || self.control.iter().find(|(_, id)| *id == token).map(|(name, _)| name.as_bytes());
+        Some(self.bytes(token)).filter(|bytes| !bytes.is_empty()).or_else(name).unwrap_or_default()
+    }
+
+    /// The tokens that write something.
+    pub fn writing(&self) -> &TokenMask {
+        &self.writing
     }
 
     /// The tokens that end a turn, at least one.
@@ -87,7 +103,7 @@ impl Vocab {
     /// The tokens whose bytes begin with `start`, an exact match first.
     pub fn starting_with(&self, start: &[u8]) -> &[TokenId] {
         let sorted = self.sorted.get_or_init(|| {
-            let mut tokens: Vec<_> = (0..self.size() as TokenId).filter(|&id| !self.bytes(id).is_empty()).collect();
+            let mut tokens: Vec<_> = (0..self.size() as TokenId).filter(|&id| self.writing.allows(id)).collect();
             tokens.sort_by_key(|&token| self.bytes(token));
             tokens
         });
