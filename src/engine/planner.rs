@@ -1,0 +1,131 @@
+//! Turns surveys into a batch that runs only what the cache lacks.
+
+use std::collections::HashMap;
+use std::ops::Range;
+
+use super::cache::Cache;
+use super::survey::Survey;
+use crate::backend::{Ask, Batch, Capacity, Input, Query, Run, Slot};
+use crate::vocab::TokenId;
+
+/// A batch in the making.
+pub struct Planner<'a> {
+    cache: &'a mut Cache,
+    capacity: Capacity,
+    batch: Batch,
+    /// The row that fills each slot, so that sequences which need the same token share it.
+    rows: HashMap<Slot, usize>,
+    row_limit: usize,
+}
+
+/// What a survey or a pick got into the batch.
+pub struct Placed {
+    pub queries: Range<usize>,
+    /// The lowest position that runs on its account.
+    pub first_run: Option<usize>,
+    /// The slot of a pick, which is outside the cache's tree until its token is known.
+    pub loose: Option<Slot>,
+}
+
+impl<'a> Planner<'a> {
+    pub fn new(cache: &'a mut Cache, capacity: Capacity) -> Self {
+        cache.tick();
+        Self { cache, capacity, batch: Batch::default(), rows: HashMap::new(), row_limit: capacity.rows }
+    }
+
+    pub fn rows_left(&self) -> usize {
+        self.capacity.rows - self.rows.len()
+    }
+
+    /// Lets what is placed next add this many rows at most.
+    pub fn allow(&mut self, rows: usize) {
+        self.row_limit = self.rows.len() + rows.min(self.rows_left());
+    }
+
+    /// Places as much of a survey as fits, which for a long prompt may be a chunk of it and no question.
+    pub fn place(&mut self, survey: &Survey) -> Option<Placed> {
+        let first_query = self.batch.queries.len();
+        let mut first_run = None;
+        self.place_questions(survey, &mut first_run);
+        let queries = first_query..self.batch.queries.len();
+        (first_run.is_some() || !queries.is_empty()).then_some(Placed { queries, first_run, loose: None })
+    }
+
+    /// Runs the pick of a query of the batch before, after `known` and the picks that are still `loose`.
+    pub fn place_pick(&mut self, known: &[TokenId], loose: &[Slot], query: usize, asks: Vec<Ask>) -> Option<Placed> {
+        let first_query = self.batch.queries.len();
+        if first_query + asks.len() > self.capacity.queries {
+            return None;
+        }
+        let mut slots = self.cache.find_all(known)?;
+        let slot = self.allocate()?;
+        slots.extend(loose.iter().chain([&slot]));
+        let row = self.add_row(&slots, Input::Pick(query));
+        self.batch.queries.extend(asks.into_iter().map(|ask| Query { row, ask }));
+        Some(Placed { queries: first_query..self.batch.queries.len(), first_run: None, loose: Some(slot) })
+    }
+
+    pub fn finish(self) -> Batch {
+        self.batch
+    }
+
+    fn place_questions(&mut self, survey: &Survey, first_run: &mut Option<usize>) -> Option<()> {
+        let mut slots = Vec::with_capacity(survey.stem.len());
+        self.extend(&mut slots, &survey.stem, first_run)?;
+        for question in survey.unanswered().iter().take(self.capacity.queries - self.batch.queries.len()) {
+            slots.truncate(survey.stem.len());
+            self.extend(&mut slots, &question.branch, first_run)?;
+            let row = match self.rows.get(slots.last()?) {
+                Some(&row) => row,
+                // The cache holds keys and values but no logits, so the last token runs again, into its own slot.
+                None if self.rows.len() < self.row_limit => {
+                    let token = question.branch.last().or(survey.stem.last())?;
+                    self.run(&slots, *token, first_run)
+                }
+                None => return None,
+            };
+            self.batch.queries.push(Query { row, ask: question.ask.clone() });
+        }
+        Some(())
+    }
+
+    /// Adds the slots of `tokens`, running those that are not cached, or stops when rows or slots run out.
+    fn extend(&mut self, slots: &mut Vec<Slot>, tokens: &[TokenId], first_run: &mut Option<usize>) -> Option<()> {
+        for &token in tokens {
+            let parent = slots.last().copied();
+            if let Some(slot) = self.cache.find(parent, token) {
+                slots.push(slot);
+            } else {
+                let slot = self.allocate()?;
+                self.cache.link(slot, parent, token);
+                slots.push(slot);
+                self.run(slots, token, first_run);
+            }
+        }
+        Some(())
+    }
+
+    fn allocate(&mut self) -> Option<Slot> {
+        (self.rows.len() < self.row_limit).then(|| self.cache.allocate())?
+    }
+
+    fn run(&mut self, slots: &[Slot], token: TokenId, first_run: &mut Option<usize>) -> usize {
+        let position = slots.len() - 1;
+        *first_run = Some(first_run.map_or(position, |first| first.min(position)));
+        self.add_row(slots, Input::Token(token))
+    }
+
+    /// Adds the row that fills the last of `slots`.
+    fn add_row(&mut self, slots: &[Slot], input: Input) -> usize {
+        let (slot, row) = (slots[slots.len() - 1], self.rows.len());
+        match (self.batch.runs.last_mut(), slots) {
+            (Some(run), [.., parent, _]) if run.slots.last() == Some(parent) => {
+                run.slots.push(slot);
+                run.inputs.push(input);
+            }
+            _ => self.batch.runs.push(Run { slots: slots.to_vec(), inputs: vec![input] }),
+        }
+        self.rows.insert(slot, row);
+        row
+    }
+}

@@ -1,0 +1,114 @@
+//! How requests share steps.
+
+use std::rc::Rc;
+
+use incipit::api::{Code, Endpoint};
+use incipit::backend::Input;
+use incipit::engine::MOST_REQUESTS;
+use incipit::vocab::Escaped;
+use serde_json::json;
+
+use crate::rig::{Setup, ask, with};
+use crate::scripted::{LIKE_A_CPU, LIKE_A_GPU, rambling};
+
+fn endless(user: &str, tokens: usize) -> serde_json::Value {
+    ask(
+        user,
+        "",
+        json!({"max_tokens": tokens, "ignore_eos": true, "temperature": 1, "top_k": 50, "reasoning_effort": "none"}),
+    )
+}
+
+#[test]
+fn choices_and_requests_share_their_prompt_and_their_steps() {
+    let request = endless(&"the tide is out. ".repeat(10), 10);
+    let mut rig = Setup::default().scripted(rambling());
+    let prompt = rig.prompt(&request).1.len();
+    let alone = rig.chat(&request).summary().details.forward_passes;
+
+    for (requests, n) in [(1, 4), (4, 1)] {
+        let mut rig = Setup::default().scripted(rambling());
+        let ids: Vec<_> = (0..requests).map(|_| rig.start(&with(request.clone(), json!({"n": n})))).collect();
+        let written: usize = ids.into_iter().map(|id| rig.finish(id).summary().completion_tokens).sum();
+        // Requests that split the prompt between them may take a step more to meet at its end.
+        assert!(written == 40 && rig.log.borrow().batches.len() <= alone + usize::from(requests > 1));
+        assert!(rig.take_rows() <= prompt + 4 * 9 + usize::from(requests > 1));
+    }
+}
+
+#[test]
+fn a_long_prompt_does_not_stall_a_stream_or_a_short_prompt() {
+    let mut rig = Setup::default().scripted(rambling());
+    let long = rig.start(&endless(&"the tide is out. ".repeat(120), 1));
+    rig.step();
+    rig.log.borrow_mut().batches.clear();
+    let short = rig.start(&endless("Hi", 20));
+    while !rig.outcomes[&short].is_settled() {
+        rig.step();
+    }
+    let log = rig.log.borrow();
+    assert!(!rig.outcomes[&long].is_settled() && log.batches.len() <= 22);
+    assert!(log.batches[3..].iter().all(|batch| batch.rows() <= LIKE_A_CPU.rows / 4 + 1));
+}
+
+#[test]
+fn a_paused_request_holds_up_nobody_and_goes_on_where_it_was() {
+    let mut rig = Setup { capacity: LIKE_A_GPU, ..Setup::default() }.scripted(rambling());
+    let request = with(endless("A", 40), json!({"temperature": 0}));
+    let paused = rig.start(&request);
+    (0..4).for_each(|_| assert!(rig.step()));
+    rig.engine.set_paused(paused, true);
+    rig.chat(&endless("B", 60));
+    assert!(!rig.outcomes[&paused].is_settled());
+    rig.engine.set_paused(paused, false);
+    assert_eq!(rig.finish(paused).content(), rig.chat(&request).content());
+}
+
+#[test]
+fn greedy_steps_run_ahead_of_their_results_and_never_past_the_limit() {
+    let counting = || {
+        Rc::new(|vocab: &incipit::vocab::Vocab, context: &[u32]| {
+            (0..vocab.size()).map(|token| f32::from(token == 256 + context.len())).collect()
+        })
+    };
+    let request = ask("Hi", "", json!({"max_tokens": 60}));
+    let mut rig = Setup { capacity: LIKE_A_GPU, ..Setup::default() }.scripted(counting());
+    let reply = rig.chat(&request);
+    assert_eq!(reply.content(), Setup::default().scripted(counting()).chat(&request).content());
+
+    let log = rig.log.borrow();
+    let picks = log.batches.iter().filter(|batch| matches!(batch.runs[0].inputs[..], [Input::Pick(_)])).count();
+    assert!(log.batches.len() == 60 && picks > 50, "{picks} picks");
+}
+
+#[test]
+fn copying_takes_fewer_than_half_as_many_passes_as_tokens() {
+    let text = "The baker wakes early, and the shop is open before the first train. Boats leave the harbour when the tide \
+                is out, but a storm keeps them home. She would like to visit Oslo, then Paris, and read the timetable.";
+    for capacity in [LIKE_A_CPU, LIKE_A_GPU] {
+        let request = ask(text, "", json!({"logprobs": true}));
+        let prompt = crate::rig::saying(&[]).prompt(&request).1.len();
+        let mut rig = Setup { capacity, ..Setup::default() }.scripted(Rc::new(move |vocab, context| {
+            let copy = vocab.encode(&Escaped { text: text.into(), escape: None }).unwrap();
+            let next = *copy.get(context.len() - prompt).unwrap_or(&vocab.eos()[0]);
+            (0..vocab.size() as u32).map(|token| f32::from(token == next)).collect()
+        }));
+        let reply = rig.chat(&request);
+        assert_eq!(reply.content(), text);
+        assert!(
+            2 * reply.summary().details.forward_passes <= reply.summary().completion_tokens,
+            "{:?}",
+            reply.summary()
+        );
+    }
+}
+
+#[test]
+fn past_the_queues_limit_a_request_is_refused_and_the_rest_finish() {
+    let mut rig = Setup::default().scripted(rambling());
+    let ids: Vec<_> = (0..MOST_REQUESTS).map(|_| rig.start(&endless("Hi", 1))).collect();
+    let error = rig.try_start(Endpoint::Chat, &endless("Hi", 1)).unwrap_err();
+    assert_eq!((error.code, error.code.status()), (Code::QueueFull, 429));
+    assert!(ids.into_iter().all(|id| rig.finish(id).summary.is_some()));
+    rig.chat(&endless("Hi", 1));
+}

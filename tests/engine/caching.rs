@@ -1,0 +1,89 @@
+//! What runs again, and what does not.
+
+use incipit::api::{Code, Error};
+use incipit::backend::Capacity;
+use serde_json::{Value, json};
+
+use crate::rig::{Rig, Setup, ask, saying};
+use crate::scripted::{LIKE_A_CPU, LIKE_A_GPU, rambling, reciting};
+
+fn long(topic: &str) -> String {
+    format!("{topic}: {}", "the baker wakes early and the shop is open. ".repeat(8))
+}
+
+fn uncached(rig: &mut Rig, request: &Value) -> usize {
+    let reply = rig.chat(request);
+    reply.summary().prompt_tokens - reply.summary().cached_tokens
+}
+
+#[test]
+fn a_repeated_prompt_runs_one_token_and_an_added_turn_only_its_own() {
+    for capacity in [LIKE_A_CPU, LIKE_A_GPU] {
+        let mut rig = Setup { capacity, ..Setup::default() }.scripted(reciting(&[&[
+            "assistant\n",
+            "The",
+            " sky",
+            " is",
+            " blue",
+        ]]));
+        let request = ask(&long("A"), "", json!({}));
+        assert_eq!(rig.chat(&request).summary().cached_tokens, 0);
+        let again = rig.chat(&request);
+        assert_eq!(again.summary().cached_tokens, again.summary().prompt_tokens - 1);
+
+        let turns = json!([request["messages"][0], {"role": "assistant", "content": "The sky is blue"}, {"role": "user", "content": "Why?"}]);
+        let next = rig.chat(&json!({"messages": turns, "temperature": 0}));
+        assert!(next.summary().cached_tokens >= again.summary().prompt_tokens + 4);
+    }
+}
+
+#[test]
+fn typing_onto_a_prefix_runs_only_the_last_word_again() {
+    let mut rig = saying(&["a"]);
+    let typed = "The capital of France is Paris";
+    rig.chat(&ask(&long("A"), "", json!({"max_tokens": 1})));
+    for end in 1..=typed.len() {
+        assert!(uncached(&mut rig, &ask(&long("A"), &typed[..end], json!({"max_tokens": 1}))) <= 6, "{end}");
+    }
+}
+
+#[test]
+fn what_ran_before_an_abort_stays_cached_and_harms_nothing() {
+    let mut rig = Setup::default().scripted(rambling());
+    let request = |topic, prefix| ask(&long(topic), prefix, json!({"max_tokens": 6, "logprobs": true}));
+    rig.chat(&request("A", "It"));
+    let id = rig.start(&request("B", ""));
+    rig.step();
+    rig.step();
+    rig.engine.abort(id);
+
+    let cold = Setup::default().scripted(rambling()).chat(&request("A", "It is"));
+    assert_eq!(rig.chat(&request("A", "It is")).logprobs(), cold.logprobs());
+    assert!(rig.chat(&request("B", "")).summary().cached_tokens >= 2 * LIKE_A_CPU.rows);
+}
+
+#[test]
+fn the_least_recently_used_conversation_leaves_first() {
+    let request = |topic| ask(&long(topic), "", json!({"max_tokens": 1}));
+    let length = saying(&[]).prompt(&request("A")).1.len();
+    let capacity = Capacity { slots: 3 * length, ..LIKE_A_CPU };
+    let mut rig = Setup { capacity, context: 2 * length, ..Setup::default() }.scripted(rambling());
+    for topic in ["A", "B", "C", "A", "D"] {
+        rig.chat(&request(topic));
+    }
+    assert_eq!(["A", "C", "D"].map(|topic| uncached(&mut rig, &request(topic))), [1, 1, 1]);
+    assert!(uncached(&mut rig, &request("B")) > length / 2);
+}
+
+#[test]
+fn a_failed_step_ends_the_requests_and_leaves_nothing_wrong_in_the_cache() {
+    for steps in [0, 4, 9] {
+        let mut rig = Setup { capacity: LIKE_A_GPU, ..Setup::default() }.scripted(rambling());
+        let request = ask(&long("A"), "", json!({"max_tokens": 40, "ignore_eos": true, "logprobs": true}));
+        let id = rig.start(&request);
+        (0..steps).for_each(|_| assert!(rig.step()));
+        rig.log.borrow_mut().fault = Some(Error::new(Code::NonFiniteLogits, "NaN"));
+        assert_eq!(rig.finish(id).error.unwrap().code, Code::NonFiniteLogits);
+        assert_eq!(rig.chat(&request).logprobs(), Setup::default().scripted(rambling()).chat(&request).logprobs());
+    }
+}

@@ -1,0 +1,15 @@
+//! The engine from request to reply, on backends that emit given tokens and on the real ones.
+
+mod batching;
+mod boundary;
+mod caching;
+mod constraints;
+#[path = "../support/fixtures.rs"]
+mod fixtures;
+mod reasoning;
+mod rig;
+mod sampling;
+mod scripted;
+mod soak;
+mod streams;
+mod tools;

@@ -1,0 +1,191 @@
+//! Runs requests on an engine and gathers what comes back.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use incipit::api::{self, Delta, Endpoint, Error, FinishReason, Result, Score, Summary, TokenLogprobs};
+use incipit::backend::{Backend, Capacity};
+use incipit::engine::{Engine, Event, Profile};
+use incipit::model::{LoadOptions, Weights};
+use incipit::vocab::{TokenId, Vocab};
+use serde_json::{Value, json};
+
+use crate::fixtures;
+use crate::scripted::{LIKE_A_CPU, Log, Mind, Scripted, reciting};
+
+/// Has no think tags of its own, and says nothing of tools.
+pub const PLAIN: &str = "{% for m in messages %}{{ m.role }}: {{ m.content }}|{% endfor %}\
+                         {% if add_generation_prompt %}assistant: {% endif %}";
+
+pub struct Setup {
+    pub model: &'static str,
+    pub template: Option<&'static str>,
+    pub context: usize,
+    pub capacity: Capacity,
+}
+
+impl Default for Setup {
+    fn default() -> Self {
+        Self { model: "llama", template: None, context: 1024, capacity: LIKE_A_CPU }
+    }
+}
+
+pub struct Rig {
+    pub engine: Engine,
+    pub vocab: Rc<Vocab>,
+    pub log: Rc<RefCell<Log>>,
+    pub outcomes: BTreeMap<u32, Outcome>,
+    next_id: u32,
+}
+
+/// All the events of one request.
+#[derive(Debug, Default)]
+pub struct Outcome {
+    pub choices: BTreeMap<usize, Vec<Delta>>,
+    pub summary: Option<Summary>,
+    pub scores: Option<Vec<Score>>,
+    pub error: Option<Error>,
+}
+
+impl Setup {
+    pub fn scripted(self, mind: Mind) -> Rig {
+        let (log, capacity) = (Rc::<RefCell<Log>>::default(), self.capacity);
+        let backend = |profile: &Profile, _: &dyn Weights| -> Box<dyn Backend> {
+            Box::new(Scripted::new(Rc::clone(&profile.vocab), mind, capacity, Rc::clone(&log)))
+        };
+        let rig = self.on(backend);
+        Rig { log, ..rig }
+    }
+
+    pub fn on(self, backend: impl FnOnce(&Profile, &dyn Weights) -> Box<dyn Backend>) -> Rig {
+        let options = LoadOptions { context_length: Some(self.context), ..LoadOptions::default() };
+        let model = fixtures::named(self.model).open_with(&options);
+        let (profile, weights) = Profile::new(model, self.template.map(str::to_owned)).unwrap();
+        let (backend, vocab) = (backend(&profile, &*weights), Rc::clone(&profile.vocab));
+        Rig { engine: Engine::new(profile, backend), vocab, log: Rc::default(), outcomes: BTreeMap::new(), next_id: 0 }
+    }
+}
+
+/// An engine that answers an empty turn with these pieces.
+pub fn saying(pieces: &[&str]) -> Rig {
+    Setup::default().scripted(reciting(&[&[&["assistant\n"], pieces].concat()]))
+}
+
+/// A greedy request with one user message, a prefix unless it is empty, and further fields.
+pub fn ask(user: &str, prefix: &str, fields: Value) -> Value {
+    let mut messages = vec![json!({"role": "user", "content": user})];
+    messages.extend((!prefix.is_empty()).then(|| json!({"role": "assistant", "content": prefix, "prefix": true})));
+    with(json!({"messages": messages, "temperature": 0}), fields)
+}
+
+pub fn with(mut request: Value, fields: Value) -> Value {
+    request.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
+    request
+}
+
+impl Rig {
+    pub fn try_start(&mut self, endpoint: Endpoint, request: &Value) -> Result<u32> {
+        self.next_id += 1;
+        let request = api::parse(endpoint, &request.to_string())?;
+        self.engine.start(self.next_id, request, Default::default(), self.next_id.into())?;
+        self.outcomes.insert(self.next_id, Outcome::default());
+        Ok(self.next_id)
+    }
+
+    pub fn start(&mut self, request: &Value) -> u32 {
+        self.try_start(Endpoint::Chat, request).unwrap()
+    }
+
+    /// Completes one batch, and returns whether there was one.
+    pub fn step(&mut self) -> bool {
+        let stepped = self.engine.submit().map(|pending| self.engine.complete(pollster::block_on(pending))).is_some();
+        for (id, event) in self.engine.take_events() {
+            let outcome = self.outcomes.get_mut(&id).unwrap();
+            assert!(!outcome.is_settled(), "an event after the last one");
+            match event {
+                Event::Delta { choice, delta } => outcome.choices.entry(choice).or_default().push(delta),
+                Event::Done(summary) => outcome.summary = Some(summary),
+                Event::Scores(scores) => outcome.scores = Some(scores),
+                Event::Failed(error) => outcome.error = Some(error),
+            }
+        }
+        stepped
+    }
+
+    /// Runs until the engine is idle, and takes one request's outcome.
+    pub fn finish(&mut self, id: u32) -> Outcome {
+        while self.step() {}
+        let outcome = self.outcomes.remove(&id).unwrap();
+        assert!(outcome.is_settled(), "the engine is idle, and a request has not ended");
+        outcome
+    }
+
+    pub fn chat(&mut self, request: &Value) -> Outcome {
+        let id = self.start(request);
+        let outcome = self.finish(id);
+        assert_eq!(outcome.error, None);
+        outcome
+    }
+
+    pub fn score(&mut self, request: &Value) -> Vec<Score> {
+        let id = self.try_start(Endpoint::Score, request).unwrap();
+        self.finish(id).scores.unwrap()
+    }
+
+    pub fn prompt(&self, request: &Value) -> (String, Vec<TokenId>) {
+        let request = api::parse(Endpoint::Chat, &request.to_string()).unwrap();
+        let prompt = self.engine.render(&request, Default::default()).unwrap();
+        (prompt.text.plain(), prompt.tokens)
+    }
+
+    /// The rows that have run since the last call.
+    pub fn take_rows(&mut self) -> usize {
+        self.log.borrow_mut().batches.drain(..).map(|batch| batch.rows()).sum()
+    }
+}
+
+impl Outcome {
+    pub fn is_settled(&self) -> bool {
+        self.summary.is_some() || self.scores.is_some() || self.error.is_some()
+    }
+
+    pub fn deltas(&self) -> &[Delta] {
+        self.choices.get(&0).map_or(&[], Vec::as_slice)
+    }
+
+    pub fn content(&self) -> String {
+        self.deltas().iter().map(|delta| delta.content.as_str()).collect()
+    }
+
+    /// The content of every choice.
+    pub fn contents(&self) -> Vec<String> {
+        self.choices.values().map(|deltas| deltas.iter().map(|delta| delta.content.as_str()).collect()).collect()
+    }
+
+    pub fn reasoning(&self) -> String {
+        self.deltas().iter().map(|delta| delta.reasoning.as_str()).collect()
+    }
+
+    pub fn logprobs(&self) -> Vec<TokenLogprobs> {
+        self.deltas().iter().flat_map(|delta| delta.logprobs.clone()).collect()
+    }
+
+    /// Each call's name and arguments.
+    pub fn calls(&self) -> Vec<(String, String)> {
+        let mut calls = Vec::new();
+        for part in self.deltas().iter().flat_map(|delta| &delta.tool_calls) {
+            calls.extend(part.name.clone().map(|name| (name, String::new())));
+            calls[part.index].1.push_str(&part.arguments);
+        }
+        calls
+    }
+
+    pub fn finish(&self) -> FinishReason {
+        self.deltas().last().unwrap().finish.unwrap()
+    }
+
+    pub fn summary(&self) -> &Summary {
+        self.summary.as_ref().unwrap()
+    }
+}

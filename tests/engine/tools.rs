@@ -1,0 +1,72 @@
+//! Calls, from the model's tokens to the reply's deltas.
+
+use incipit::api::FinishReason;
+use serde_json::{Value, json};
+
+use crate::constraints::city_schema;
+use crate::rig::{Rig, Setup, ask, with};
+use crate::scripted::reciting;
+
+/// Lists its tools, and writes each call as JSON between tags.
+const TAGGED: &str = "{% for t in tools or [] %}{{ t | tojson }}{% endfor %}{% for m in messages %}{{ m.role }}:{{ m.content }}\
+    {% for c in m.tool_calls or [] %}{{ '' if loop.first else '\n' }}<tool_call>\n{{ '{\"name\": \"' + c.function.name }}\", \
+    \"arguments\": {{ c.function.arguments | tojson }}}\n</tool_call>{% endfor %}|{% endfor %}\
+    {% if add_generation_prompt %}assistant:{% endif %}";
+
+const CALL: &str = r#"{"name": "weather", "arguments": {"city": "Oslo"}}"#;
+
+fn caller(script: &[&str]) -> Rig {
+    Setup { template: Some(TAGGED), ..Setup::default() }.scripted(reciting(&[&[&["assistant:"], script].concat()]))
+}
+
+fn with_tools(prefix: &str, fields: Value) -> Value {
+    let tools = json!([{"type": "function", "function": {"name": "weather", "parameters": city_schema()}}]);
+    with(ask("Hi", prefix, fields), json!({"tools": tools}))
+}
+
+fn oslo() -> (String, String) {
+    ("weather".into(), r#"{"city": "Oslo"}"#.into())
+}
+
+#[test]
+fn a_call_is_recognized_with_its_tag_whole_and_in_pieces() {
+    for tag in [&["<tool_call>"][..], &["<", "tool", "_", "call", ">"]] {
+        let script = [&["See."], tag, &["\n", CALL, "\n", "</tool_call>"]].concat();
+        let reply = caller(&script).chat(&with_tools("", json!({"logprobs": true})));
+        assert_eq!((reply.content().as_str(), reply.calls()), ("See.", vec![oslo()]));
+        assert_eq!(reply.finish(), FinishReason::ToolCalls);
+        assert_eq!(reply.logprobs().into_iter().flat_map(|entry| entry.chosen.bytes).collect::<Vec<_>>(), b"See.");
+    }
+}
+
+#[test]
+fn several_calls_are_numbered_unless_one_is_the_most() {
+    let call = ["<tool_call>", "\n", CALL, "\n", "</tool_call>"];
+    let mut rig = caller(&[&call[..], &["\n"], &call].concat());
+    assert_eq!(rig.chat(&with_tools("", json!({}))).calls(), [oslo(), oslo()]);
+    assert_eq!(rig.chat(&with_tools("", json!({"parallel_tool_calls": false}))).calls(), [oslo()]);
+}
+
+#[test]
+fn a_forced_call_follows_the_prefix_and_is_not_reported_as_made_when_cut() {
+    let mut rig = caller(&["Let me see.", "<tool_call>", "\n", CALL, "\n", "</tool_call>"]);
+    let whole = rig.chat(&with_tools("Let me see.", json!({"tool_choice": "required"})));
+    assert_eq!((whole.content().as_str(), whole.calls(), whole.finish()), ("", vec![oslo()], FinishReason::ToolCalls));
+    for limit in 1..whole.summary().completion_tokens - 1 {
+        let cut = rig.chat(&with_tools("Let me see.", json!({"tool_choice": "required", "max_tokens": limit})));
+        assert_eq!(cut.finish(), FinishReason::Length, "cut at {limit}");
+    }
+}
+
+#[test]
+fn under_auto_the_reply_may_be_an_answer() {
+    let reply = caller(&["It", " is", " late"]).chat(&with_tools("", json!({})));
+    assert_eq!((reply.content().as_str(), reply.calls(), reply.finish()), ("It is late", vec![], FinishReason::Stop));
+}
+
+#[test]
+fn the_fallback_reads_the_assistants_json_as_a_call() {
+    let setup = Setup { template: Some(crate::rig::PLAIN), ..Setup::default() };
+    let reply = setup.scripted(reciting(&[&["assistant: ", CALL]])).chat(&with_tools("", json!({})));
+    assert_eq!((reply.content().as_str(), reply.calls(), reply.finish()), ("", vec![oslo()], FinishReason::ToolCalls));
+}
