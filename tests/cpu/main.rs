@@ -1,7 +1,13 @@
 //! The CPU backend and its kernels, against plain references.
 
+mod answer;
+mod attention;
 #[path = "../support/conformance.rs"]
 mod conformance;
+mod memory;
+mod pace;
+mod pointwise;
+mod product;
 #[path = "../support/reference.rs"]
 mod reference;
 
@@ -20,3 +26,8 @@ fn load(model: &Description, weights: &dyn Weights, slots: usize) -> Box<dyn Bac
 }
 
 conformance_tests!(load);
+
+/// Values between `-size` and `size`.
+fn random(rng: &mut fastrand::Rng, count: usize, size: f32) -> Vec<f32> {
+    (0..count).map(|_| (2.0 * rng.f32() - 1.0) * size).collect()
+}

@@ -72,8 +72,7 @@ impl<'a> Reference<'a> {
     }
 
     fn norm(&self, x: &[f32], weights: Vector) -> Vec<f32> {
-        let root = (dot(x, x) / x.len() as f32 + self.model.norm_epsilon).sqrt();
-        x.iter().zip(self.vector(weights)).map(|(x, weight)| x / root * weight).collect()
+        norm(x, &self.vector(weights), self.model.norm_epsilon)
     }
 
     /// Adds a block's output to the residual stream.
@@ -102,6 +101,11 @@ pub fn attention(model: &Description, query: &[f32], keys: &[Vec<f32>], values: 
         }
     }
     output
+}
+
+pub fn norm(x: &[f32], weights: &[f32], epsilon: f32) -> Vec<f32> {
+    let root = (dot(x, x) / x.len() as f32 + epsilon).sqrt();
+    x.iter().zip(weights).map(|(x, weight)| x / root * weight).collect()
 }
 
 pub fn rotate(head: &mut [f32], rope: &Rope, position: usize) {

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::cache::{Cache, DECODED_SHORTFALL, HALVES, Halves, Head, decode};
+use super::cache::{Cache, DECODED_SHORTFALL, HALVES, Head, Part, decode};
 use crate::backend::Slot;
 use crate::backend::simd::*;
 use crate::model::Description;
@@ -67,17 +67,18 @@ impl Context<'_> {
         let seen = tile[0].sees.start..tile[N - 1].sees.end;
 
         let (mut best, mut mass) = (splat::<F32x4>(f32::MIN), splat::<F32x4>(0.0));
+        let (mut entries, mut weights) = ([&[][..]; BLOCK], [splat::<F32x4>(0.0); BLOCK]);
         for (first, slots) in seen.clone().step_by(BLOCK).zip(self.slots[seen].chunks(BLOCK)) {
-            let (mut values, mut weights) = ([&[][..]; BLOCK], [splat::<F32x4>(0.0); BLOCK]);
-            let (values, weights) = (&mut values[..slots.len()], &mut weights[..slots.len()]);
+            let (entries, weights) = (&mut entries[..slots.len()], &mut weights[..slots.len()]);
+            self.cache.entries(self.head, slots, entries);
+            score(&boosted, entries, weights);
             let earlier_best = best;
-            for (index, &slot) in slots.iter().enumerate() {
-                let key;
-                (key, values[index]) = self.cache.entry(self.head, slot).split_at(boosted.len());
-                let position = splat::<I32x4>((first + index) as i32);
+            let mut position = splat::<I32x4>(first as i32);
+            for weight in &mut *weights {
                 let visible = position.simd_ge(starts) & position.simd_lt(ends);
-                weights[index] = visible.select(dots(&boosted, key) * (REST * self.scale), splat(f32::NEG_INFINITY));
-                best = larger(best, weights[index]);
+                *weight = visible.select(*weight * (REST * self.scale), splat(f32::NEG_INFINITY));
+                best = larger(best, *weight);
+                position += 1;
             }
             let decay = exp(earlier_best - best);
             mass *= decay;
@@ -86,7 +87,7 @@ impl Context<'_> {
                 mass += *weight;
                 *weight *= BOOST;
             }
-            accumulate(&mut sums, decay, weights, values);
+            accumulate(&mut sums, decay, weights, entries);
         }
 
         for (lane, query) in tile.iter().enumerate() {
@@ -97,28 +98,30 @@ impl Context<'_> {
     }
 }
 
-/// The product of a key with each query.
-#[inline(always)]
-fn dots<const N: usize>(queries: &[[F32x8; N]], key: &[Halves]) -> F32x4 {
-    let mut sums = [splat::<F32x4>(0.0); LANES];
-    for (queries, &halves) in queries.iter().zip(key) {
-        let key = decode(halves);
-        for lane in 0..N {
-            let (low, high) = (queries[lane] * key).split();
-            sums[lane] += low + high;
+/// The product of each key with each query.
+#[inline(never)]
+fn score<const N: usize>(queries: &[[F32x8; N]], entries: &[&[Part]], scores: &mut [F32x4]) {
+    for (&entry, scores) in entries.iter().zip(scores) {
+        let mut sums = [splat::<F32x4>(0.0); LANES];
+        for (queries, part) in queries.iter().zip(entry) {
+            let key = decode(part.key);
+            for lane in 0..N {
+                let (low, high) = (queries[lane] * key).split();
+                sums[lane] += low + high;
+            }
         }
+        let add_neighbours = |a: F32x4, b: F32x4| a.unzip_low(b) + a.unzip_high(b);
+        *scores = add_neighbours(add_neighbours(sums[0], sums[1]), add_neighbours(sums[2], sums[3]));
     }
-    let add_neighbours = |a: F32x4, b: F32x4| a.unzip_low(b) + a.unzip_high(b);
-    add_neighbours(add_neighbours(sums[0], sums[1]), add_neighbours(sums[2], sums[3]))
 }
 
-/// Shrinks each query's sum by its `decay`, and adds a block's weighted values.
+/// Shrinks each query's sum by its `decay`, and adds the weighted values.
 #[inline(never)]
-fn accumulate<const N: usize>(sums: &mut [[F32x8; N]], decay: F32x4, weights: &[F32x4], values: &[&[Halves]]) {
+fn accumulate<const N: usize>(sums: &mut [[F32x8; N]], decay: F32x4, weights: &[F32x4], entries: &[&[Part]]) {
     for (part, sums) in sums.iter_mut().enumerate() {
         let mut totals: [F32x8; N] = std::array::from_fn(|lane| sums[lane] * decay[lane]);
-        for (weights, value) in weights.iter().zip(values) {
-            let value = decode(value[part]);
+        for (weights, entry) in weights.iter().zip(entries) {
+            let value = decode(entry[part].value);
             for lane in 0..N {
                 totals[lane] += value * weights[lane];
             }

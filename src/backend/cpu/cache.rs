@@ -33,6 +33,13 @@ fn encode(values: F32x4) -> I32x4 {
     rounded & !0xFFFF | values.bitcast::<I32x4>() & i32::MIN
 }
 
+/// Eight values of a key, and the same eight of its value.
+#[derive(Clone, Copy)]
+pub struct Part {
+    pub key: Halves,
+    pub value: Halves,
+}
+
 /// One key and value head of one layer.
 #[derive(Clone, Copy)]
 pub struct Head {
@@ -47,8 +54,8 @@ pub struct Cache {
     layers: usize,
     kv_heads: usize,
     head_size: usize,
-    /// Each by layer, then head, then slot: a key and then its value.
-    pages: Vec<Vec<Halves>>,
+    /// Each by layer, then head, then slot.
+    pages: Vec<Vec<Part>>,
 }
 
 impl Cache {
@@ -62,7 +69,7 @@ impl Cache {
         let length = self.layers * self.kv_heads * SLOTS_IN_PAGE * self.entry_length();
         while self.pages.len() <= slot as usize / SLOTS_IN_PAGE {
             let mut page = reserve(length)?;
-            page.resize(length, splat(0));
+            page.resize(length, Part { key: splat(0), value: splat(0) });
             self.pages.push(page);
         }
         Ok(())
@@ -72,17 +79,22 @@ impl Cache {
     pub fn write(&mut self, layer: usize, slot: Slot, keys: &[f32], values: &[f32]) {
         for (index, (key, value)) in keys.chunks(self.head_size).zip(values.chunks(self.head_size)).enumerate() {
             let (page, range) = self.locate(Head { layer, index }, slot);
-            for (halves, eight) in self.pages[page][range].iter_mut().zip(key.chunks(8).chain(value.chunks(8))) {
-                *halves = encode(load(eight, 0.0)) >> 16 & 0xFFFF | encode(load(&eight[4..], 0.0));
+            let pack = |eight: &[f32]| encode(load(eight, 0.0)) >> 16 & 0xFFFF | encode(load(&eight[4..], 0.0));
+            for ((part, key), value) in
+                self.pages[page][range].iter_mut().zip(key.chunks(HALVES)).zip(value.chunks(HALVES))
+            {
+                *part = Part { key: pack(key), value: pack(value) };
             }
         }
     }
 
-    /// A key and then its value, each filled up with zeros to whole [`Halves`].
-    #[inline(always)]
-    pub(super) fn entry(&self, head: Head, slot: Slot) -> &[Halves] {
-        let (page, range) = self.locate(head, slot);
-        &self.pages[page][range]
+    /// Finds what some slots hold. The last part of each is filled up with zeros.
+    #[inline(never)]
+    pub(super) fn entries<'a>(&'a self, head: Head, slots: &[Slot], entries: &mut [&'a [Part]]) {
+        for (entry, &slot) in entries.iter_mut().zip(slots) {
+            let (page, range) = self.locate(head, slot);
+            *entry = &self.pages[page][range];
+        }
     }
 
     #[inline(always)]
@@ -93,6 +105,6 @@ impl Cache {
 
     #[inline(always)]
     fn entry_length(&self) -> usize {
-        2 * self.head_size.div_ceil(HALVES)
+        self.head_size.div_ceil(HALVES)
     }
 }

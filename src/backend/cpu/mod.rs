@@ -64,7 +64,15 @@ impl Backend for Cpu {
 
     fn submit(&mut self, batch: Batch) -> Pending {
         let (transformer, picks) = (self.transformer.clone(), self.picks.clone());
+        let slots = self.capacity.slots;
         Box::pin(async move {
+            if batch
+                .runs
+                .iter()
+                .any(|run| run.inputs.len() > run.slots.len() || run.slots.iter().any(|&slot| slot as usize >= slots))
+            {
+                return Err(Error::internal("A token has no slot in the cache."));
+            }
             let tokens = tokens(&batch, &picks.take())?;
             let answers = transformer.step(&batch.runs, &tokens, &batch.queries).await?;
             picks.replace(answers.iter().map(pick).collect());

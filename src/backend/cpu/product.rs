@@ -1,5 +1,8 @@
 //! The product of a matrix and any number of tokens.
 
+use std::hint::black_box;
+use std::ops::Range;
+
 use super::fixed::Fixed;
 use super::matrix::Packed;
 use super::pace::Pace;
@@ -110,17 +113,25 @@ fn multiply_tile<const BITS: usize, const SIGNED: bool, const TOKENS: usize>(
 ) {
     let inputs = inputs.as_chunks::<TOKENS>().0;
     let totals = &mut totals[..TOKENS];
+    // V8 loads all that a turn of a loop reads before it computes, and spills what its registers cannot hold. So the
+    // number of words is hidden from LLVM, which would unroll their loop and halve the speed.
+    let hidden_bits = black_box(BITS);
     for ((words, &scale), inputs) in codes.as_chunks::<BITS>().0.iter().zip(scales).zip(inputs) {
         let mut sums = [splat::<I32x8>(0); TOKENS];
-        for (index, &word) in words.iter().enumerate() {
-            for field in 0..16 / BITS {
-                let codes = extract::<BITS, SIGNED>(word, field);
-                for token in 0..TOKENS {
-                    let pair = splat::<I32x8>(inputs[token].pairs[pair_in::<BITS>(index, field)]);
-                    sums[token] += codes.pairwise_dot_product(pair.bitcast::<I16x16>());
+        in_rounds::<BITS, TOKENS>(
+            #[inline(always)]
+            |fields| {
+                for index in (0..hidden_bits).map(|index| index % BITS) {
+                    for field in fields.clone() {
+                        let codes = extract::<BITS, SIGNED>(words[index], field);
+                        for token in 0..TOKENS {
+                            let pair = splat::<I32x8>(inputs[token].pairs[pair_in::<BITS>(index, field)]);
+                            sums[token] += codes.pairwise_dot_product(pair.bitcast::<I16x16>());
+                        }
+                    }
                 }
-            }
-        }
+            },
+        );
         for token in 0..TOKENS {
             totals[token] += sums[token].to_float::<F32x8>() * scale * inputs[token].scale;
         }
@@ -131,5 +142,19 @@ fn multiply_tile<const BITS: usize, const SIGNED: bool, const TOKENS: usize>(
                 totals[token] += offset * inputs[token].sums[part];
             }
         }
+    }
+}
+
+/// Visits the fields of a word: all at once, or one by one if their inputs would not fit in registers together.
+#[inline(always)]
+fn in_rounds<const BITS: usize, const TOKENS: usize>(mut visit: impl FnMut(Range<usize>)) {
+    if BITS == 4 && TOKENS > 2 {
+        // Written out, so that each shift is a constant.
+        visit(0..1);
+        visit(1..2);
+        visit(2..3);
+        visit(3..4);
+    } else {
+        visit(0..16 / BITS);
     }
 }

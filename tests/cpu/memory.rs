@@ -1,0 +1,55 @@
+use incipit::api::Code;
+use incipit::backend::cpu::{Cpu, check};
+use incipit::model::{Description, Layer, Layout, RandomWeights};
+use pollster::block_on;
+
+use crate::conformance::{logits, plain_model, run};
+use crate::{load, no_pause};
+
+/// The shape of Llama 3.2 3B.
+fn large_model() -> Description {
+    Description {
+        vocab_size: 128_256,
+        hidden_size: 3072,
+        feed_forward_size: 8192,
+        heads: 24,
+        kv_heads: 8,
+        head_size: 128,
+        layers: vec![Layer { rope: 0, window: None }; 28],
+        ..plain_model()
+    }
+}
+
+#[test]
+fn weights_that_do_not_fit_are_refused_with_the_way_out() {
+    let model = large_model();
+    let error =
+        block_on(Cpu::load(&model, &RandomWeights::new(&model, Layout::Bf16, 1), 4096, no_pause())).err().unwrap();
+    assert_eq!(error.code, Code::OutOfMemory);
+    // 3,212,574,720 weights of 17 bits, and 4,096 tokens of 112 KiB.
+    for part in ["6511 MiB", "448 MiB", "quantize", "WebGPU"] {
+        assert!(error.message.contains(part), "{error}");
+    }
+    assert!(!error.message.contains("contextLength"), "{error}");
+}
+
+#[test]
+fn a_cache_that_does_not_fit_is_refused() {
+    let model = large_model();
+    let weights = RandomWeights::new(&model, Layout::Q4_0, 1);
+    assert_eq!(check(&model, &weights, 4096), Ok(()));
+    for slots in [32_768, usize::MAX] {
+        assert!(check(&model, &weights, slots).unwrap_err().message.contains("contextLength"));
+    }
+}
+
+#[test]
+fn a_bad_batch_is_an_error_and_the_next_one_works() {
+    let model = plain_model();
+    let mut backend = load(&model, &RandomWeights::new(&model, Layout::Q8_0, 1), 8);
+    let bad = [(run([0], &[77]), 0..1), (run([8], &[1]), 0..1), (run([0], &[1, 2]), 0..1), (run([0], &[1]), 1..2)];
+    for (run, rows) in bad {
+        assert_eq!(logits(&mut *backend, vec![run], rows).unwrap_err().code, Code::Internal);
+    }
+    assert_eq!(logits(&mut *backend, vec![run([7], &[76])], 0..1).unwrap()[0].len(), 77);
+}
