@@ -13,3 +13,5 @@ pub mod prompt;
 pub mod reply;
 pub mod sample;
 pub mod vocab;
+#[cfg(target_arch = "wasm32")]
+mod wasm;

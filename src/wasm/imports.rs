@@ -1,0 +1,41 @@
+//! What JavaScript does for a model: its files, and turns of the event loop.
+
+use futures_util::FutureExt;
+use futures_util::future::LocalBoxFuture;
+use js_sys::Uint8Array;
+use wasm_bindgen::prelude::*;
+
+use crate::api::Result;
+use crate::model::Files;
+
+// None of these rejects: on a failure the host discards the whole instance, and keeps the error as it was raised.
+#[wasm_bindgen]
+extern "C" {
+    #[derive(Clone)]
+    pub type Imports;
+
+    #[wasm_bindgen(method, js_name = size)]
+    async fn file_size(this: &Imports, file: &str) -> JsValue;
+
+    #[wasm_bindgen(method, js_name = read)]
+    async fn read_file(this: &Imports, file: &str, offset: f64, length: usize) -> JsValue;
+
+    /// Fetches whole files ahead of reading them.
+    #[wasm_bindgen(method)]
+    pub async fn download(this: &Imports, files: Vec<String>);
+
+    /// Lets the event loop turn.
+    #[wasm_bindgen(method)]
+    pub async fn pause(this: &Imports);
+}
+
+impl Files for Imports {
+    fn size<'a>(&'a self, name: &'a str) -> LocalBoxFuture<'a, Result<Option<u64>>> {
+        self.file_size(name).map(|size| Ok(size.as_f64().map(|size| size as u64))).boxed_local()
+    }
+
+    fn read<'a>(&'a self, name: &'a str, offset: u64, length: usize) -> LocalBoxFuture<'a, Result<Vec<u8>>> {
+        let bytes = self.read_file(name, offset as f64, length);
+        bytes.map(|bytes| Ok(bytes.unchecked_into::<Uint8Array>().to_vec())).boxed_local()
+    }
+}
