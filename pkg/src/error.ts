@@ -38,3 +38,13 @@ export function failure(
   const type = status === 429 ? "rate_limit_error" : status < 500 ? "invalid_request_error" : "server_error";
   return new IncipitError({ status, type, code, param, message }, options);
 }
+
+/** Whatever was thrown, as plain fields. What Incipit did not raise on purpose is a fault of its own. */
+export function fieldsOf(thrown: unknown): ErrorFields {
+  const { status, type, code, param, message } = hasFields(thrown) ? thrown : failure(500, "internal", `${thrown}`);
+  return { status, type, code, param, message };
+}
+
+function hasFields(thrown: unknown): thrown is ErrorFields {
+  return typeof thrown === "object" && thrown !== null && "status" in thrown && "param" in thrown;
+}

@@ -1,9 +1,12 @@
+import { existsSync } from "node:fs";
 import { copyFile, rm } from "node:fs/promises";
 import { type BuildOptions, build } from "esbuild";
 import { gluePlugin } from "./glue.js";
 import { inProject } from "./paths.js";
 import { run } from "./shell.js";
 import { buildWasm, type Profile } from "./wasm.js";
+
+const CLI = "./pkg/src/cli/main.ts";
 
 /** Builds the npm package into `pkg/dist`. */
 export async function buildPackage(profile: Profile): Promise<void> {
@@ -24,12 +27,12 @@ export async function buildPackage(profile: Profile): Promise<void> {
     // Split, so that a page whose engine is in a worker does not download the host a second time.
     build({
       ...common,
-      entryPoints: { index: "pkg/src/index.ts", cli: "pkg/src/cli/main.ts" },
+      entryPoints: { index: "./pkg/src/index.ts", ...(existsSync(inProject(CLI)) && { cli: CLI }) },
       splitting: true,
       packages: "external",
     }),
     // One file with no imports, which a bundler can copy as it is.
-    build({ ...common, entryPoints: ["pkg/src/worker.ts"], minify: true }),
+    build({ ...common, entryPoints: ["./pkg/src/worker.ts"], minify: true }),
     run("tsc", "--project", "pkg/tsconfig.json"),
   ]);
   await copyFile(wasm, inProject("pkg", "dist", "incipit.wasm"));

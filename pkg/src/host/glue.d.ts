@@ -1,0 +1,49 @@
+// wasm-bindgen's glue for `src/wasm`, which the build turns into a factory. Rust's errors are thrown as their fields.
+
+import type { Endpoint, RequestReport } from "../protocol.js";
+import type { EngineInfo, EngineOptions, RenderedPrompt, RenderOptions } from "../types.js";
+import type { ErrorClasses } from "./webgpu.js";
+
+/** What the glue sees in place of the real globals. */
+export interface Scope extends ErrorClasses {
+  /** The global object, as Rust finds it. */
+  self: object;
+  /** Wraps each callback into wasm. */
+  guard<Callback extends (...args: unknown[]) => unknown>(callback: Callback): Callback;
+  onPanic(message: string): void;
+}
+
+export function createGlue(scope: Scope): {
+  imports: WebAssembly.Imports;
+  attach(instance: WebAssembly.Instance): void;
+  exports: Exports;
+};
+
+export interface Exports {
+  load(imports: Imports, options: ModelOptions): Promise<Session>;
+  renderPrompt(json: string, options: Omit<RenderOptions, "now">, now: Date): string;
+}
+
+/** What Rust calls. A promise that rejects ends the instance. */
+export interface Imports {
+  size(file: string): Promise<number | undefined>;
+  read(file: string, offset: number, length: number): Promise<Uint8Array>;
+  download(files: string[]): Promise<void>;
+  pause(): Promise<void>;
+}
+
+export interface ModelOptions extends Pick<EngineOptions, "contextLength" | "quantize" | "chatTemplate"> {
+  name: string;
+  gguf: string | undefined;
+  backend: NonNullable<EngineOptions["backend"]>;
+}
+
+export interface Session {
+  info(): EngineInfo;
+  render(json: string): RenderedPrompt;
+  start(id: number, endpoint: Endpoint, json: string, entropy: bigint): boolean;
+  abort(id: number): void;
+  setPaused(id: number, paused: boolean): void;
+  step(): Promise<boolean>;
+  takeReports(): RequestReport[];
+}

@@ -1,0 +1,68 @@
+import { onAbort } from "../abort.js";
+import { fieldsOf } from "../error.js";
+import type { LoadOptions } from "../options.js";
+import type { Command, Report } from "../protocol.js";
+import { type ModelSource, openSource } from "../source/index.js";
+import { ModelImports } from "./imports.js";
+import { Instance } from "./instance.js";
+import { Runner } from "./runner.js";
+import { Devices, type WebGpu } from "./webgpu.js";
+
+/** Owns one model's files, device and wasm instance, in whichever thread it runs. After any fault it is discarded. */
+export class Host {
+  readonly #report: (report: Report) => void;
+  readonly #findWebGpu: () => Promise<WebGpu>;
+  readonly #life = new AbortController();
+  #source: Promise<ModelSource> | undefined;
+  #runner: Runner | undefined;
+
+  constructor(report: (report: Report) => void, findWebGpu: () => Promise<WebGpu>) {
+    this.#report = report;
+    this.#findWebGpu = findWebGpu;
+    // The client hears of a fault in a task of its own, never from inside wasm.
+    onAbort(this.#life.signal, (reason) => queueMicrotask(() => report({ type: "crashed", error: fieldsOf(reason) })));
+  }
+
+  receive(command: Command): void {
+    if (command.type === "load") this.#load(command.module, command.options).catch((error) => this.#life.abort(error));
+    else if (command.type === "close") this.close().then(() => this.#report({ type: "closed" }));
+    else this.#runner?.receive(command);
+  }
+
+  async close(): Promise<void> {
+    this.#life.abort();
+    this.#runner = undefined;
+    await this.#closeSource();
+  }
+
+  async #load(module: WebAssembly.Module, options: LoadOptions): Promise<void> {
+    const { model, revision, hubUrl, token, backend = "auto", ...modelOptions } = options;
+    const life = this.#life;
+    this.#source = openSource({ model, revision, hubUrl, token, signal: life.signal });
+    const [source, webGpu] = await Promise.all([this.#source, backend === "cpu" ? undefined : this.#findWebGpu()]);
+    const devices = webGpu && new Devices(webGpu);
+    onAbort(life.signal, () => devices?.destroy());
+
+    const instance = await Instance.create(module, life, devices);
+    const imports = new ModelImports(source, life, (progress) => this.#report({ type: "progress", progress }));
+    const { name, gguf } = source;
+    const session = await instance.call(({ load }) => load(imports, { ...modelOptions, name, gguf, backend }));
+    // Headers, and tensors that the model does not use, are never read.
+    imports.advance(Number.POSITIVE_INFINITY);
+    await source.keep();
+    await this.#closeSource();
+
+    const info = instance.call(() => session.info());
+    if (info.backend === "webgpu") devices?.onLost((error) => life.abort(error));
+    else devices?.destroy();
+    this.#runner = new Runner(instance, session, life, this.#report);
+    this.#report({ type: "ready", info });
+  }
+
+  async #closeSource(): Promise<void> {
+    const opening = this.#source;
+    this.#source = undefined;
+    // A source that failed to open has been reported already.
+    await opening?.then((source) => source.close()).catch(() => {});
+  }
+}

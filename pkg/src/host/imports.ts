@@ -1,0 +1,61 @@
+import type { ModelSource } from "../source/index.js";
+import type { Progress } from "../types.js";
+import type { Imports } from "./glue.js";
+import { pause } from "./pause.js";
+
+/** Gives Rust a model's files, and reports the progress of both phases. A failure aborts `life`. */
+export class ModelImports implements Imports {
+  readonly #source: ModelSource;
+  readonly #life: AbortController;
+  readonly #onProgress: (progress: Progress) => void;
+  /** The bytes of the weights, and how many have been read. Known once they have downloaded. */
+  #weights: { loaded: number; total: number } | undefined;
+
+  constructor(source: ModelSource, life: AbortController, onProgress: (progress: Progress) => void) {
+    this.#source = source;
+    this.#life = life;
+    this.#onProgress = onProgress;
+  }
+
+  size(file: string): Promise<number | undefined> {
+    return this.#attempt(() => this.#source.size(file));
+  }
+
+  read(file: string, offset: number, length: number): Promise<Uint8Array> {
+    return this.#attempt(async () => {
+      const bytes = await this.#source.read(file, offset, length);
+      this.advance(length);
+      return bytes;
+    });
+  }
+
+  download(files: string[]): Promise<void> {
+    return this.#attempt(async () => {
+      await this.#source.download(files, (loaded, total) => this.#onProgress({ phase: "download", loaded, total }));
+      let total = 0;
+      for (const file of files) total += (await this.#source.size(file)) ?? 0;
+      this.#weights = { loaded: 0, total };
+      this.advance(0);
+    });
+  }
+
+  pause = pause;
+
+  /** Counts bytes of the weights as loaded, up to their total. */
+  advance(bytes: number): void {
+    const weights = this.#weights;
+    if (!weights || weights.loaded === weights.total) return;
+    weights.loaded = Math.min(weights.loaded + bytes, weights.total);
+    this.#onProgress({ phase: "load", ...weights });
+  }
+
+  /** Aborts before Rust hears of the failure, so the caller gets the error as it was raised. */
+  async #attempt<T>(work: () => Promise<T>): Promise<T> {
+    try {
+      return await work();
+    } catch (error) {
+      this.#life.abort(error);
+      throw error;
+    }
+  }
+}

@@ -1,0 +1,11 @@
+/** Lets the event loop run its other tasks. A timer would do, but nested ones are slowed to 4 ms, or to 1 s in a hidden tab. */
+export function pause(): Promise<void> {
+  return new Promise((resolve) => {
+    const { port1, port2 } = new MessageChannel();
+    port1.onmessage = () => {
+      port1.close();
+      resolve();
+    };
+    port2.postMessage(undefined);
+  });
+}

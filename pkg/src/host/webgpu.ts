@@ -1,0 +1,63 @@
+import { failure, type IncipitError } from "../error.js";
+
+/** The classes by which wgpu tells WebGPU's errors apart. */
+export interface ErrorClasses {
+  GPUValidationError?: unknown;
+  GPUOutOfMemoryError?: unknown;
+  GPUInternalError?: unknown;
+}
+
+/** An implementation of WebGPU, if there is one. */
+export interface WebGpu {
+  gpu: GPU | undefined;
+  errorClasses: ErrorClasses;
+}
+
+/** Stands between wgpu and WebGPU, so that the device can be watched, and destroyed even after a trap. */
+export class Devices {
+  readonly errorClasses: ErrorClasses;
+  /** What wgpu takes for `navigator.gpu`. */
+  readonly gpu: Pick<GPU, "requestAdapter"> | undefined;
+  #device: GPUDevice | undefined;
+  #destroyed = false;
+
+  constructor({ gpu, errorClasses }: WebGpu) {
+    const { GPUValidationError, GPUOutOfMemoryError, GPUInternalError } = errorClasses;
+    this.errorClasses = { GPUValidationError, GPUOutOfMemoryError, GPUInternalError };
+    this.gpu = gpu && {
+      requestAdapter: async (options) => {
+        const adapter = await gpu.requestAdapter(options);
+        return adapter && this.#watch(adapter);
+      },
+    };
+  }
+
+  /** Tells of the loss of the device, even while no request is running. */
+  onLost(listener: (error: IncipitError) => void): void {
+    this.#device?.lost.then(({ reason, message }) => {
+      const cause = message.trim() || reason;
+      listener(failure(503, "device_lost", `The GPU device was lost (${cause}). The next request opens a new one.`));
+    });
+  }
+
+  /** Frees the device's memory now: the garbage collector does not see how much it is. */
+  destroy(): void {
+    this.#destroyed = true;
+    this.#device?.destroy();
+  }
+
+  #watch(adapter: GPUAdapter): GPUAdapter {
+    const requestDevice = adapter.requestDevice.bind(adapter);
+    adapter.requestDevice = async (descriptor) => {
+      this.#device = withIterableFeatures(await requestDevice(descriptor));
+      if (this.#destroyed) this.#device.destroy();
+      return this.#device;
+    };
+    return withIterableFeatures(adapter);
+  }
+}
+
+/** Dawn's sets of features lack the `values` that wgpu calls. */
+function withIterableFeatures<T extends GPUAdapter | GPUDevice>(owner: T): T {
+  return Object.defineProperty(owner, "features", { value: new Set(owner.features) });
+}

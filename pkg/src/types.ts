@@ -1,0 +1,107 @@
+/// <reference lib="esnext.disposable" preserve="true" />
+
+import type {
+  ChatChunk,
+  ChatCompletion,
+  ChatRequest,
+  Score,
+  ScoreRequest,
+  TextCompletion,
+  TextRequest,
+} from "./wire.js";
+
+export interface EngineOptions {
+  /**
+   * `owner/repo` or `owner/repo/file.gguf` on the Hub; the URL of a folder or a `.gguf`; a local path in Node or Deno;
+   * or the model's files.
+   */
+  model: string | URL | File | File[];
+  /** `"auto"`, the default, is WebGPU on a hardware adapter, else the CPU. `"webgpu"` takes any adapter, or fails. */
+  backend?: "auto" | "webgpu" | "cpu" | undefined;
+  /** The most tokens in a prompt and its reply. By default the model's own, at most 4,096. */
+  contextLength?: number | undefined;
+  /** Quantizes float weights while they load. By default they stay as stored. */
+  quantize?: "q8_0" | "q4_0" | undefined;
+  /** Jinja source that replaces the model's chat template. */
+  chatTemplate?: string | undefined;
+  /** A branch, tag or commit on the Hub. */
+  revision?: string | undefined;
+  /** The address of the Hub, or of a mirror. */
+  hubUrl?: string | URL | undefined;
+  /** An access token, sent to `hubUrl` only. */
+  token?: string | undefined;
+  /** Whether the engine runs in a Web Worker of its own. By default it does in a page. */
+  worker?: boolean | undefined;
+  /** Called as the model loads, and again if the engine has to rebuild itself. */
+  onProgress?: ((progress: Progress) => void) | undefined;
+  /** Aborts the loading. It has no effect on an engine that has loaded. */
+  signal?: AbortSignal | undefined;
+}
+
+export interface Progress {
+  /** Weights are downloaded, and then loaded into the backend. */
+  phase: "download" | "load";
+  /** Bytes done in this phase. */
+  loaded: number;
+  /** Bytes in this phase. */
+  total: number;
+}
+
+export interface EngineInfo {
+  /** The model's name, as replies give it. */
+  readonly model: string;
+  /** The model's family, such as `llama`. */
+  readonly architecture: string;
+  readonly backend: "webgpu" | "cpu";
+  /** The name of the WebGPU adapter, or `null` on the CPU. */
+  readonly adapter: string | null;
+  readonly contextLength: number;
+}
+
+export interface RequestOptions {
+  /** Ends the request, which then rejects with the signal's reason. */
+  signal?: AbortSignal | null | undefined;
+}
+
+/** A call that gives a whole reply, or with `stream: true` its chunks. Leaving a loop over them ends the request. */
+export interface Create<Request, Reply, Chunk> {
+  (request: Request & { stream: true }, options?: RequestOptions): Promise<AsyncIterableIterator<Chunk>>;
+  (request: Request & { stream?: false | null | undefined }, options?: RequestOptions): Promise<Reply>;
+  (request: Request, options?: RequestOptions): Promise<Reply | AsyncIterableIterator<Chunk>>;
+}
+
+export interface RenderedPrompt {
+  text: string;
+  tokens: number[];
+}
+
+export interface Engine extends AsyncDisposable {
+  readonly chat: {
+    readonly completions: {
+      /** Answers a chat, or continues the answer that it ends with. */
+      readonly create: Create<ChatRequest, ChatCompletion, ChatChunk>;
+    };
+    /** How likely each whole candidate is after the prefix, in the order given. */
+    score(request: ScoreRequest, options?: RequestOptions): Promise<Score[]>;
+  };
+  readonly completions: {
+    /** Continues raw text, with no template. */
+    readonly create: Create<TextRequest, TextCompletion, TextCompletion>;
+  };
+  /** The prompt of a request and its token ids, without running the model. */
+  render(request: ChatRequest): Promise<RenderedPrompt>;
+  /** OpenAI's HTTP API as a `fetch` function: give it to a client, or to a server as its handler. */
+  readonly fetch: (input: string | URL | Request, init?: RequestInit) => Promise<Response>;
+  readonly info: EngineInfo;
+  /** Rejects the requests in flight and frees everything. */
+  dispose(): Promise<void>;
+}
+
+export interface RenderOptions {
+  /** The Jinja source. */
+  chatTemplate: string;
+  bosToken?: string | undefined;
+  eosToken?: string | undefined;
+  /** The time that the template sees, in the local time zone. By default the present. */
+  now?: Date | undefined;
+}
