@@ -1,0 +1,35 @@
+import assert from "node:assert/strict";
+
+/** Checks an `IncipitError`, or its fields once they have crossed from another runtime. `message` is a pattern. */
+export function assertFailure(error, { message = /./, ...fields }) {
+  const seen = Object.fromEntries(["name", ...Object.keys(fields)].map((key) => [key, error?.[key]]));
+  assert.deepEqual(
+    seen,
+    { name: "IncipitError", ...fields },
+    `Not the expected failure: ${JSON.stringify(seen)} ${error?.message}`,
+  );
+  assert.match(error.message, message);
+  return true;
+}
+
+/** Checks that a promise rejects with such an error. */
+export function assertFails(promise, expected) {
+  return assert.rejects(promise, (error) => assertFailure(error, expected));
+}
+
+/** Checks that the same tokens are listed, each logprob within 0.02 of the reference's. Both map text to logprob. */
+export function assertLogprobsMatch(actual, reference) {
+  for (const [text, logprob] of Object.entries(reference)) {
+    assert.ok(Math.abs(actual[text] - logprob) <= 0.02, `${JSON.stringify(text)}: ${actual[text]}, not ${logprob}`);
+  }
+}
+
+/** Every item of an async iterable. */
+export async function collect(iterable) {
+  const items = [];
+  for await (const item of iterable) items.push(item);
+  return items;
+}
+
+/** The text of a chat stream's first choice. */
+export const contentOf = (chunks) => chunks.map((chunk) => chunk.choices[0]?.delta.content ?? "").join("");
