@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use crate::api::{Code, Error};
+use crate::api::{Code, Error, Result};
 
 /// A file that does not hold what it should.
 pub(super) fn corrupt(file: &str, cause: impl Display) -> Error {
@@ -19,8 +19,8 @@ pub(super) fn unsupported(what: impl Display, supported: impl Display) -> Error 
     Error::new(Code::UnsupportedModel, format!("{what} is not supported. Use a model with {supported}."))
 }
 
-/// The error for a file that would not parse, which says so if something else was saved in its place.
-pub(super) fn unreadable(file: &str, start: &[u8], cause: impl Display) -> Error {
+/// Refuses what is often saved in place of a file, by its first bytes.
+pub(super) fn refuse_stand_in(file: &str, start: &[u8]) -> Result<()> {
     let text = String::from_utf8_lossy(&start[..start.len().min(256)]).to_lowercase();
     let text = text.trim_start_matches('\u{feff}').trim_start();
     let message = if text.starts_with("version https://git-lfs") {
@@ -28,7 +28,7 @@ pub(super) fn unreadable(file: &str, start: &[u8], cause: impl Display) -> Error
     } else if text.starts_with("<!doctype html") || text.starts_with("<html") {
         format!("{file} is an HTML page. Use the address of the file itself, and check that it needs no login.")
     } else {
-        return corrupt(file, cause);
+        return Ok(());
     };
-    Error::new(Code::InvalidModel, message)
+    Err(Error::new(Code::InvalidModel, message))
 }

@@ -3,7 +3,7 @@
 use futures_util::future::LocalBoxFuture;
 use serde::de::DeserializeOwned;
 
-use super::faults::{corrupt, unreadable};
+use super::faults::{corrupt, refuse_stand_in};
 use crate::api::{Code, Error, Result};
 
 /// A folder of files, wherever it is. Names are relative to it, with `/` between their parts.
@@ -30,13 +30,17 @@ impl dyn Files + '_ {
         let mut text = String::from_utf8(self.read(name, 0, size as usize).await?)
             .map_err(|_| corrupt(name, "it is not UTF-8 text"))?;
         text.drain(..text.len() - text.trim_start_matches('\u{feff}').len());
+        if text.is_empty() {
+            return Err(corrupt(name, "it is empty"));
+        }
+        refuse_stand_in(name, text.as_bytes())?;
         Ok(Some(text))
     }
 
     /// A whole JSON file, or `None` if there is no such file.
     pub(super) async fn json<T: DeserializeOwned>(&self, name: &str, limit: u64) -> Result<Option<T>> {
         let Some(text) = self.text(name, limit).await? else { return Ok(None) };
-        serde_json::from_str(&text).map_err(|cause| unreadable(name, text.as_bytes(), cause))
+        serde_json::from_str(&text).map_err(|cause| corrupt(name, cause))
     }
 }
 

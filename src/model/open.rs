@@ -73,8 +73,8 @@ impl Model {
             context_length,
             vocab: Vocab::new(checkpoint.tokenizer, description.vocab_size, distinct(checkpoint.eos))?,
             description,
-            chat_template: checkpoint.chat_template.map(unix_lines),
-            tool_template: checkpoint.tool_template.map(unix_lines),
+            chat_template: checkpoint.chat_template,
+            tool_template: checkpoint.tool_template,
             bos_token: checkpoint.bos_token,
             eos_token: checkpoint.eos_token,
             sampling: checked(checkpoint.sampling)?,
@@ -88,11 +88,6 @@ fn distinct(mut tokens: Vec<TokenId>) -> Vec<TokenId> {
     let mut seen = BTreeSet::new();
     tokens.retain(|&token| seen.insert(token));
     tokens
-}
-
-/// A template means the same when it has been saved on Windows.
-fn unix_lines(template: String) -> String {
-    template.replace("\r\n", "\n")
 }
 
 fn checked(sampling: Sampling) -> Result<Sampling> {

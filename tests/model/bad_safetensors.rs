@@ -22,7 +22,12 @@ fn a_missing_file_is_named() {
 fn a_page_or_a_pointer_in_place_of_a_file_is_recognized() {
     let pointer = "version https://git-lfs.github.com/spec/v1\noid sha256:00ff\nsize 12345\n";
     let page = "\n<!DOCTYPE html>\n<html><body>Please sign in</body></html>";
-    for (name, file) in [("llama", WEIGHTS), ("llama", "tokenizer.json"), ("llama.gguf", "llama.gguf")] {
+    for (name, file) in [
+        ("llama", WEIGHTS),
+        ("llama", "tokenizer.json"),
+        ("llama", "chat_template.jinja"),
+        ("llama.gguf", "llama.gguf"),
+    ] {
         Variant::of(name).with(file, pointer).assert_refused(Code::InvalidModel, &[file, "git lfs pull"]);
         Variant::of(name).with(file, page).assert_refused(Code::InvalidModel, &[file, "HTML page"]);
     }
@@ -44,6 +49,8 @@ fn a_file_cut_anywhere_is_refused() {
 fn text_must_be_utf8_and_of_a_sane_size() {
     let utf16 = Variant::of("llama").with("config.json", b"\xFF\xFE{\0}\0");
     utf16.assert_refused(Code::InvalidModel, &["config.json", "UTF-8"]);
+    let empty = Variant::of("qwen3").with("chat_template.jinja", "");
+    empty.assert_refused(Code::InvalidModel, &["chat_template.jinja", "empty"]);
     let huge = Variant::of("llama").with("config.json", vec![b' '; 9 << 20]);
     huge.assert_refused(Code::InvalidModel, &["config.json", "limit"]);
     assert!(huge.reads.borrow().is_empty());

@@ -106,8 +106,15 @@ fn a_byte_order_mark_and_crlf_change_nothing() {
         let (saved, clean) = (saved.open().unwrap(), fixtures::named(name).open());
         assert_eq!(saved.description, clean.description);
         assert_eq!(saved.vocab.eos(), clean.vocab.eos());
-        assert_eq!(saved.chat_template, clean.chat_template);
+        assert!(saved.chat_template.unwrap().lines().eq(clean.chat_template.unwrap().lines()));
     }
+}
+
+#[test]
+fn a_count_may_have_a_decimal_point() {
+    let model = Variant::of("llama").configure(json!({ "max_position_embeddings": 1024.0 }));
+    let model = model.with("generation_config.json", r#"{"top_k": 20.0}"#).open().unwrap();
+    assert_eq!((model.context_length, model.sampling.top_k), (1024, Some(20)));
 }
 
 #[test]
@@ -118,7 +125,6 @@ fn what_cannot_run_is_refused_by_name_from_the_config_alone() {
         (json!({ "rope_scaling": { "type": "dynamic", "factor": 2 } }), ["dynamic", "llama3"]),
         (json!({ "quantization_config": { "quant_method": "awq" } }), ["awq", "GGUF"]),
         (json!({ "hidden_act": "relu" }), ["relu", "silu"]),
-        (json!({ "mlp_bias": true }), ["mlp_bias", "off"]),
         (json!({ "final_logit_softcapping": 30 }), ["final_logit_softcapping", "30"]),
     ];
     for (settings, words) in cases {

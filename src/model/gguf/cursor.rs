@@ -1,7 +1,7 @@
 //! GGUF's little-endian values, read with no trust in any length.
 
 /// More items than any list in a header has. The longest are a tokenizer's merges, at about half a million.
-const MAX_ITEMS: u64 = 1 << 21;
+pub(super) const MAX_ITEMS: u64 = 1 << 21;
 
 const FLOAT: u32 = 6;
 const BOOL: u32 = 7;

@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use super::cursor::{Cursor, Field, Parsed, Stop};
 use crate::api::Result;
-use crate::model::faults::{corrupt, truncated, unreadable, unsupported};
+use crate::model::faults::{corrupt, refuse_stand_in, truncated, unsupported};
 use crate::model::tensor::{Entry, Tensors};
 use crate::model::{Files, Layout};
 
@@ -86,8 +86,9 @@ impl Header {
 }
 
 fn check_signature(name: &str, bytes: &[u8]) -> Result<()> {
+    refuse_stand_in(name, bytes)?;
     let Some(rest) = bytes.strip_prefix(b"GGUF") else {
-        return Err(unreadable(name, bytes, "it does not start as a GGUF file does"));
+        return Err(corrupt(name, "it does not start as a GGUF file does"));
     };
     match rest.first_chunk() {
         Some([2 | 3, 0, 0, 0]) | None => Ok(()),

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use serde_json::{Value, json};
 use tokenizers::{AddedToken, Tokenizer};
 
+use super::cursor::MAX_ITEMS;
 use super::header::Header;
 use super::pre_tokenizer::{PreTokenizer, byte_level};
 use crate::api::Result;
@@ -29,7 +30,7 @@ const TURN_ENDS: [&str; 9] = [
 /// No SentencePiece vocabulary has longer pieces, and the work of finding a piece's merges is quadratic.
 const MAX_PIECE_BYTES: usize = 256;
 
-/// The numbers of `tokenizer.ggml.token_type`.
+/// What `tokenizer.ggml.token_type` says of a token.
 #[derive(Clone, Copy, PartialEq)]
 enum Kind {
     Normal,
@@ -150,6 +151,9 @@ impl<'a> Vocabulary<'a> {
                 halves.filter_map(|(left, right)| Some((ids.get(left)?, ids.get(right)?, left, right))).collect();
             halves.sort_unstable();
             merges.extend(halves.into_iter().map(|(.., left, right)| Merge::Pair(left.into(), right.into())));
+            if merges.len() as u64 > MAX_ITEMS {
+                return Err(corrupt(&self.header.file, format!("its pieces have more than {MAX_ITEMS} merges")));
+            }
         }
         Ok(merges)
     }

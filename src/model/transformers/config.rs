@@ -38,9 +38,8 @@ enum LayerType {
     SlidingAttention,
 }
 
-/// Settings that change the computation in ways that no description has.
-const REFUSED: [&str; 5] =
-    ["attention_bias", "mlp_bias", "attn_logit_softcapping", "final_logit_softcapping", "use_bidirectional_attention"];
+/// Settings that change the computation in ways that no description has. Biases show as tensors.
+const REFUSED: [&str; 3] = ["attn_logit_softcapping", "final_logit_softcapping", "use_bidirectional_attention"];
 
 /// The settings of the text model.
 pub(super) fn settings(file: &Value) -> Result<Settings> {

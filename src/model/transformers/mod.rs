@@ -28,12 +28,12 @@ const MAX_TOKENIZER: u64 = 96 << 20;
 
 /// Reads all but the weights themselves, starting with the file that is quickest to refuse.
 pub(super) async fn read(files: &dyn Files) -> Result<Checkpoint> {
-    let config: Value = files.json(CONFIG, MAX_SETTINGS).await?.ok_or_else(|| missing(CONFIG))?;
+    let config = read_settings(files, CONFIG).await?.ok_or_else(|| missing(CONFIG))?;
     let settings = config::settings(&config)?;
     let (tensors, generation, tokenizer_config, chat_template, tool_template) = try_join5(
         safetensors::tensors(files),
-        files.json::<Value>(GENERATION_CONFIG, MAX_SETTINGS),
-        files.json::<Value>(TOKENIZER_CONFIG, MAX_SETTINGS),
+        read_settings(files, GENERATION_CONFIG),
+        read_settings(files, TOKENIZER_CONFIG),
         files.text("chat_template.jinja", MAX_SETTINGS),
         files.text("additional_chat_templates/tool_use.jinja", MAX_SETTINGS),
     )
@@ -65,6 +65,21 @@ pub(super) async fn read(files: &dyn Files) -> Result<Checkpoint> {
         sampling: sampling(&generation)?,
         tokenizer,
     })
+}
+
+async fn read_settings(files: &dyn Files, name: &str) -> Result<Option<Value>> {
+    let mut json = files.json(name, MAX_SETTINGS).await?;
+    json.iter_mut().for_each(drop_decimal_points);
+    Ok(json)
+}
+
+/// Python writes a count that came out of a division as `2048.0`.
+fn drop_decimal_points(json: &mut Value) {
+    if let Some(settings) = json.as_object_mut() {
+        settings.values_mut().for_each(drop_decimal_points);
+    } else if let Some(whole) = json.as_f64().filter(|&number| f64::from(number as i32) == number) {
+        *json = (whole as i32).into();
+    }
 }
 
 /// A special token is given as its text, or as an object.

@@ -9,7 +9,7 @@ use serde_json::{Map, Value};
 
 use super::{MAX_SETTINGS, typed};
 use crate::api::Result;
-use crate::model::faults::{corrupt, truncated, unreadable};
+use crate::model::faults::{corrupt, refuse_stand_in, truncated};
 use crate::model::files::missing;
 use crate::model::repack::block;
 use crate::model::tensor::{Entry, MAX_FILES, Tensors};
@@ -58,10 +58,11 @@ fn stays_in_folder(name: &str) -> bool {
 
 async fn header(files: &dyn Files, name: &str, size: u64) -> Result<Tensors> {
     let mut bytes = files.read(name, 0, size.min(FIRST_READ) as usize).await?;
+    refuse_stand_in(name, &bytes)?;
     let length =
         bytes.first_chunk().map(|&length| u64::from_le_bytes(length)).ok_or_else(|| truncated(name, size, 8))?;
     if length > MAX_SETTINGS {
-        return Err(unreadable(name, &bytes, format!("its header claims {length} bytes, so it is not safetensors")));
+        return Err(corrupt(name, format!("its header claims {length} bytes, so it is not safetensors")));
     }
     let start = 8 + length;
     if start > size {
