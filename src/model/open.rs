@@ -67,7 +67,7 @@ impl Model {
             let message = format!("contextLength is {context_length}, and must be from 1 to the model's own {own}.");
             return Err(Error::invalid("contextLength", message));
         }
-        let weights = StoredWeights::find(files, &tensors, (format, settings.family), &description, options.quantize)?;
+        let weights = StoredWeights::find(files, &tensors, format, settings.family, &description, options.quantize)?;
         Ok(Self {
             architecture: settings.family.name.into(),
             context_length,

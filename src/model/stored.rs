@@ -37,7 +37,8 @@ impl StoredWeights {
     pub fn find(
         files: Rc<dyn Files>,
         tensors: &Tensors,
-        (format, family): (Format, &Family),
+        format: Format,
+        family: &Family,
         description: &Description,
         quantize: Option<Layout>,
     ) -> Result<Self> {
@@ -66,11 +67,11 @@ impl StoredWeights {
             matrices.insert(matrix, StoredMatrix { tensor, first_row: place.first_row, layout, interleaved_head });
         }
 
+        let norm_offset = if format == Format::Transformers { family.norm_offset } else { 0.0 };
         let mut vectors = HashMap::new();
         for vector in description.vectors() {
             let name = format.vector(vector, description);
-            let offset =
-                if format == Format::Transformers && name.ends_with("weight") { family.norm_offset } else { 0.0 };
+            let offset = if name.ends_with("bias") { 0.0 } else { norm_offset };
             vectors.insert(vector, (find(name, &[description.length(vector)])?, offset));
         }
 

@@ -52,6 +52,34 @@ fn a_gguf_tokenizes_as_its_tokenizer_json_does() {
 }
 
 #[test]
+fn the_other_pre_tokenizers_split_as_their_tokenizer_json_does() {
+    let bytes =
+        |regex| json!({ "type": "ByteLevel", "add_prefix_space": false, "trim_offsets": true, "use_regex": regex });
+    let split =
+        |regex| json!({ "type": "Split", "pattern": { "Regex": regex }, "behavior": "Isolated", "invert": false });
+    let tekken = concat!(
+        r"[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]*[\p{Ll}\p{Lm}\p{Lo}\p{M}]+|",
+        r"[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*|",
+        r"\p{N}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+",
+    );
+    let cases = [
+        ("tekken", json!([split(tekken), bytes(false)])),
+        ("smollm", json!([{ "type": "Digits", "individual_digits": true }, bytes(true)])),
+        ("gpt-2", json!([bytes(true)])),
+    ];
+    let corpus = fixtures::named("llama").text;
+    for (name, steps) in cases {
+        let gguf = Variant::of("llama.gguf").set("tokenizer.ggml.pre", Meta::Text(name)).open().unwrap();
+        let json =
+            Variant::of("llama").edit_json("tokenizer.json", |json| json["pre_tokenizer"]["pretokenizers"] = steps);
+        let json = json.open().unwrap();
+        for text in TEXTS.into_iter().chain([corpus.as_str()]) {
+            assert_eq!(encode(&gguf, text), encode(&json, text), "{name}: {text:?}");
+        }
+    }
+}
+
+#[test]
 fn tokenizer_json_is_read_as_the_library_reads_it() {
     for fixture in fixtures::all().into_iter().filter(|fixture| fixture.gguf.is_none()) {
         let library = Tokenizer::from_file(fixtures::path(&fixture.folder).join("tokenizer.json")).unwrap();

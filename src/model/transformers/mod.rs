@@ -1,9 +1,11 @@
 //! A model as transformers saves it: a folder of JSON files and safetensors.
 
 mod config;
+mod declared;
 mod rope;
 mod safetensors;
 
+use declared::Declared;
 use futures_util::future::try_join5;
 use serde::Deserialize;
 use serde_json::Value;
@@ -15,7 +17,6 @@ use super::files::missing;
 use super::names::Format;
 use super::tokenizer::TokenizerParts;
 use crate::api::{Result, Sampling};
-use crate::vocab::TokenId;
 
 const CONFIG: &str = "config.json";
 const GENERATION_CONFIG: &str = "generation_config.json";
@@ -41,27 +42,18 @@ pub(super) async fn read(files: &dyn Files) -> Result<Checkpoint> {
     let (generation, tokenizer_config) = (generation.unwrap_or_default(), tokenizer_config.unwrap_or_default());
 
     let parts: TokenizerParts = files.json(TOKENIZER, MAX_TOKENIZER).await?.ok_or_else(|| missing(TOKENIZER))?;
-    let (bos_token, eos_token) = (token(&tokenizer_config["bos_token"]), token(&tokenizer_config["eos_token"]));
-    let tokenizer = parts.build(TOKENIZER, bos_token.filter(|_| tokenizer_config["add_bos_token"] == true))?;
-
     let declared =
-        |key| [&config, &config["text_config"], &generation].into_iter().flat_map(move |file| ids(&file[key]));
-    let name =
-        |named: Option<&str>, key| named.map(String::from).or_else(|| tokenizer.id_to_token(declared(key).next()?));
-    let templates = &tokenizer_config["chat_template"];
+        Declared { tokenizer_config: &tokenizer_config, configs: [&config, &config["text_config"], &generation] };
+    let tokenizer = parts.build(TOKENIZER, declared.added_bos())?;
     Ok(Checkpoint {
         format: Format::Transformers,
         settings,
         tensors,
-        eos: eos_token
-            .and_then(|name| tokenizer.token_to_id(name))
-            .into_iter()
-            .chain(declared("eos_token_id"))
-            .collect(),
-        bos_token: name(bos_token, "bos_token_id").filter(|_| tokenizer_config.get("bos_token") != Some(&Value::Null)),
-        eos_token: name(eos_token, "eos_token_id"),
-        chat_template: chat_template.or_else(|| templates.as_str().or(named(templates, "default")).map(String::from)),
-        tool_template: tool_template.or_else(|| named(templates, "tool_use").map(String::from)),
+        eos: declared.eos(&tokenizer),
+        bos_token: declared.token("bos_token", &tokenizer),
+        eos_token: declared.token("eos_token", &tokenizer),
+        chat_template: chat_template.or_else(|| declared.template("default")),
+        tool_template: tool_template.or_else(|| declared.template("tool_use")),
         sampling: sampling(&generation)?,
         tokenizer,
     })
@@ -80,21 +72,6 @@ fn drop_decimal_points(json: &mut Value) {
     } else if let Some(whole) = json.as_f64().filter(|&number| f64::from(number as i32) == number) {
         *json = (whole as i32).into();
     }
-}
-
-/// A special token is given as its text, or as an object.
-fn token(value: &Value) -> Option<&str> {
-    value.as_str().or(value["content"].as_str())
-}
-
-/// One id, or a list.
-fn ids(value: &Value) -> impl Iterator<Item = TokenId> {
-    let list = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
-    list.iter().filter_map(|id| id.as_u64()?.try_into().ok())
-}
-
-fn named<'a>(templates: &'a Value, name: &str) -> Option<&'a str> {
-    templates.as_array()?.iter().find(|entry| entry["name"] == name)?["template"].as_str()
 }
 
 fn sampling(generation_config: &Value) -> Result<Sampling> {
