@@ -25,12 +25,11 @@ pub struct Frame {
 }
 
 impl Frame {
-    /// The frame that follows a prompt, whose own think block gives way, be it open or empty.
+    /// The frame that follows a prompt. An open block, an empty one or a lone closing tag at its end gives way.
     pub fn after(prompt: &str) -> Self {
-        let unclosed = prompt.trim_end().strip_suffix(THINK_CLOSE);
-        let (head, opening) = match (open_block(prompt), unclosed.and_then(open_block)) {
+        let (head, opening) = match (open_block(prompt), prompt.trim_end().strip_suffix(THINK_CLOSE)) {
             (Some(start), _) => prompt.split_at(start),
-            (_, Some(start)) => (&prompt[..start], USUAL_OPENING),
+            (_, Some(unclosed)) => (&unclosed[..open_block(unclosed).unwrap_or(unclosed.len())], USUAL_OPENING),
             _ => (prompt, USUAL_OPENING),
         };
         Self { head: head.into(), opening: opening.into(), closing: USUAL_CLOSING.into() }
@@ -58,9 +57,19 @@ impl Cutter<'_> {
         Ok(self.with_lost_system(&head).unwrap_or(head))
     }
 
-    /// The text around reasoning: the template's own if it writes a message's reasoning, else the usual think tags.
+    /// The text around reasoning: the template's own if it writes a message's reasoning, else think tags.
     pub fn frame(&self) -> Result<Frame> {
-        self.own_frame().map_or_else(|| Ok(Frame::after(&self.generation_prompt()?)), Ok)
+        self.own_frame().map_or_else(|| self.usual_frame(), Ok)
+    }
+
+    /// The same, but with think tags even where the template marks reasoning in another way.
+    pub fn tagged_frame(&self) -> Result<Frame> {
+        self.own_frame().filter(|frame| frame.closing.contains(THINK_CLOSE)).map_or_else(|| self.usual_frame(), Ok)
+    }
+
+    fn usual_frame(&self) -> Result<Frame> {
+        let opened = self.generation_prompt().ok().filter(|prompt| open_block(prompt).is_some());
+        Ok(Frame::after(&opened.map_or_else(|| self.before_answer(), Ok)?))
     }
 
     fn own_frame(&self) -> Option<Frame> {

@@ -20,11 +20,7 @@ impl Turn<'_> {
     pub fn start(&self) -> Result<Prompt> {
         let mut prompt = match &self.chat.prefix {
             None => self.empty()?,
-            Some(prefix) if !prefix.reasoning.is_empty() => self.after_reasoning(prefix)?,
-            Some(Prefix { content, .. }) => match Tagged::find(content, self.has_tags()) {
-                Some(tagged) => self.after_tags(content, tagged)?,
-                None => self.after_answer(content)?,
-            },
+            Some(prefix) => self.after(prefix)?,
         };
         if self.raw {
             prompt.raw_lead.get_or_insert_default();
@@ -49,6 +45,18 @@ impl Turn<'_> {
             None if self.has_tags() && !ends_closed(&text) => ending(text, "", Thinking::MayOpen),
             None => ending(text, "", Thinking::Off),
         })
+    }
+
+    fn after(&self, prefix: &Prefix) -> Result<Prompt> {
+        let text = match (prefix.reasoning.as_str(), prefix.content.as_str()) {
+            ("", content) => content,
+            (reasoning, "") if reasoning.contains(THINK_CLOSE) => reasoning,
+            _ => return self.after_reasoning(prefix),
+        };
+        match Tagged::find(text, self.has_tags()) {
+            Some(tagged) => self.after_tags(text, tagged),
+            None => self.after_answer(text),
+        }
     }
 
     /// A prefix of plain text.
@@ -86,9 +94,7 @@ impl Turn<'_> {
 
     /// A prefix with think tags in its text.
     fn after_tags(&self, written: &str, tagged: Tagged) -> Result<Prompt> {
-        let Frame { head, opening, .. } = Some(self.cutter.frame()?)
-            .filter(|frame| frame.closing.contains(THINK_CLOSE))
-            .map_or_else(|| self.cutter.generation_prompt().map(|prompt| Frame::after(&prompt)), Ok)?;
+        let Frame { head, opening, .. } = self.cutter.tagged_frame()?;
         let lead = match tagged.before {
             // The whitespace before the tag may be the template's own, come back in a raw reply.
             Some(before) => self.without_overlap(head, before),

@@ -32,6 +32,12 @@ fn tool(ChatTool { fields, written: mut definition }: ChatTool, path: &str) -> R
     refuse(function.name.is_empty(), &name_path, "is empty. Give the function a name")?;
     limits::TOOL_NAME.check(function.name.len(), &name_path)?;
 
+    // A function with no `parameters` takes no arguments, so a schema under another key would be lost in silence.
+    let mut keys = definition["function"].as_object().into_iter().flatten();
+    let stray = keys.find(|(key, value)| *key != "return" && value.get("properties").is_some());
+    if let (Some((key, _)), None) = (stray, &function.parameters) {
+        return Err(invalid(&format!("{path}.function.{}", excerpt(key)), "holds a schema. Name it `parameters`"));
+    }
     let mut parameters = json!({ "properties": {}, "additionalProperties": false });
     if let Some(schema) = function.parameters {
         parameters = json_input(schema, &format!("{path}.function.parameters"))?;

@@ -39,8 +39,8 @@ objects! {
         function: Option<FunctionDefinition>,
     }
 
-    /// What the model is told of a function.
-    closed FunctionDefinition {
+    /// What the model is told of a function. Other keys reach the template too.
+    open FunctionDefinition {
         /// Its name, which no other tool has.
         name: String,
         /// What it does and when to call it.
@@ -49,8 +49,6 @@ objects! {
         parameters: Option<JsonInput>,
         /// Has no effect: arguments always satisfy the schema.
         strict: Option<bool>,
-        /// The JSON schema of its result, which some templates show.
-        r#return: Option<JsonObject>,
     }
 
     /// One function that must be called, or the functions that may be.

@@ -1,5 +1,6 @@
 //! minijinja, made to behave as the Jinja2 that transformers renders chat templates with.
 
+mod methods;
 mod python;
 
 use std::fmt::Write as _;
@@ -7,7 +8,7 @@ use std::io;
 
 use chrono::NaiveDateTime;
 use minijinja::syntax::SyntaxConfig;
-use minijinja::value::ValueKind;
+use minijinja::value::{Kwargs, ValueKind};
 use minijinja::{Environment, ErrorKind, State, Value};
 pub use python::{from_json, to_json};
 
@@ -33,9 +34,14 @@ impl Jinja {
         environment.set_syntax(SyntaxConfig::builder().trim_blocks(true).lstrip_blocks(true).build().map_err(broken)?);
         environment.set_fuel(Some(limits::TEMPLATE_FUEL.most as u64));
         environment.set_debug(false);
-        environment.set_unknown_method_callback(minijinja_contrib::pycompat::unknown_method_callback);
+        environment.set_unknown_method_callback(methods::call);
+        environment.set_formatter(|out, _, value| Ok(out.write_str(&python::str(value)?)?));
+        environment.add_function("joiner", minijinja_contrib::globals::joiner);
         environment.add_function("raise_exception", raise_exception);
         environment.add_filter("tojson", python::tojson);
+        environment.add_filter("string", |value: &Value| python::str(value).map(String::from));
+        environment.add_filter("int", int);
+        environment.add_test("callable", |value: &Value| value.kind() == ValueKind::Plain);
         environment.add_test("iterable", is_collection);
         environment.add_test("sequence", is_collection);
         environment.add_template_owned(NAME, normalize(source)).map_err(broken)?;
@@ -77,6 +83,12 @@ fn strftime(now: NaiveDateTime, format: &str) -> Result<String, minijinja::Error
     let mut text = String::new();
     write!(text, "{}", now.format(format)).map_err(|_| invalid("strftime_now was given an unknown format"))?;
     Ok(text)
+}
+
+/// What is not a number gives the default, and no error.
+fn int(state: &State, value: &Value, default: Option<Value>, named: Kwargs) -> Result<Value, minijinja::Error> {
+    let default = default.or(named.get("default")?).unwrap_or(0.into());
+    minijinja::filters::int(state, value, Some(default), None, named)
 }
 
 /// In Python, strings and dicts are sequences too, and `None` is not iterable.

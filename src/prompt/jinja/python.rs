@@ -1,5 +1,6 @@
-//! JSON as Python's `json.dumps` writes it, which is what models saw in training.
+//! Values as Python's `json.dumps` and `str` write them, which is what models saw in training.
 
+use std::borrow::Cow;
 use std::fmt::Write;
 
 use minijinja::value::{Kwargs, ValueKind};
@@ -24,6 +25,15 @@ pub fn from_json(json: &serde_json::Value) -> Value {
 /// JSON on one line, with a space after each comma and colon.
 pub fn to_json(json: &serde_json::Value) -> String {
     Style::default().dumps(&from_json(json)).unwrap_or_else(|_| json.to_string())
+}
+
+/// A value as a template prints it.
+pub fn str(value: &Value) -> Result<Cow<'_, str>, Error> {
+    Ok(match value.as_str() {
+        Some(text) => text.into(),
+        None if value.is_undefined() => "".into(),
+        None => Style { is_repr: true, ..Style::default() }.dumps(value)?.into(),
+    })
 }
 
 /// The `tojson` filter of transformers.
@@ -55,6 +65,8 @@ const MAX_DEPTH: usize = 2 * limits::JSON_DEPTH.most;
 
 /// The options of `json.dumps`.
 struct Style {
+    /// Whether to write Python's own literals instead.
+    is_repr: bool,
     ensure_ascii: bool,
     sort_keys: bool,
     indent: Option<String>,
@@ -67,6 +79,7 @@ struct Style {
 impl Default for Style {
     fn default() -> Self {
         Self {
+            is_repr: false,
             ensure_ascii: false,
             sort_keys: false,
             indent: None,
@@ -86,14 +99,16 @@ impl Style {
 
     fn write(&self, out: &mut String, value: &Value, depth: usize) -> Result<(), Error> {
         if depth > MAX_DEPTH {
-            return Err(invalid("a value is nested too deeply for tojson"));
+            return Err(invalid("a value is nested too deeply to be written"));
         }
+        let is_collection = matches!(value.kind(), ValueKind::Seq | ValueKind::Iterable | ValueKind::Map);
         match value.kind() {
+            ValueKind::Number => out.push_str(&number(value)),
+            _ if self.is_repr && (!is_collection || value.is_tuple()) => write!(out, "{value:?}")?,
+            _ if is_collection => self.write_items(out, value, depth)?,
             ValueKind::None => out.push_str("null"),
             ValueKind::Bool => out.push_str(if value.is_true() { "true" } else { "false" }),
-            ValueKind::Number => out.push_str(&number(value)),
             ValueKind::String => self.write_string(out, value.as_str().unwrap_or_default())?,
-            ValueKind::Seq | ValueKind::Iterable | ValueKind::Map => self.write_items(out, value, depth)?,
             kind => return Err(invalid(format!("a value that is {kind} cannot be written as JSON"))),
         }
         Ok(())
@@ -112,7 +127,8 @@ impl Style {
             }
             self.break_line(out, depth + 1)?;
             if is_map {
-                self.write_string(out, &item.as_str().map_or_else(|| self.dumps(item), |key| Ok(key.into()))?)?;
+                let key = if self.is_repr || item.as_str().is_some() { item } else { &self.dumps(item)?.into() };
+                self.write(out, key, depth + 1)?;
                 out.push_str(&self.colon);
                 self.write(out, &collection.get_item(item)?, depth + 1)?;
             } else {
