@@ -355,7 +355,7 @@ export type FunctionCallDelta = {
 };
 
 /**
- * What the model is told of a function.
+ * What the model is told of a function. Other keys reach the template too.
  */
 export type FunctionDefinition = {
   /** Its name, which no other tool has. */
@@ -366,8 +366,6 @@ export type FunctionDefinition = {
   parameters?: JsonInput | null,
   /** Has no effect: arguments always satisfy the schema. */
   strict?: boolean | null,
-  /** The JSON schema of its result, which some templates show. */
-  return?: JsonObject | null,
 };
 
 /**

@@ -1,4 +1,14 @@
 //! Requests become the text and the tokens that a model reads.
 
+mod controls;
+mod cut;
+mod fit;
+mod jinja;
+mod properties;
 mod published;
+mod reasoning;
+#[path = "../support/requests.rs"]
+mod requests;
 mod support;
+mod templates;
+mod tools;
