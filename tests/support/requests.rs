@@ -42,9 +42,9 @@ pub fn exchange(id: &str, result: &str) -> [Value; 2] {
     ]
 }
 
-/// How many cases a property is tried on. `INCIPIT_SOAK=N` multiplies them by N.
+/// How many cases a property is tried on. `INCIPIT_FUZZ=N` multiplies them by N.
 pub fn cases(usual: u64) -> u64 {
-    usual * std::env::var("INCIPIT_SOAK").map_or(1, |factor| factor.parse().unwrap())
+    usual * std::env::var("INCIPIT_FUZZ").map_or(1, |factor| factor.parse().unwrap())
 }
 
 /// A text of up to six awkward pieces.
