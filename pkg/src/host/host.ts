@@ -40,8 +40,7 @@ export class Host {
     const life = this.#life;
     this.#source = openSource({ model, revision, hubUrl, token, signal: life.signal });
     const [source, webGpu] = await Promise.all([this.#source, backend === "cpu" ? undefined : this.#findWebGpu()]);
-    const devices = webGpu && new Devices(webGpu);
-    onAbort(life.signal, () => devices?.destroy());
+    const devices = webGpu && new Devices(webGpu, life.signal);
 
     const instance = await Instance.create(module, life, devices);
     const imports = new ModelImports(source, life, (progress) => this.#report({ type: "progress", progress }));
@@ -54,7 +53,6 @@ export class Host {
 
     const info = instance.call(() => session.info());
     if (info.backend === "webgpu") devices?.onLost((error) => life.abort(error));
-    else devices?.destroy();
     this.#runner = new Runner(instance, session, life, this.#report);
     this.#report({ type: "ready", info });
   }

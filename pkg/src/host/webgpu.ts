@@ -1,3 +1,4 @@
+import { onAbort } from "../abort.js";
 import { failure, type IncipitError } from "../error.js";
 
 /** The classes by which wgpu tells WebGPU's errors apart. */
@@ -18,10 +19,12 @@ export class Devices {
   readonly errorClasses: ErrorClasses;
   /** What wgpu takes for `navigator.gpu`. */
   readonly gpu: Pick<GPU, "requestAdapter"> | undefined;
+  readonly #end: AbortSignal;
   #device: GPUDevice | undefined;
-  #destroyed = false;
 
-  constructor({ gpu, errorClasses }: WebGpu) {
+  /** The device is destroyed when `end` aborts: the garbage collector does not see how much memory it holds. */
+  constructor({ gpu, errorClasses }: WebGpu, end: AbortSignal) {
+    this.#end = end;
     const { GPUValidationError, GPUOutOfMemoryError, GPUInternalError } = errorClasses;
     this.errorClasses = { GPUValidationError, GPUOutOfMemoryError, GPUInternalError };
     this.gpu = gpu && {
@@ -40,20 +43,22 @@ export class Devices {
     });
   }
 
-  /** Frees the device's memory now: the garbage collector does not see how much it is. */
-  destroy(): void {
-    this.#destroyed = true;
-    this.#device?.destroy();
-  }
-
   #watch(adapter: GPUAdapter): GPUAdapter {
     const requestDevice = adapter.requestDevice.bind(adapter);
-    adapter.requestDevice = async (descriptor) => {
-      this.#device = withIterableFeatures(await requestDevice(descriptor));
-      if (this.#destroyed) this.#device.destroy();
-      return this.#device;
-    };
+    adapter.requestDevice = async (descriptor) => this.#own(await requestDevice(descriptor));
     return withIterableFeatures(adapter);
+  }
+
+  #own(device: GPUDevice): GPUDevice {
+    this.#device = device;
+    onAbort(this.#end, () => device.destroy());
+    // Dawn never lets go of a listener by itself, and wgpu's would keep the whole instance alive.
+    const addEventListener = device.addEventListener.bind(device);
+    device.addEventListener = (type: string, listener: EventListener) => {
+      addEventListener(type, listener);
+      onAbort(this.#end, () => device.removeEventListener(type, listener));
+    };
+    return withIterableFeatures(device);
   }
 }
 

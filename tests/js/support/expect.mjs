@@ -17,9 +17,9 @@ export function assertFails(promise, expected) {
   return assert.rejects(promise, (error) => assertFailure(error, expected));
 }
 
-/** Checks that the same tokens are listed, each logprob within 0.02 of the reference's. Both map text to logprob. */
+/** Checks that each `{ text, logprob }` of the reference is within 0.02 in `actual`, which maps text to logprob. */
 export function assertLogprobsMatch(actual, reference) {
-  for (const [text, logprob] of Object.entries(reference)) {
+  for (const { text, logprob } of reference) {
     assert.ok(Math.abs(actual[text] - logprob) <= 0.02, `${JSON.stringify(text)}: ${actual[text]}, not ${logprob}`);
   }
 }
