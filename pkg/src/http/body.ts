@@ -1,7 +1,7 @@
 import { failure } from "../error.js";
 
-/** The same figure as the engine's own limit on a request. Here it is enforced before the body is in memory. */
-export const MOST_BODY_BYTES = 16 * 2 ** 20;
+/** `BODY` in src/api/limits.rs, enforced here before the body is in memory. */
+const MOST_BODY_BYTES = 8 * 2 ** 20;
 
 /** The JSON in a request's body. */
 export async function readJson(request: Request, signal: AbortSignal): Promise<unknown> {

@@ -3,7 +3,7 @@ import { type Client, downloadFailed, type Reply, shown, Transient } from "./cli
 
 /** Enough to tell a web page from a model's file, and the whole of most configs. */
 export const HEAD_BYTES = 4096;
-/** Where ranges are ignored, a file up to this size is read whole at once: the length it states may be a gzip's. */
+/** Where ranges are ignored, a file up to this size is read whole at once. */
 const SMALL_BYTES = 16 * 2 ** 20;
 /** First contact gives up sooner than a download does: a wrong address is likelier than an outage. */
 const ATTEMPTS = 5;
@@ -27,7 +27,7 @@ export type Absence = "missing" | "denied" | "html";
 export async function probe(client: Client, url: URL): Promise<Probe | Absence> {
   for (let failures = 1; ; failures++) {
     try {
-      const found = await look(client, url, true);
+      const found = await (failures < 3 ? look(client, url, true) : lookEitherWay(client, url));
       return typeof found === "string" ? found : sniff(url, found);
     } catch (error) {
       await client.backOff(url, error, failures, ATTEMPTS);
@@ -58,7 +58,9 @@ async function look(client: Client, url: URL, withRange: boolean): Promise<Probe
 
     const statedSize = statedSizeOf(reply);
     const facts = { ranges: status === 206, validator: validatorOf(reply), statedSize };
-    if (status === 200 && (statedSize ?? 0) <= SMALL_BYTES) return { ...facts, ...(await readStart(reply, Infinity)) };
+    // A compressed answer states the wrong length, and CORS may hide that it is compressed. So counting is surer.
+    const isWorthCounting = !withRange || (status === 200 && (statedSize ?? 0) <= SMALL_BYTES);
+    if (isWorthCounting) return { ...facts, ...(await readStart(reply, Infinity)) };
 
     const { head } = await readStart(reply, HEAD_BYTES);
     const size = statedSize ?? (await hiddenSize(client, url));
@@ -68,6 +70,13 @@ async function look(client: Client, url: URL, withRange: boolean): Promise<Probe
   } finally {
     reply.close();
   }
+}
+
+/** Chromium fails a request for a range, just as if the server were down, when the answer is compressed. */
+async function lookEitherWay(client: Client, url: URL): Promise<Probe | Absence> {
+  // If it really is down, this throws, and a later attempt still gets to use ranges.
+  (await client.get(url)).close();
+  return look(client, url, true).catch(() => look(client, url, false));
 }
 
 /** CORS hides Content-Range unless the server exposes it, but never the length of a range that runs to the end. */

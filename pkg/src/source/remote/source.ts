@@ -78,10 +78,15 @@ export class RemoteSource implements ModelSource {
   async keep(): Promise<void> {
     if (this.#files.size === this.stored.size || !this.cache.isWritable) return;
     const manifest: Manifest = new Map();
-    for (const [name, pending] of this.#files) {
-      const file = await pending;
-      await file?.fill();
-      manifest.set(name, file?.version ?? null);
+    try {
+      for (const [name, pending] of this.#files) {
+        const file = await pending;
+        await file?.fill();
+        manifest.set(name, file?.version ?? null);
+      }
+    } catch {
+      // Only a file that the load did without can still need the server. The model runs, uncached.
+      return;
     }
     if (!(await this.cache.complete(manifest))) return;
     this.stored = manifest;

@@ -1,0 +1,174 @@
+import assert from "node:assert/strict";
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { request as httpRequest } from "node:http";
+import { text } from "node:stream/consumers";
+import { describe, test } from "node:test";
+import { faultyServer } from "../source/faulty-server.mjs";
+import { launchChromium } from "../support/chromium.mjs";
+import { fixture, inProject, realModel } from "../support/paths.mjs";
+import { runInDeno } from "../support/processes.mjs";
+import { script } from "../support/scripts.mjs";
+import { runPython } from "./python.mjs";
+import { QUICK_SORT, QUICK_SORT_START } from "./quick-sort.mjs";
+
+await (await script("tools")).ensureDeno();
+const RUNTIMES = { Node: [process.execPath], Deno: ["deno", "run", "--no-config", "--no-lock", "--allow-all"] };
+const HELLO = { messages: [{ role: "user", content: "Hello" }], max_tokens: 2 };
+const TINY = ["serve", fixture("llama"), "--backend", "cpu", "--port", "0"];
+
+/** Starts the command. `ended` resolves to its exit code and all that it printed. */
+function incipit(t, args, [program, ...flags] = RUNTIMES.Node) {
+  const child = spawn(program, [...flags, inProject("pkg", "dist", "cli.js"), ...args]);
+  t.after(() => child.kill("SIGKILL"));
+  const printed = { stdout: "", stderr: "" };
+  for (const name of Object.keys(printed)) child[name].on("data", (data) => (printed[name] += data));
+  return { child, ended: once(child, "close").then(([code]) => ({ code, ...printed })) };
+}
+
+async function serve(t, args, runtime) {
+  const { child, ended } = incipit(t, args, runtime);
+  const line = await Promise.race([once(child.stdout, "data"), ended.then(({ stderr }) => stderr)]);
+  const url = /at (http:\S+)/.exec(line)?.[1];
+  assert.ok(url, `${line}`);
+  const chat = (body, init) =>
+    fetch(`${url}/chat/completions`, { method: "POST", body: JSON.stringify(body), ...init });
+  return { child, ended, url, chat };
+}
+
+/** `fetch` does not let a caller set `Host`. */
+async function statusForHost(url, host, headers) {
+  const [response] = await once(httpRequest(`${url}/models`, { headers: { host, ...headers } }).end(), "response");
+  await text(response);
+  return response.statusCode;
+}
+
+for (const [name, runtime] of Object.entries(RUNTIMES)) {
+  describe(`incipit serve in ${name}`, () => {
+    test("it answers on loopback, outlives bad clients, and ends cleanly", async (t) => {
+      const { child, ended, url, chat } = await serve(t, [...TINY, "--context-length", "200"], runtime);
+      assert.match(url, /^http:\/\/127\.0\.0\.1:\d+\/v1$/);
+      const tooLong = await chat({ messages: [{ role: "user", content: "a b ".repeat(300) }] });
+      assert.equal((await tooLong.json()).error.code, "context_length_exceeded");
+      assert.equal((await chat({ ...HELLO, user: "x".repeat(9 * 2 ** 20) })).status, 413);
+
+      const inFlight = await chat({ ...HELLO, max_tokens: 50, ignore_eos: true, stream: true });
+      child.kill("SIGTERM");
+      assert.match(await inFlight.text(), /"finish_reason":"length".*data: \[DONE\]\n\n$/s);
+      const { code, stderr } = await ended;
+      assert.equal(code, 0);
+      assert.match(stderr, /^(load +\[[#-]+\] +\d+% .* MB\n)+$/);
+    });
+
+    test("a client that disconnects ends its request, whole or streamed", async (t) => {
+      const args = ["serve", await realModel(), "--backend", "cpu", "--port", "0"];
+      const { child, ended, chat } = await serve(t, args, runtime);
+      const endless = { ...HELLO, max_tokens: 4000, ignore_eos: true };
+      const abort = new AbortController();
+      const whole = assert.rejects(chat(endless, { signal: abort.signal }));
+      await (await chat({ ...endless, stream: true }, { signal: abort.signal })).body.getReader().read();
+      abort.abort();
+      await whole;
+      assert.equal((await chat(HELLO)).status, 200);
+      child.kill("SIGINT");
+      const { code, stderr } = await ended;
+      assert.deepEqual([code, stderr.replace(/^load .*\n/gm, "")], [0, ""]);
+    });
+  });
+}
+
+test("Python's openai sends the quick-sort request", async (t) => {
+  const { url } = await serve(t, ["serve", await realModel(), "--backend", "cpu", "--port", "0", "--api-key", "key"]);
+  const program = `
+import json, sys, openai
+create = openai.OpenAI(base_url=sys.argv[1], api_key="key").chat.completions.create
+request = json.loads(sys.argv[2])
+streamed = "".join(chunk.choices[0].delta.content or "" for chunk in create(**request, stream=True))
+print(json.dumps([create(**request).choices[0].message.content, streamed]))`;
+  const [whole, streamed] = JSON.parse(await runPython(program, url, JSON.stringify(QUICK_SORT)));
+  assert.match(whole, QUICK_SORT_START);
+  assert.equal(streamed, whole);
+});
+
+test("--api-key admits that key alone, under any host name", async (t) => {
+  const { url, chat } = await serve(t, [...TINY, "--api-key", "secret"]);
+  for (const authorization of ["", "secret", "Bearer secre", "Bearer secrets", "Basic secret"]) {
+    const response = await chat(HELLO, { headers: { authorization } });
+    assert.deepEqual([response.status, (await response.json()).error.code], [401, "invalid_api_key"]);
+  }
+  assert.equal((await chat(HELLO, { headers: { authorization: "bearer secret" } })).status, 200);
+  assert.equal(await statusForHost(url, "proxy.example", { authorization: "Bearer secret" }), 200);
+});
+
+test("by default, a request from a page or under another's host name is refused", async (t) => {
+  const { url, chat } = await serve(t, TINY);
+  for (const origin of ["https://page.example", "http://localhost:5173", "null"]) {
+    assert.equal((await chat(HELLO, { headers: { origin, "content-type": "text/plain" } })).status, 403);
+  }
+  const hosts = { "page.example": 403, "localhost.example:80": 403, "localhost:80": 200, "[::1]:80": 200 };
+  for (const [host, status] of Object.entries(hosts)) assert.equal(await statusForHost(url, host), status, host);
+});
+
+test("in a browser, only a page that --cors names can call it", async (t) => {
+  const quirks = { missing: "page" };
+  const [friend, stranger] = [await faultyServer(t, {}, quirks), await faultyServer(t, {}, quirks)];
+  const { url } = await serve(t, [...TINY, "--cors", `${friend.url}/`, "--api-key", "key"]);
+  const browser = await launchChromium();
+  t.after(() => browser.close());
+  const page = await browser.newPage();
+  const call = async (site, key) => {
+    await page.goto(site.url);
+    const headers = { authorization: `Bearer ${key}`, "content-type": "application/json", "x-stainless-os": "Linux" };
+    const init = { method: "POST", headers, body: JSON.stringify(HELLO) };
+    const send = ([url, init]) => fetch(url, init).then(({ status }) => status, String);
+    return page.evaluate(send, [`${url}/chat/completions`, init]);
+  };
+  assert.equal(await call(friend, "key"), 200);
+  assert.equal(await call(friend, "wrong"), 401);
+  assert.equal(await call(stranger, "key"), "TypeError: Failed to fetch");
+});
+
+test("a mistake on the command line is one clear message", async (t) => {
+  const { port } = new URL((await faultyServer(t, {})).url);
+  for (const [args, status, message] of [
+    [[], 2, /incipit serve MODEL/],
+    [["serve"], 2, /Name a model/],
+    [["serve", "my", "model"], 2, /in quotes/],
+    [[...TINY, "--prot", "1"], 2, /Unknown option '--prot'/],
+    [[...TINY, "--port", "http"], 2, /--port takes a whole number/],
+    [[...TINY, "--quantize", "q3"], 2, /q8_0, q4_0/],
+    [[...TINY, "--api-key", ""], 2, /--api-key is empty/],
+    [[...TINY, "--cors", "localhost:3000"], 2, /--cors takes an origin/],
+    [[...TINY, "--chat-template", fixture("absent")], 2, /--chat-template takes a file/],
+    [[...TINY, "--port", port], 1, /it is in use/],
+    [["serve", fixture("absent"), "--port", "0"], 1, /no file or folder/],
+  ]) {
+    const { code, stdout, stderr } = await incipit(t, args).ended;
+    assert.deepEqual([code, stdout], [status, ""], stderr);
+    assert.match(stderr, message);
+    assert.doesNotMatch(stderr, /\n +at /);
+  }
+  const { code, stdout } = await incipit(t, ["--help"]).ended;
+  assert.deepEqual([code, stdout.split("\n")[0]], [0, "Usage: incipit serve MODEL [options]"]);
+});
+
+test("Ctrl-C ends a download", async (t) => {
+  const hub = await faultyServer(t, { "/a/b/resolve/v2/config.json": "{}" });
+  const { child, ended } = incipit(t, ["serve", "a/b", "--port", "0", "--hub-url", hub.url, "--revision", "v2"]);
+  hub.quirks.fault = () => child.kill("SIGINT") && { stallAfter: 1 };
+  assert.deepEqual(await ended, { code: 0, stdout: "", stderr: "" });
+});
+
+test("Deno.serve takes engine.fetch as it is", async () => {
+  const body = async ({ createEngine }, { model, request }) => {
+    const engine = await createEngine({ model, backend: "cpu" });
+    const server = Deno.serve({ hostname: "127.0.0.1", port: 0 }, engine.fetch);
+    const url = `http://127.0.0.1:${server.addr.port}/v1/chat/completions`;
+    const events = await (await fetch(url, { method: "POST", body: JSON.stringify(request) })).text();
+    await server.shutdown();
+    await engine.dispose();
+    return events;
+  };
+  const events = await runInDeno(body, { model: fixture("llama"), request: { ...HELLO, stream: true } });
+  assert.match(events, /^data: \{.*"chat\.completion\.chunk".*data: \[DONE\]\n\n$/s);
+});

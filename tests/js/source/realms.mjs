@@ -1,0 +1,131 @@
+// Places in which to run the loader, each with an empty cache of its own for one test.
+
+import assert from "node:assert/strict";
+import fs from "node:fs/promises";
+import { tmpdir } from "node:os";
+import { dirname, join } from "node:path";
+import { after, describe } from "node:test";
+import { fileURLToPath } from "node:url";
+import { build } from "esbuild";
+import { launchChromium } from "../support/chromium.mjs";
+import { faultyServer, noise, sha256 } from "./faulty-server.mjs";
+
+export const MIB = 2 ** 20;
+
+/** Its weights take three of the cache's blocks. It has no chat_template.jinja. */
+export const MODEL = {
+  "config.json": "{}",
+  "tokenizer.json": noise(100_000, "tokenizer"),
+  "model.safetensors": noise(17 * MIB + 5, "weights"),
+};
+
+export function assertLoaded({ error, hashes }, files = MODEL) {
+  assert.equal(error, undefined);
+  const expected = Object.entries(files).map(([name, bytes]) => [name, sha256(bytes)]);
+  assert.deepEqual(hashes, { "chat_template.jinja": null, ...Object.fromEntries(expected) });
+}
+
+const bundled = await build({
+  entryPoints: [fileURLToPath(new URL("loader.mjs", import.meta.url))],
+  bundle: true,
+  format: "esm",
+  // Which also proves that nothing imports a module of Node's.
+  platform: "browser",
+  write: false,
+});
+export const bundle = bundled.outputFiles[0].text;
+
+/** A new folder, with these files in it, that lasts as long as the test. */
+export async function temporaryFolder(t, files = {}) {
+  const folder = await fs.mkdtemp(join(tmpdir(), "incipit test "));
+  t.after(() => fs.rm(folder, { recursive: true, force: true }));
+  await writeFiles(folder, files);
+  return folder;
+}
+
+async function writeFiles(folder, files) {
+  for (const [name, bytes] of Object.entries(files)) {
+    await fs.mkdir(dirname(join(folder, name)), { recursive: true });
+    await fs.writeFile(join(folder, name), bytes);
+  }
+}
+
+const moduleFolder = await temporaryFolder({ after }, { "loader.mjs": bundle });
+export const bundlePath = join(moduleFolder, "loader.mjs");
+
+export async function inNode(t) {
+  const cache = await temporaryFolder(t);
+  process.env.INCIPIT_CACHE = cache;
+  const realm = {
+    ...(await import(bundlePath)),
+    another: async () => realm,
+    plant: (files) => writeFiles(join(cache, "downloads"), files),
+    async removeStorage() {
+      await fs.writeFile(join(cache, "downloads"), "a file where the folder should be");
+    },
+    async limitStorage(room) {
+      const { writeFile } = fs;
+      t.mock.method(fs, "writeFile", async (path, bytes, options) => {
+        room -= bytes.length;
+        if (room < 0) throw Object.assign(new Error("no space left on device"), { code: "ENOSPC" });
+        return writeFile(path, bytes, options);
+      });
+    },
+  };
+  return realm;
+}
+
+let browser;
+after(async () => (await browser)?.close());
+
+export async function inChromium(t, files = {}) {
+  browser ??= launchChromium();
+  const context = await (await browser).newContext();
+  t.after(() => context.close());
+  const pages = { "/app/": ["text/html", "<!doctype html>"], "/loader.mjs": ["text/javascript", bundle] };
+  const site = await faultyServer(t, files, {
+    fault: ({ path }) =>
+      pages[path] && { status: 200, headers: { "Content-Type": pages[path][0] }, body: pages[path][1] },
+  });
+
+  async function another() {
+    const page = await context.newPage();
+    await page.goto(`${site.url}/app/`);
+    const call =
+      (name) =>
+      (...args) =>
+        page.evaluate(async ([name, args]) => (await import("/loader.mjs"))[name](...args), [name, args]);
+    return {
+      site,
+      page,
+      another,
+      load: call("load"),
+      listCachedModels: call("listCachedModels"),
+      deleteCachedModel: call("deleteCachedModel"),
+      plant: (files) => page.evaluate(plantInOpfs, files),
+      removeStorage: () => page.evaluate(() => delete Navigator.prototype.storage),
+      async limitStorage(quotaSize) {
+        const devtools = await context.newCDPSession(page);
+        await devtools.send("Storage.overrideQuotaForOrigin", { origin: site.url, quotaSize });
+      },
+    };
+  }
+  return another();
+}
+
+async function plantInOpfs(files) {
+  for (const [path, text] of Object.entries(files)) {
+    const parts = ["incipit", ...path.split("/")];
+    let folder = await navigator.storage.getDirectory();
+    for (const name of parts.slice(0, -1)) folder = await folder.getDirectoryHandle(name, { create: true });
+    const writable = await (await folder.getFileHandle(parts.at(-1), { create: true })).createWritable();
+    await writable.write(text);
+    await writable.close();
+  }
+}
+
+/** Declares the same tests for Node and for Chromium. */
+export function inEachRealm(declare) {
+  describe("in Node", () => declare(inNode));
+  describe("in Chromium", () => declare(inChromium));
+}
