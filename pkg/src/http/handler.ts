@@ -54,8 +54,9 @@ export function createFetchHandler(engine: Served): FetchHandler {
     const isServer = init !== undefined && init !== null && "remoteAddr" in init;
     const options = isServer ? undefined : init;
     // Nothing is sent anywhere, so any base will do for a bare path.
-    const request = new Request(input instanceof Request ? input : new URL(input, "http://localhost"), options);
-    // The caller's own signal: in Node, the one of a copied request stops following it once the copy is collected.
+    const target = input instanceof Request ? input : new URL(input, "http://localhost");
+    // The caller's signal is kept out of the copy: in Node, a copy's stops following it once the copy is collected.
+    const request = new Request(target, { ...options, signal: null });
     const signal = options?.signal ?? (input instanceof Request ? input : request).signal;
     try {
       signal.throwIfAborted();

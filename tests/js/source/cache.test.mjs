@@ -14,8 +14,8 @@ const FOLDER = "v1/9c8da4251eeea1ccdc3c2965503f7362";
 const VERSION_1 = {
   [`${FOLDER}/model.json`]: '{"model":"example/tiny","revision":"main","hubUrl":"http://127.0.0.1:9"}',
   [`${FOLDER}/files.json`]:
-    '{"config.json":{"size":2,"id":"c0"},"tokenizer.json":{"size":0,"id":"70"},"chat_template.jinja":null,' +
-    '"model.safetensors":{"size":8388612,"id":"5afe"}}',
+    '{"files":{"config.json":{"size":2,"id":"c0"},"tokenizer.json":{"size":0,"id":"70"},"chat_template.jinja":null,' +
+    '"model.safetensors":{"size":8388612,"id":"5afe"}}}',
   [`${FOLDER}/c0.0`]: "{}",
   [`${FOLDER}/5afe.0`]: "w".repeat(8_388_608),
   [`${FOLDER}/5afe.1`]: "tail",
@@ -40,8 +40,8 @@ inEachRealm((enter) => {
 
   for (const [damage, file, text] of [
     ["a block that is cut short", "5afe.1", "ta"],
-    ["a manifest that is cut short", "files.json", '{"config.json":'],
-    ["a manifest of nonsense", "files.json", '{"config.json":{"size":2,"id":"../c0"}}'],
+    ["a manifest that is cut short", "files.json", '{"files":'],
+    ["a manifest of nonsense", "files.json", '{"files":{"config.json":{"size":2,"id":"../c0"}}}'],
   ]) {
     test(`${damage} makes a model incomplete`, async (t) => {
       const realm = await enter(t);
@@ -59,6 +59,18 @@ inEachRealm((enter) => {
     assertLoaded(again);
     assert.deepEqual(server.log, []);
     assert.deepEqual(again.progress, [{ loaded: SIZE, total: SIZE }]);
+  });
+
+  test("under a new query string, the server is asked again and only what has changed is fetched", async (t) => {
+    const { realm, server, options } = await setUp(t);
+    assertLoaded(await realm.load({ model: `${options.model}?signature=1` }));
+    const changed = { ...MODEL, "config.json": "[]" };
+    Object.assign(server, { files: under("/m", changed), log: [] });
+    assertLoaded(await realm.load({ model: `${options.model}?signature=2` }), changed);
+    assert.equal(server.sent("model.safetensors"), 4096);
+    server.stop();
+    assertLoaded(await realm.load({ model: `${options.model}?signature=2` }), changed);
+    assert.equal((await realm.listCachedModels()).length, 1);
   });
 
   test("models are listed with the options that load them, and deleted by any name", async (t) => {

@@ -25,12 +25,14 @@ export class CacheEntry {
 
   constructor(
     private readonly folder: string,
-    private readonly newLabel?: Label,
+    /** How the model is being asked for, if it is. `query` is a hash of its URL's query string. */
+    private readonly opened?: { label: Label; query: string | undefined },
   ) {}
 
   static async at({ name, folder, gguf, hub }: Address): Promise<CacheEntry> {
     const label = { model: name, revision: hub?.revision, hubUrl: hub?.url };
-    return new CacheEntry(await identify(`${folder.href}\n${gguf ?? ""}`), label);
+    const key = await identify(`${folder.origin}${folder.pathname}\n${gguf ?? ""}`);
+    return new CacheEntry(key, { label, query: folder.search ? await identify(folder.search) : undefined });
   }
 
   static async all(): Promise<CacheEntry[]> {
@@ -49,14 +51,18 @@ export class CacheEntry {
     return typeof label?.model === "string" ? label : undefined;
   }
 
-  /** The files of the model, if it has loaded once and all their blocks are still here. */
+  /** Whether the model has loaded once, and all its blocks are still here. */
+  async isComplete(): Promise<boolean> {
+    return (await this.#readManifest()) !== undefined;
+  }
+
+  /**
+   * The files of a complete model, if it came with the same query string. Another query may be a fresh signature or
+   * another model: only the server can tell, and the blocks of any file that has not changed are used again.
+   */
   async manifest(): Promise<Manifest | undefined> {
-    const manifest = new Map(Object.entries((await this.#readJson(MANIFEST)) ?? {}));
-    const isValid = (version: Version | null) =>
-      version === null || (/^[0-9a-f]+$/.test(version.id) && Number.isSafeInteger(version.size));
-    return manifest.size > 0 && [...manifest.values()].every(isValid) && (await this.#holds(manifest))
-      ? manifest
-      : undefined;
+    const stored = await this.#readManifest();
+    return stored?.query === this.opened?.query ? stored?.manifest : undefined;
   }
 
   /** The storage that the entry takes. */
@@ -78,14 +84,14 @@ export class CacheEntry {
   /** Whether the block could be stored. */
   async write(block: Block, bytes: Uint8Array): Promise<boolean> {
     // The label goes first, so that whatever takes room can be listed and deleted.
-    if (this.isWritable && (await this.#size(LABEL)) === 0) await this.#writeJson(LABEL, this.newLabel);
+    if (this.isWritable && (await this.#size(LABEL)) === 0) await this.#writeJson(LABEL, this.opened?.label);
     return this.#write(block.name, bytes);
   }
 
   /** Makes this a cached model, if all its blocks are here, and clears out those of other versions. */
   async complete(manifest: Manifest): Promise<boolean> {
-    if (!(await this.#holds(manifest)) || !(await this.#writeJson(MANIFEST, Object.fromEntries(manifest))))
-      return false;
+    const stored = { query: this.opened?.query, files: Object.fromEntries(manifest) };
+    if (!(await this.#holds(manifest)) || !(await this.#writeJson(MANIFEST, stored))) return false;
     const needed = new Set([LABEL, MANIFEST, ...[...blocksIn(manifest)].map(({ name }) => name)]);
     for (const file of await this.#files()) {
       if (!needed.has(file)) await this.#store.remove(this.folder, file).catch(() => {});
@@ -95,11 +101,18 @@ export class CacheEntry {
 
   /** Gives back the room of a model that did not fit: the rest of the application needs it more. */
   async close(): Promise<void> {
-    if (this.#trouble === "full" && !(await this.manifest())) await this.remove().catch(() => {});
+    if (this.#trouble === "full" && !(await this.isComplete())) await this.remove().catch(() => {});
   }
 
   remove(): Promise<void> {
     return this.#store.remove(this.folder);
+  }
+
+  async #readManifest(): Promise<{ query: unknown; manifest: Manifest } | undefined> {
+    const { query, files } = (await this.#readJson(MANIFEST)) ?? {};
+    const manifest: Manifest = new Map(Object.entries(files ?? {}));
+    const isValid = manifest.size > 0 && [...manifest.values()].every(isVersionOrNull);
+    return isValid && (await this.#holds(manifest)) ? { query, manifest } : undefined;
   }
 
   async #holds(manifest: Manifest): Promise<boolean> {
@@ -123,7 +136,7 @@ export class CacheEntry {
     return this.#write(file, new TextEncoder().encode(JSON.stringify(value)));
   }
 
-  async #readJson(file: string): Promise<object | undefined> {
+  async #readJson(file: string): Promise<Record<string, unknown> | undefined> {
     try {
       return JSON.parse(new TextDecoder().decode(await this.#store.read(this.folder, file, 0, await this.#size(file))));
     } catch {
@@ -142,6 +155,10 @@ export class CacheEntry {
 
 function platformStore(): Store {
   return hasFileSystem() ? diskStore() : opfsStore();
+}
+
+function isVersionOrNull(version: Version | null): boolean {
+  return version === null || (/^[0-9a-f]+$/.test(version.id) && Number.isSafeInteger(version.size));
 }
 
 function* blocksIn(manifest: Manifest): Generator<Block> {

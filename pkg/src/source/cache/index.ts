@@ -22,7 +22,7 @@ export async function listCachedModels(): Promise<CachedModel[]> {
   const models: CachedModel[] = [];
   for (const entry of await CacheEntry.all()) {
     const label = await entry.label();
-    if (label) models.push({ ...label, bytes: await entry.bytes(), complete: (await entry.manifest()) !== undefined });
+    if (label) models.push({ ...label, bytes: await entry.bytes(), complete: await entry.isComplete() });
   }
   return models.sort((a, b) => `${a.model} ${a.revision}`.localeCompare(`${b.model} ${b.revision}`));
 }
