@@ -1,5 +1,6 @@
 /// <reference lib="esnext.disposable" preserve="true" />
 
+import type { FetchHandler } from "./http/handler.js";
 import type {
   ChatChunk,
   ChatCompletion,
@@ -91,7 +92,7 @@ export interface Engine extends AsyncDisposable {
   /** The prompt of a request and its token ids, without running the model. */
   render(request: ChatRequest): Promise<RenderedPrompt>;
   /** OpenAI's HTTP API as a `fetch` function: give it to a client, or to a server as its handler. */
-  readonly fetch: (input: string | URL | Request, init?: RequestInit) => Promise<Response>;
+  readonly fetch: FetchHandler;
   readonly info: EngineInfo;
   /** Rejects the requests in flight and frees everything. */
   dispose(): Promise<void>;

@@ -1,12 +1,9 @@
-import { existsSync } from "node:fs";
 import { copyFile, rm } from "node:fs/promises";
 import { type BuildOptions, build } from "esbuild";
 import { gluePlugin } from "./glue.js";
 import { inProject } from "./paths.js";
 import { run } from "./shell.js";
 import { buildWasm, type Profile } from "./wasm.js";
-
-const CLI = "./pkg/src/cli/main.ts";
 
 /** Builds the npm package into `pkg/dist`. */
 export async function buildPackage(profile: Profile): Promise<void> {
@@ -27,7 +24,7 @@ export async function buildPackage(profile: Profile): Promise<void> {
     // Split, so that a page whose engine is in a worker does not download the host a second time.
     build({
       ...common,
-      entryPoints: { index: "./pkg/src/index.ts", ...(existsSync(inProject(CLI)) && { cli: CLI }) },
+      entryPoints: { index: "./pkg/src/index.ts", cli: "./pkg/src/cli/main.ts" },
       splitting: true,
       packages: "external",
     }),

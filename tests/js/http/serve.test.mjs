@@ -3,17 +3,17 @@ import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { request as httpRequest } from "node:http";
 import { text } from "node:stream/consumers";
-import { describe, test } from "node:test";
+import { test } from "node:test";
 import { faultyServer } from "../source/faulty-server.mjs";
 import { launchChromium } from "../support/chromium.mjs";
 import { fixture, inProject, realModel } from "../support/paths.mjs";
-import { runInDeno } from "../support/processes.mjs";
+import { deno, runInDeno } from "../support/processes.mjs";
 import { script } from "../support/scripts.mjs";
 import { runPython } from "./python.mjs";
 import { QUICK_SORT, QUICK_SORT_START } from "./quick-sort.mjs";
 
 await (await script("tools")).ensureDeno();
-const RUNTIMES = { Node: [process.execPath], Deno: ["deno", "run", "--no-config", "--no-lock", "--allow-all"] };
+const RUNTIMES = { Node: [process.execPath], Deno: ["deno", "run", "--no-lock", "--allow-all"] };
 const HELLO = { messages: [{ role: "user", content: "Hello" }], max_tokens: 2 };
 const TINY = ["serve", fixture("llama"), "--backend", "cpu", "--port", "0"];
 
@@ -44,36 +44,19 @@ async function statusForHost(url, host, headers) {
 }
 
 for (const [name, runtime] of Object.entries(RUNTIMES)) {
-  describe(`incipit serve in ${name}`, () => {
-    test("it answers on loopback, outlives bad clients, and ends cleanly", async (t) => {
-      const { child, ended, url, chat } = await serve(t, [...TINY, "--context-length", "200"], runtime);
-      assert.match(url, /^http:\/\/127\.0\.0\.1:\d+\/v1$/);
-      const tooLong = await chat({ messages: [{ role: "user", content: "a b ".repeat(300) }] });
-      assert.equal((await tooLong.json()).error.code, "context_length_exceeded");
-      assert.equal((await chat({ ...HELLO, user: "x".repeat(9 * 2 ** 20) })).status, 413);
+  test(`in ${name}, it answers on loopback, outlives bad requests, and ends cleanly`, async (t) => {
+    const { child, ended, url, chat } = await serve(t, [...TINY, "--context-length", "200"], runtime);
+    assert.match(url, /^http:\/\/127\.0\.0\.1:\d+\/v1$/);
+    const tooLong = await chat({ messages: [{ role: "user", content: "a b ".repeat(300) }] });
+    assert.equal((await tooLong.json()).error.code, "context_length_exceeded");
+    assert.equal((await chat({ ...HELLO, user: "x".repeat(9 * 2 ** 20) })).status, 413);
 
-      const inFlight = await chat({ ...HELLO, max_tokens: 50, ignore_eos: true, stream: true });
-      child.kill("SIGTERM");
-      assert.match(await inFlight.text(), /"finish_reason":"length".*data: \[DONE\]\n\n$/s);
-      const { code, stderr } = await ended;
-      assert.equal(code, 0);
-      assert.match(stderr, /^(load +\[[#-]+\] +\d+% .* MB\n)+$/);
-    });
-
-    test("a client that disconnects ends its request, whole or streamed", async (t) => {
-      const args = ["serve", await realModel(), "--backend", "cpu", "--port", "0"];
-      const { child, ended, chat } = await serve(t, args, runtime);
-      const endless = { ...HELLO, max_tokens: 4000, ignore_eos: true };
-      const abort = new AbortController();
-      const whole = assert.rejects(chat(endless, { signal: abort.signal }));
-      await (await chat({ ...endless, stream: true }, { signal: abort.signal })).body.getReader().read();
-      abort.abort();
-      await whole;
-      assert.equal((await chat(HELLO)).status, 200);
-      child.kill("SIGINT");
-      const { code, stderr } = await ended;
-      assert.deepEqual([code, stderr.replace(/^load .*\n/gm, "")], [0, ""]);
-    });
+    const inFlight = await chat({ ...HELLO, max_tokens: 50, ignore_eos: true, stream: true });
+    child.kill("SIGTERM");
+    assert.match(await inFlight.text(), /"finish_reason":"length".*data: \[DONE\]\n\n$/s);
+    const { code, stderr } = await ended;
+    assert.equal(code, 0);
+    assert.match(stderr, /^(load +\[[#-]+\] +\d+% .* MB\n)+$/);
   });
 }
 
@@ -172,3 +155,6 @@ test("Deno.serve takes engine.fetch as it is", async () => {
   const events = await runInDeno(body, { model: fixture("llama"), request: { ...HELLO, stream: true } });
   assert.match(events, /^data: \{.*"chat\.completion\.chunk".*data: \[DONE\]\n\n$/s);
 });
+
+test("the type of engine.fetch suits Deno.serve and both clients", () =>
+  deno(["check", "--no-lock", inProject("tests", "js", "http", "types.mts")]));

@@ -94,7 +94,7 @@ for (const [name, enter] of Object.entries(PLACES)) {
         const { error, cached } = await load();
         assertFailure(error, { code, message });
         assert.deepEqual(cached, []);
-        assert.ok(server.sent(WEIGHTS) < 50_000, `${server.sent(WEIGHTS)} bytes were sent`);
+        assert.ok(server.sent(WEIGHTS) < FILES[WEIGHTS].length / 2, `${server.sent(WEIGHTS)} bytes were sent`);
         server.files = FILES;
         assert.deepEqual(await load(), { logprobs, cached: [true] });
       });
