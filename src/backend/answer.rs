@@ -29,9 +29,9 @@ pub fn answer(ask: &Ask, logits: &[f32]) -> Result<Answer> {
 }
 
 /// Fails if the model produced NaN or infinity.
-pub(super) fn check_finite(values: &[f32]) -> Result<()> {
-    let finite = fold(values, 0.0, splat::<F32x4>(0.0).is_finite(), |finite, four| finite & four.is_finite());
-    let message = "The model produced numbers that are not finite. Its weights may be corrupt: download it again, or \
+pub(super) fn check_finite(logits: &[f32]) -> Result<()> {
+    let finite = fold(logits, 0.0, splat::<F32x4>(0.0).is_finite(), |finite, four| finite & four.is_finite());
+    let message = "The model produced logits that are not finite. Its weights may be corrupt: download it again, or \
                    try another quantization.";
     if finite.all_true() { Ok(()) } else { Err(Error::new(Code::NonFiniteLogits, message)) }
 }

@@ -58,6 +58,12 @@ pub fn fold<T>(values: &[f32], padding: f32, start: T, step: impl Fn(T, F32x4) -
     if rest.is_empty() { folded } else { step(folded, load(rest, padding)) }
 }
 
+/// The square of a vector's length.
+#[inline(always)]
+pub fn sum_of_squares(values: &[f32]) -> f32 {
+    fold(values, 0.0, splat::<F32x4>(0.0), |sum, x| sum + x * x).reduce_sum()
+}
+
 /// The larger of each pair, or `a` if either is NaN. This form is one instruction, where wasm's own maximum is eight.
 #[inline(always)]
 pub fn larger(a: F32x4, b: F32x4) -> F32x4 {

@@ -1,5 +1,4 @@
 use fastrand::Rng;
-use half::f16;
 use incipit::backend::cpu::kernels::{Cache, Head, attend};
 use incipit::model::{Description, Layer};
 
@@ -37,31 +36,40 @@ fn attention_matches_the_reference() {
         };
         let length = rng.usize(1..110);
         let tokens = rng.usize(1..=length.min(6));
-        let mut halves = || random(&mut rng, model.kv_size(), 2.0).iter().map(|&x| f16::from_f32(x).into()).collect();
-        let [keys, values]: [Vec<Vec<f32>>; 2] = [(); 2].map(|()| (0..length).map(|_| halves()).collect());
-        // From nearly even weights to a single one.
-        let queries = random(&mut rng, tokens * model.query_size(), [0.1, 2.0, 100.0][round % 3]);
+        let [keys, values]: [Vec<Vec<f32>>; 2] =
+            [(); 2].map(|()| (0..length).map(|_| random(&mut rng, model.kv_size(), 1.0)).collect());
+        // From nearly even weights to a single one. The rounding of scores grows with them.
+        let size = [0.1, 4.0, 30.0][round % 3];
+        let queries = random(&mut rng, tokens * model.query_size(), size);
 
         let expected = (length - tokens + 1..).zip(queries.chunks(model.query_size())).flat_map(|(end, query)| {
             let seen = window.map_or(0, |window| end.saturating_sub(window))..end;
             reference::attention(&model, query, &keys[seen.clone()], &values[seen])
         });
         let actual = attention(&model, &queries, &keys, &values);
-        assert_close(&actual, &expected.collect::<Vec<_>>(), 1e-3, &format!("round {round}"));
+        assert_close(&actual, &expected.collect::<Vec<_>>(), 3e-4 + 1e-4 * size, &format!("round {round}"));
     }
 }
 
 #[test]
-fn the_cache_rounds_to_normal_half_floats() {
-    let model = Description { heads: 1, head_size: 256, ..plain_model() };
-    let (most, least) = (f16::MAX.to_f32(), f16::MIN_POSITIVE.to_f32());
-    let mut rng = Rng::with_seed(3);
-    let mut cases = vec![(1e9, most), (-7e4, -most), (0.0, 0.0), (0.4 * least, 0.0), (-0.6 * least, -least)];
-    cases.resize_with(256, || {
-        let value = (1.0 + rng.f32()) * (-2_f32).powi(rng.i32(-14..15));
-        (value, f16::from_f32(value).into())
-    });
-    let (value, expected): (_, Vec<_>) = cases.into_iter().unzip();
-    // A token that sees only itself gets its own value back.
-    assert_close(&attention(&model, &[0.0; 256], &[vec![0.0; 256]], &[value]), &expected, 0.0, "a value");
+fn the_largest_sums_do_not_overflow() {
+    for (head_size, length) in [(4, 1), (4, 2), (64, 3), (256, 32), (256, 70)] {
+        let model = Description { heads: 1, head_size, attention_scale: 1.0 / head_size as f32, ..plain_model() };
+        // The query is parallel or opposite to the keys, and each value is a single peak.
+        let keys: Vec<_> = (0..length).map(|i| vec![if i == 2 { -1.0 } else { 1.0 }; head_size]).collect();
+        let values: Vec<_> = keys.iter().map(|key| [vec![key[0]], vec![0.0; head_size - 1]].concat()).collect();
+        let expected = reference::attention(&model, &keys[0], &keys, &values);
+        assert_close(&attention(&model, &keys[0], &keys, &values), &expected, 1e-3, &format!("{length} positions"));
+    }
+}
+
+#[test]
+fn keys_and_values_that_are_not_finite_are_not_hidden() {
+    let model = Description { heads: 1, head_size: 4, ..plain_model() };
+    for value in [f32::NAN, f32::INFINITY, f32::NEG_INFINITY] {
+        let (sound, broken) = (vec![vec![1.0; 4]; 2], [vec![1.0, value, 1.0, 1.0], vec![1.0; 4]]);
+        assert!(!attention(&model, &sound[0], &broken, &sound)[0].is_finite());
+        assert!(!attention(&model, &sound[0], &sound, &broken)[1].is_finite());
+        assert!(!attention(&model, &broken[0], &sound, &sound)[0].is_finite());
+    }
 }

@@ -47,9 +47,10 @@ macro_rules! conformance_tests {
             picks_continue_without_waiting,
             every_ask_is_answered,
             a_full_batch_is_answered,
-            huge_keys_and_values_are_clamped,
+            huge_keys_and_values_do_not_overflow,
             logits_that_are_not_finite_are_an_error,
-            safetensors_match_transformers
+            safetensors_match_transformers,
+            ggufs_match_transformers
         );
     };
     ($load:expr => $($case:ident),*) => {

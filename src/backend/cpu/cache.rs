@@ -1,5 +1,11 @@
-//! Keys and values as half floats, in pages that are allocated when first used.
+//! Keys and values, in pages that are allocated when first used.
+//!
+//! Each head is 16-bit integers with a scale. That is about the size of half floats, which wasm has no instructions
+//! for, and more precise where it matters: on a key's largest values.
 
+use std::ops::Range;
+
+use super::fixed::round_head;
 use super::memory::reserve;
 use crate::api::Result;
 use crate::backend::Slot;
@@ -8,36 +14,27 @@ use crate::model::Description;
 
 const SLOTS_IN_PAGE: usize = 64;
 
-/// Eight half floats: the first four in the low halves of the lanes, the others in the high halves.
-pub type Halves = I32x4;
+/// The values of a head that one vector holds.
+pub const PART: usize = 8;
 
-/// The values in [`Halves`].
-pub const HALVES: usize = 8;
-
-/// [`decode`] leaves the exponent's bias to its caller, so what it returns is too small by this factor: 2¹¹².
-pub const DECODED_SHORTFALL: f32 = (1_u128 << 112) as f32;
-
-/// The floats of eight halves, divided by [`DECODED_SHORTFALL`].
-#[inline(always)]
-pub fn decode(halves: Halves) -> F32x8 {
-    ((halves << 16).combine(halves) >> 3 & 0x8FFF_E000_u32.cast_signed()).bitcast()
-}
-
-/// Rounds to half floats, in the high half of each lane. What is too large is clamped. What would be denormal, and so
-/// slow to multiply, becomes nought or the least normal number.
-fn encode(values: F32x4) -> I32x4 {
-    const LEAST: f32 = half::f16::MIN_POSITIVE.to_f32_const();
-    const MOST: f32 = half::f16::MAX.to_f32_const();
-    let size = values.abs().simd_lt(LEAST / 2.0).select(splat::<F32x4>(0.0), values.abs().clamp(LEAST, MOST));
-    let rounded = ((size * DECODED_SHORTFALL.recip()).bitcast::<I32x4>() + (1 << 12)) << 3;
-    rounded & !0xFFFF | values.bitcast::<I32x4>() & i32::MIN
-}
-
-/// Eight values of a key, and the same eight of its value.
+/// Some of a key, and as much of its value.
 #[derive(Clone, Copy)]
 pub struct Part {
-    pub key: Halves,
-    pub value: Halves,
+    pub key: I16x8,
+    pub value: I16x8,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Scales {
+    pub key: f32,
+    pub value: f32,
+}
+
+/// One token's key and value in one head.
+#[derive(Clone, Copy, Default)]
+pub struct Entry<'a> {
+    pub parts: &'a [Part],
+    pub scales: Scales,
 }
 
 /// One key and value head of one layer.
@@ -49,13 +46,18 @@ pub struct Head {
     pub index: usize,
 }
 
+/// Entries by layer, then head, then slot.
+struct Page {
+    parts: Vec<Part>,
+    scales: Vec<Scales>,
+}
+
 /// The keys and values of every slot.
 pub struct Cache {
     layers: usize,
     kv_heads: usize,
     head_size: usize,
-    /// Each by layer, then head, then slot.
-    pages: Vec<Vec<Part>>,
+    pages: Vec<Page>,
 }
 
 impl Cache {
@@ -64,12 +66,21 @@ impl Cache {
         Self { layers: model.layers.len(), kv_heads: model.kv_heads, head_size: model.head_size, pages: Vec::new() }
     }
 
+    /// The memory that it takes once so many slots are in use.
+    pub fn bytes(&self, slots: usize) -> u64 {
+        let entry = self.head_size.div_ceil(PART) * size_of::<Part>() + size_of::<Scales>();
+        let factors = [slots.div_ceil(SLOTS_IN_PAGE), SLOTS_IN_PAGE, self.layers, self.kv_heads, entry];
+        factors.into_iter().fold(1, |bytes, factor| bytes.saturating_mul(factor as u64))
+    }
+
     /// Allocates memory for the slots up to this one.
     pub fn claim(&mut self, slot: Slot) -> Result<()> {
-        let length = self.layers * self.kv_heads * SLOTS_IN_PAGE * self.entry_length();
+        let entries = self.layers * self.kv_heads * SLOTS_IN_PAGE;
+        let parts = entries * self.head_size.div_ceil(PART);
         while self.pages.len() <= slot as usize / SLOTS_IN_PAGE {
-            let mut page = reserve(length)?;
-            page.resize(length, Part { key: splat(0), value: splat(0) });
+            let mut page = Page { parts: reserve(parts)?, scales: reserve(entries)? };
+            page.parts.resize(parts, Part { key: splat(0), value: splat(0) });
+            page.scales.resize(entries, Scales::default());
             self.pages.push(page);
         }
         Ok(())
@@ -78,33 +89,27 @@ impl Cache {
     /// Stores a token's keys and values of all heads.
     pub fn write(&mut self, layer: usize, slot: Slot, keys: &[f32], values: &[f32]) {
         for (index, (key, value)) in keys.chunks(self.head_size).zip(values.chunks(self.head_size)).enumerate() {
-            let (page, range) = self.locate(Head { layer, index }, slot);
-            let pack = |eight: &[f32]| encode(load(eight, 0.0)) >> 16 & 0xFFFF | encode(load(&eight[4..], 0.0));
-            for ((part, key), value) in
-                self.pages[page][range].iter_mut().zip(key.chunks(HALVES)).zip(value.chunks(HALVES))
-            {
-                *part = Part { key: pack(key), value: pack(value) };
+            let (entry, parts) = self.locate(Head { layer, index }, slot);
+            let page = &mut self.pages[slot as usize / SLOTS_IN_PAGE];
+            let ((key_scale, key), (value_scale, value)) = (round_head(key), round_head(value));
+            page.scales[entry] = Scales { key: key_scale, value: value_scale };
+            for (part, (key, value)) in page.parts[parts].iter_mut().zip(key.zip(value)) {
+                *part = Part { key, value };
             }
         }
     }
 
-    /// Finds what some slots hold. The last part of each is filled up with zeros.
-    #[inline(never)]
-    pub(super) fn entries<'a>(&'a self, head: Head, slots: &[Slot], entries: &mut [&'a [Part]]) {
-        for (entry, &slot) in entries.iter_mut().zip(slots) {
-            let (page, range) = self.locate(head, slot);
-            *entry = &self.pages[page][range];
-        }
+    #[inline(always)]
+    pub(super) fn entry(&self, head: Head, slot: Slot) -> Entry<'_> {
+        let (page, (entry, parts)) = (&self.pages[slot as usize / SLOTS_IN_PAGE], self.locate(head, slot));
+        Entry { parts: &page.parts[parts], scales: page.scales[entry] }
     }
 
+    /// An entry's number within its page, and those of its parts.
     #[inline(always)]
-    fn locate(&self, head: Head, slot: Slot) -> (usize, std::ops::Range<usize>) {
+    fn locate(&self, head: Head, slot: Slot) -> (usize, Range<usize>) {
         let entry = (head.layer * self.kv_heads + head.index) * SLOTS_IN_PAGE + slot as usize % SLOTS_IN_PAGE;
-        (slot as usize / SLOTS_IN_PAGE, entry * self.entry_length()..(entry + 1) * self.entry_length())
-    }
-
-    #[inline(always)]
-    fn entry_length(&self) -> usize {
-        self.head_size.div_ceil(HALVES)
+        let parts = self.head_size.div_ceil(PART);
+        (entry, entry * parts..(entry + 1) * parts)
     }
 }

@@ -10,7 +10,7 @@ use super::pace::Pace;
 use super::pointwise::{Rotation, add, gate, norm};
 use super::product::Inputs;
 use crate::api::{Error, Result};
-use crate::backend::{Answer, Query, Run, Slot, answer, check_finite};
+use crate::backend::{Answer, Query, Run, Slot, answer};
 use crate::model::{Description, Matrix, Vector, Weights};
 use crate::vocab::TokenId;
 
@@ -53,7 +53,7 @@ impl Transformer {
         let places = self.places(runs);
         let mut stream = self.embed(tokens)?;
         for layer in 0..self.model.layers.len() {
-            let queries = self.project(layer, &stream, &places).await?;
+            let queries = self.project(layer, &stream, &places).await;
             let attended = Inputs::new(&self.attend(layer, runs, &queries).await, self.model.query_size());
             let output = self.multiply(Matrix::AttentionOutput(layer), &attended).await;
             self.join(&mut stream, output, Vector::AttentionOutputNorm(layer));
@@ -78,7 +78,7 @@ impl Transformer {
     }
 
     /// Writes the batch's keys and values to the cache, and returns its queries.
-    async fn project(&self, layer: usize, stream: &[f32], places: &[Place]) -> Result<Vec<f32>> {
+    async fn project(&self, layer: usize, stream: &[f32], places: &[Place]) -> Vec<f32> {
         let model = &self.model;
         let inputs = self.normed(stream, Vector::AttentionNorm(layer));
         let mut queries = self.affine(Matrix::Query(layer), Vector::QueryBias(layer), &inputs).await;
@@ -86,8 +86,6 @@ impl Transformer {
         let values = self.affine(Matrix::Value(layer), Vector::ValueBias(layer), &inputs).await;
         self.norm(&mut queries, Vector::QueryNorm(layer));
         self.norm(&mut keys, Vector::KeyNorm(layer));
-        // The cache's clamping would hide these.
-        check_finite(&keys).and(check_finite(&values))?;
 
         let entries = keys.chunks_mut(model.kv_size()).zip(values.chunks(model.kv_size()));
         for ((query, (key, value)), place) in queries.chunks_mut(model.query_size()).zip(entries).zip(places) {
@@ -96,7 +94,7 @@ impl Transformer {
             rotation.apply(key, model.head_size);
             self.cache.borrow_mut().write(layer, place.slot, key, value);
         }
-        Ok(queries)
+        queries
     }
 
     async fn attend(&self, layer: usize, runs: &[Run], queries: &[f32]) -> Vec<f32> {

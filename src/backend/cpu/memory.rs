@@ -1,5 +1,6 @@
 //! What fits in memory.
 
+use super::cache::Cache;
 use super::matrix::Packed;
 use crate::api::{Code, Error, Result};
 use crate::model::{Description, Weights};
@@ -13,7 +14,7 @@ const LIMIT: u64 = (4096 - 384) * MIB;
 pub fn check(model: &Description, weights: &dyn Weights, slots: usize) -> Result<()> {
     let matrices = model.matrices().map(|matrix| Packed::bytes(weights.layout(matrix), model.shape(matrix)));
     let weights = matrices.fold(0, u64::saturating_add);
-    let cache = model.slot_bytes().saturating_mul(slots as u64);
+    let cache = Cache::new(model).bytes(slots);
     if weights.saturating_add(cache) <= LIMIT {
         return Ok(());
     }

@@ -6,8 +6,7 @@ use crate::model::{Activation, Rope};
 /// Norms each run of `weights.len()` values.
 pub fn norm(values: &mut [f32], weights: &[f32], epsilon: f32) {
     for values in values.chunks_mut(weights.len()) {
-        let squares = fold(values, 0.0, splat::<F32x4>(0.0), |sum, x| sum + x * x).reduce_sum();
-        let factor = (squares / weights.len() as f32 + epsilon).sqrt().recip();
+        let factor = (sum_of_squares(values) / weights.len() as f32 + epsilon).sqrt().recip();
         values.iter_mut().zip(weights).for_each(|(value, weight)| *value *= factor * weight);
     }
 }

@@ -24,13 +24,13 @@ impl Weights for Filled {
     }
 }
 
-pub fn huge_keys_and_values_are_clamped(load: Load) {
+pub fn huge_keys_and_values_do_not_overflow(load: Load) {
     let model = Description { head_norms: false, ..ornate_model() };
     let huge = vec![(Vector::KeyBias(0), 1e9), (Vector::ValueBias(0), -1e9)];
     let weights = Filled(RandomWeights::new(&model, Layout::F32, 1), huge);
     // All values are alike, and the norm after attention takes their size out.
     let actual = logits(&mut *load(&model, &weights, SLOTS), vec![run(0..3, &[1, 2, 3])], 0..3).unwrap();
-    assert_close(&actual.concat(), &Reference::new(&model, &weights).logits(&[1, 2, 3]).concat(), TOLERANCE, "clamped");
+    assert_close(&actual.concat(), &Reference::new(&model, &weights).logits(&[1, 2, 3]).concat(), TOLERANCE, "huge");
 }
 
 pub fn logits_that_are_not_finite_are_an_error(load: Load) {

@@ -6,11 +6,24 @@ use super::*;
 pub fn safetensors_match_transformers(load: Load) {
     let fixtures: Vec<_> = fixtures::all().into_iter().filter(|fixture| fixture.gguf.is_none()).collect();
     assert!(fixtures.iter().any(|fixture| fixture.ids.len() > 600));
-    fixtures.iter().for_each(|fixture| check(load, fixture));
+    for fixture in &fixtures {
+        check(load, fixture);
+    }
+}
+
+/// The reference ran a quantized file's weights as the `gguf` package reads them.
+pub fn ggufs_match_transformers(load: Load) {
+    let fixtures = fixtures::all().into_iter().filter(|fixture| fixture.gguf.is_some());
+    let mut untried = Layout::ALL.to_vec();
+    for fixture in fixtures {
+        let model = check(load, &fixture);
+        untried.retain(|&layout| model.description.matrices().all(|matrix| model.weights.layout(matrix) != layout));
+    }
+    assert_eq!(untried, []);
 }
 
 /// Prefills up to each length that has expected values. The last of them are consecutive, and so are decoded.
-fn check(load: Load, fixture: &Fixture) {
+fn check(load: Load, fixture: &Fixture) -> Model {
     let model = fixture.open();
     let mut backend = load(&model.description, &*model.weights, fixture.ids.len());
     let mut end = 0;
@@ -26,4 +39,5 @@ fn check(load: Load, fixture: &Fixture) {
         let expected: Vec<_> = step.top.iter().map(|candidate| candidate.logprob).collect();
         assert_close(actual, &expected, TOLERANCE, &format!("{} after {end} tokens", fixture.name));
     }
+    model
 }
