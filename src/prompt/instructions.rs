@@ -8,18 +8,16 @@ use super::CallSyntax;
 use super::jinja::to_json;
 use crate::api::{Message, PastCall, Role, Tool};
 
+/// Without this after a result, a small model only repeats its call.
+const AFTER_RESULTS: &str = "If you now know the answer, tell me in plain words.";
+
 /// Tells the model of its tools, and how to call them in the fallback's syntax.
 pub fn describe_tools(tools: &[Tool]) -> String {
-    let mut text = String::from("You can call these functions.\n\n");
-    for tool in tools {
-        let description = tool.definition["function"]["description"].as_str().map(|text| format!(": {text}"));
-        text +=
-            &format!("{}{}\nArguments: {}\n\n", tool.name, description.unwrap_or_default(), to_json(&tool.parameters));
-    }
+    let functions: String = tools.iter().map(|tool| to_json(&tool.definition["function"]) + "\n").collect();
     let syntax = CallSyntax::FALLBACK;
-    let outline = format!("{}{{...}}{}", syntax.head("function name"), syntax.tail());
-    text + &format!(
-        "To call a function, reply with only this JSON:\n{outline}\nWhen you have its result, answer in words."
+    let outline = syntax.head("function name") + "{...}" + &syntax.tail();
+    format!(
+        "You have these functions:\n{functions}\nTo call a function, reply with JSON only, in this form:\n{outline}"
     )
 }
 
@@ -62,17 +60,22 @@ pub fn write_calls(messages: &mut [Message], syntax: CallSyntax) {
 }
 
 /// Makes results the user's text. They share a message with the user's words around them, so that roles alternate.
-pub fn write_results(messages: Vec<Message>) -> Vec<Message> {
+/// Where the user says nothing after them, the model is asked for words, if its answer `is_free`.
+pub fn write_results(messages: Vec<Message>, is_free: bool) -> Vec<Message> {
     let mut written: Vec<Message> = Vec::new();
     let mut names = HashMap::new();
     let mut follows_result = false;
-    for mut message in messages {
+    let mut messages = messages.into_iter().peekable();
+    while let Some(mut message) = messages.next() {
         names.extend(message.tool_calls.iter().map(|call| (call.id.clone(), call.name.clone())));
         let is_result = message.role == Role::Tool;
         if is_result {
             let name =
                 message.name.as_ref().or(names.get(&message.tool_call_id)).map_or("the function", String::as_str);
             message = Message::new(Role::User, format!("Result of {name}: {}", message.content));
+            if is_free && messages.peek().is_none_or(|next| next.role == Role::Assistant) {
+                message.content = paragraphs(&message.content, AFTER_RESULTS);
+            }
         }
         match written.last_mut() {
             Some(last) if (is_result || follows_result) && last.role == Role::User && message.role == Role::User => {

@@ -8,6 +8,7 @@ mod instructions;
 mod jinja;
 mod probe;
 mod prompter;
+mod raw;
 mod template;
 mod turn;
 

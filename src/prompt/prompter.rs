@@ -6,9 +6,9 @@ use super::cut::Cutter;
 use super::probe::{self, ToolSupport};
 use super::template::Template;
 use super::turn::Turn;
-use super::{Prompt, escape, fit, instructions};
-use crate::api::{Chat, Code, Error, Input, Message, Request, Result, Scope, THINK_CLOSE, THINK_OPEN, ToolChoice};
-use crate::vocab::{Escaped, TokenId, Vocab};
+use super::{Prompt, escape, fit, instructions, raw};
+use crate::api::{Chat, Code, Error, Input, Message, Request, Result, THINK_CLOSE, THINK_OPEN, ToolChoice};
+use crate::vocab::{TokenId, Vocab};
 
 /// A model's chat templates, and the tokens that they name.
 #[derive(Clone, Debug, Default)]
@@ -62,13 +62,13 @@ impl Prompter {
     ) -> Result<Prompt> {
         let chat = match &request.input {
             Input::Chat(chat) => chat,
-            Input::Text(text) => return raw_text(text, request, vocab, context_length),
-            Input::Tokens(tokens) => return raw_tokens(tokens, vocab, context_length),
+            Input::Text(text) => return raw::text(text, request, vocab, context_length),
+            Input::Tokens(tokens) => return raw::tokens(tokens, vocab, context_length),
         };
         let way_out = if chat.truncate { "Shorten the last turn" } else { "Shorten it, set `truncation: \"auto\"`" };
         let settings = Chat { messages: Vec::new(), ..Chat::clone(chat) };
         let build = |messages: Vec<Message>| {
-            let prompt = self.write_chat(Chat { messages, ..settings.clone() }, &request.stop, vocab, now)?;
+            let prompt = self.write_chat(Chat { messages, ..settings.clone() }, request, vocab, now)?;
             let tokens = fit::encode_within(&prompt.text, vocab, context_length)?;
             Ok(Prompt { tokens: fit::check(tokens, context_length, "messages", way_out)?, ..prompt })
         };
@@ -79,20 +79,20 @@ impl Prompter {
         fit::truncate(&chat.messages, context_length - reply, build)
     }
 
-    fn write_chat(&self, mut chat: Chat, stop: &[String], vocab: &Vocab, now: NaiveDateTime) -> Result<Prompt> {
+    fn write_chat(&self, mut chat: Chat, request: &Request, vocab: &Vocab, now: NaiveDateTime) -> Result<Prompt> {
         let calls = (chat.tools.choice != ToolChoice::None).then_some(self.tool_support.syntax());
         let mut described_tools = None;
         if self.tool_support == ToolSupport::Fallback {
             let tools = std::mem::take(&mut chat.tools.list);
             described_tools = calls.map(|_| instructions::describe_tools(&tools));
-            chat.messages = instructions::write_results(chat.messages);
+            chat.messages = instructions::write_results(chat.messages, request.constraint.is_none());
         }
         if !matches!(self.tool_support, ToolSupport::Full(_)) {
             instructions::write_calls(&mut chat.messages, self.tool_support.syntax());
         }
         let template = self.template_for(&chat)?;
         instruct(&mut chat, template, described_tools);
-        Ok(Prompt { calls, ..write(chat, template, stop, vocab.control_tokens(), now)? })
+        Ok(Prompt { calls, ..write(chat, template, &request.stop, vocab.control_tokens(), now)? })
     }
 
     fn template_for(&self, chat: &Chat) -> Result<&Template> {
@@ -129,35 +129,10 @@ fn write(
     let escape = escape::escape_controls(&mut chat, &controls, escape)?.then_some(escape);
 
     let cutter = Cutter { renderer: &template.bind(&chat, now, escape), messages: &chat.messages, markers };
-    let raw = stop.iter().any(|stop| stop.contains(THINK_CLOSE));
-    let turn = Turn { cutter, chat: &chat, model_thinks, raw };
+    let keeps_tags = stop.iter().any(|stop| stop.contains(THINK_CLOSE));
+    let turn = Turn { cutter, chat: &chat, model_thinks, keeps_tags };
     let mut prompt =
         turn.start().map_err(|error| Error { message: error.message.replace(escape.as_slice(), ""), ..error })?;
     prompt.text.escape = escape;
-    Ok(prompt)
-}
-
-/// Raw text is all prefix, and starts with the tokenizer's BOS once.
-fn raw_text(text: &str, request: &Request, vocab: &Vocab, context_length: usize) -> Result<Prompt> {
-    let mut prompt =
-        Prompt { text: Escaped { text: text.into(), escape: None }, prefix_len: text.len(), ..Prompt::default() };
-    let leading = vocab.leading_tokens()?;
-    let lead = |tokens: Vec<_>| if tokens.starts_with(&leading) { tokens } else { [&leading[..], &tokens].concat() };
-    let tokens = fit::encode_within(&prompt.text, vocab, context_length)?.map(lead);
-    prompt.tokens = fit::check(tokens, context_length, "prompt", "Shorten it")?;
-    prompt.echo.content = text.into();
-    if request.constraint.as_ref().is_some_and(|constraint| constraint.scope == Some(Scope::Answer)) {
-        prompt.answer_prefix = text.into();
-    }
-    Ok(prompt)
-}
-
-fn raw_tokens(tokens: &[TokenId], vocab: &Vocab, context_length: usize) -> Result<Prompt> {
-    let mut prompt = Prompt {
-        tokens: fit::check(Some(tokens.into()), context_length, "prompt", "Shorten it")?,
-        ..Prompt::default()
-    };
-    let bytes: Vec<u8> = tokens.iter().flat_map(|&token| vocab.bytes(token)).copied().collect();
-    prompt.echo.content = String::from_utf8_lossy(&bytes).into();
     Ok(prompt)
 }

@@ -12,7 +12,7 @@ pub struct Turn<'a> {
     /// Whether the template or the tokenizer has think tags.
     pub model_thinks: bool,
     /// Whether `stop` names the closing tag, so that the reply keeps its tags.
-    pub raw: bool,
+    pub keeps_tags: bool,
 }
 
 impl Turn<'_> {
@@ -22,14 +22,14 @@ impl Turn<'_> {
             None => self.empty()?,
             Some(prefix) => self.after(prefix)?,
         };
-        if self.raw {
+        if self.keeps_tags {
             prompt.raw_lead.get_or_insert_default();
         }
         Ok(prompt)
     }
 
     fn has_tags(&self) -> bool {
-        self.model_thinks || self.raw
+        self.model_thinks || self.keeps_tags
     }
 
     fn empty(&self) -> Result<Prompt> {
@@ -40,7 +40,7 @@ impl Turn<'_> {
         Ok(match open_block(&text).filter(|_| self.has_tags()) {
             Some(_) if self.chat.thinking_off => ending(empty_block(&text), "", Thinking::Off),
             Some(start) => {
-                Prompt { raw_lead: self.raw.then(|| text[start..].into()), ..ending(text, "", Thinking::Open) }
+                Prompt { raw_lead: self.keeps_tags.then(|| text[start..].into()), ..ending(text, "", Thinking::Open) }
             }
             None if self.has_tags() && !ends_closed(&text) => ending(text, "", Thinking::MayOpen),
             None => ending(text, "", Thinking::Off),
@@ -88,7 +88,7 @@ impl Turn<'_> {
             let closing = closing.strip_prefix('\n').filter(|_| reasoning.ends_with('\n')).unwrap_or(&closing);
             ending(lead + reasoning + closing, content, Thinking::Off)
         };
-        let echo = if self.raw { only_content(&prompt.text.text[turn_start..]) } else { prefix.clone() };
+        let echo = if self.keeps_tags { only_content(&prompt.text.text[turn_start..]) } else { prefix.clone() };
         Ok(Prompt { answer_prefix: content.clone(), echo, ..prompt })
     }
 
@@ -103,7 +103,7 @@ impl Turn<'_> {
         };
         let thinking = if tagged.answer.is_some() { Thinking::Off } else { Thinking::Open };
         let answer = tagged.answer.unwrap_or_default();
-        let echo = if self.raw {
+        let echo = if self.keeps_tags {
             only_content(written)
         } else {
             let before = tagged.before.filter(|before| !before.trim().is_empty()).unwrap_or_default();

@@ -59,7 +59,10 @@ fn wrong_tools_are_refused() {
         (json!({ "tools": [{ "type": "custom", "custom": { "name": "a" } }] }), "tools[0].type"),
         (json!({ "tools": [{ "type": "function", "name": "a" }] }), "tools[0].function"),
         (json!({ "tools": [{ "function": { "name": "a", "parameters": "[]" } }] }), "tools[0].function.parameters"),
-        (json!({ "tools": [{ "function": { "name": "a", "input_schema": { "properties": {} } } }] }), "tools[0].function.input_schema"),
+        (
+            json!({ "tools": [{ "function": { "name": "a", "input_schema": { "properties": {} } } }] }),
+            "tools[0].function.input_schema",
+        ),
         (json!({ "tool_choice": "required" }), "tool_choice"),
         (json!({ "tools": [tool("a")], "tool_choice": "any" }), "tool_choice"),
         (json!({ "tools": [tool("a")], "tool_choice": named("b") }), "tool_choice.function.name"),

@@ -16,7 +16,8 @@ use crate::tools::second_step;
 fn read(name: &str) -> Option<String> {
     let Some(folder) = std::env::var_os("INCIPIT_TEMPLATES") else {
         // Written past the harness, which hides what a passing test prints.
-        writeln!(std::io::stderr(), "NOT CHECKED: {name}. Set INCIPIT_TEMPLATES to a folder of templates.").unwrap();
+        let notice = format!("NOT CHECKED: {name}. Set INCIPIT_TEMPLATES to a folder of templates.\n");
+        std::io::stderr().write_all(notice.as_bytes()).unwrap();
         return None;
     };
     Some(std::fs::read_to_string(PathBuf::from(folder).join(name)).unwrap())

@@ -70,6 +70,13 @@ fn the_fallback_suits_a_template_with_no_system_role_and_alternating_turns() {
 }
 
 #[test]
+fn the_fallback_asks_for_words_after_a_result_unless_the_answer_has_a_shape() {
+    let shaped = with(second_step(), json!({ "guided_json": {} }));
+    assert!(prepare(STRICT, &second_step()).text.plain().ends_with("tell me in plain words.[assistant]"));
+    assert!(prepare(STRICT, &shaped).text.plain().ends_with("[user]Result of price: 2.40[assistant]"));
+}
+
+#[test]
 fn no_call_is_expected_or_taught_when_none_is_allowed() {
     let request = question(json!({ "tools": [tool("price")], "tool_choice": "none" }));
     assert_eq!(prepare(&with_calls(TAGGED_CALL), &request).calls, None);
