@@ -5,6 +5,7 @@ import { ensureRust, WASM_TARGET } from "./lib/tools.js";
 
 await main(async () => {
   await run("biome", "ci", "--error-on-warnings");
+  await run("tsc", "--project", "bench");
   await run("tsc");
   await ensureRust();
   await run("cargo", "fmt", "--check");

@@ -84,7 +84,8 @@ function hasWasmTarget(): boolean {
   return libraries !== undefined && existsSync(libraries);
 }
 
-function condaInstall(folder: string, ...packages: string[]): Promise<void> {
+/** Makes a conda-forge environment in `folder`. */
+export function condaInstall(folder: string, ...packages: string[]): Promise<void> {
   console.log(`Installing ${packages.join(", ")} in ${folder}`);
   return run("micromamba", "create", "--yes", "--quiet", "--prefix", folder, "--channel", "conda-forge", ...packages);
 }

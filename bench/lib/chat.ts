@@ -1,0 +1,15 @@
+import type { ChatCompletion, ChatRequest, TextCompletion } from "incipit";
+
+/** A greedy request with one user message, a prefix unless it is empty, and further fields. */
+export function ask(user: string, prefix: string, fields: Partial<ChatRequest> = {}): ChatRequest & { stream: false } {
+  return { messages: [{ role: "user", content: user }], prefix, temperature: 0, ...fields, stream: false };
+}
+
+export function contentOf(reply: ChatCompletion): string {
+  return reply.choices[0]?.message.content ?? "";
+}
+
+/** The milliseconds that each token after the first took. */
+export function stepTime({ usage, incipit }: ChatCompletion | TextCompletion): number {
+  return usage && incipit ? incipit.decode_ms / (usage.completion_tokens - 1) : Number.NaN;
+}

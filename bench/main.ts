@@ -1,0 +1,46 @@
+// npm run bench [-- [--quick] [--rounds N] [--threads N] [--gguf FILE]... [NAME...]]
+
+import { parseArgs } from "node:util";
+import { buildPackage } from "../scripts/lib/package.js";
+import { main } from "../scripts/lib/shell.js";
+import { machine } from "./lib/report.js";
+import type { Settings } from "./lib/settings.js";
+
+// Each is imported after the build, since it imports the package.
+const benchmarks = {
+  peers: () => import("./peers.js"),
+  backends: () => import("./backends.js"),
+  boundary: () => import("./boundary.js"),
+  engine: () => import("./engine.js"),
+  readback: () => import("./readback.js"),
+  large: () => import("./large.js"),
+};
+type Name = keyof typeof benchmarks;
+
+await main(async () => {
+  const { values, positionals } = parseArgs({
+    options: {
+      quick: { type: "boolean" },
+      rounds: { type: "string", default: "3" },
+      threads: { type: "string", default: "1" },
+      gguf: { type: "string", multiple: true, default: [] },
+    },
+    allowPositionals: true,
+  });
+  const known = Object.keys(benchmarks);
+  const unknown = positionals.find((name) => !known.includes(name));
+  if (unknown) throw new Error(`There is no benchmark "${unknown}". Choose from ${known.join(", ")}.`);
+  // `large` downloads 3.4 GB, so it runs only by name.
+  const names = (positionals.length > 0 ? positionals : known.filter((name) => name !== "large")) as Name[];
+
+  const profile = values.quick ? "quick" : "release";
+  await buildPackage(profile);
+  const settings: Settings = {
+    profile,
+    rounds: Number(values.rounds),
+    threads: Number(values.threads),
+    ggufs: values.gguf,
+  };
+  console.log(machine());
+  for (const name of names) await (await benchmarks[name]()).run(settings);
+});

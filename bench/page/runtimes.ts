@@ -1,0 +1,42 @@
+// Incipit and wllama behind one interface.
+
+import { Wllama } from "@wllama/wllama/esm/index.js";
+import { createEngine } from "incipit";
+
+export type RuntimeName = keyof typeof runtimes;
+
+export interface Load {
+  url: string;
+  gpu: boolean;
+  threads: number;
+}
+
+/** Both take OpenAI's fields, and resolve to the number of new tokens. */
+export interface Runtime {
+  text(request: { prompt: string; max_tokens: number }): Promise<number>;
+  chat(request: { messages: { role: "user"; content: string }[]; max_tokens: number }): Promise<number>;
+  close(): Promise<void>;
+}
+
+const CONTEXT = 4096;
+
+export const runtimes = {
+  async Incipit({ url, gpu }: Load): Promise<Runtime> {
+    const engine = await createEngine({ model: url, backend: gpu ? "webgpu" : "cpu", contextLength: CONTEXT });
+    return {
+      text: async (request) => (await engine.completions.create(request)).usage?.completion_tokens ?? 0,
+      chat: async (request) => (await engine.chat.completions.create(request)).usage.completion_tokens,
+      close: () => engine.dispose(),
+    };
+  },
+
+  async wllama({ url, gpu, threads }: Load): Promise<Runtime> {
+    const wllama = new Wllama({ default: "/wllama/wasm/wllama.wasm" }, { suppressNativeLog: true });
+    await wllama.loadModelFromUrl(url, { n_ctx: CONTEXT, n_threads: threads, n_gpu_layers: gpu ? 999 : 0 });
+    return {
+      text: async (request) => (await wllama.createCompletion(request)).usage.completion_tokens,
+      chat: async (request) => (await wllama.createChatCompletion(request)).usage.completion_tokens,
+      close: () => wllama.exit(),
+    };
+  },
+};

@@ -1,0 +1,73 @@
+// What is timed in the page. All times are taken from outside the runtime, so both are held to the same clock.
+
+import { filler, STEADY, timed } from "../lib/measure.js";
+import { type Load, type Runtime, type RuntimeName, runtimes } from "./runtimes.js";
+
+const SCHEMA = {
+  type: "object",
+  properties: { title: { type: "string" }, year: { type: "integer" }, summary: { type: "string" } },
+  required: ["title", "year", "summary"],
+  additionalProperties: false,
+};
+
+let runtime: Runtime | undefined;
+
+function loaded(): Runtime {
+  if (!runtime) throw new Error("Nothing is loaded.");
+  return runtime;
+}
+
+/** Tokens a second, from the difference between a reply of one token and a longer one, with the prompt cached. */
+async function decodeSpeed(generate: (max_tokens: number) => Promise<number>): Promise<number> {
+  await generate(1);
+  const [, first] = await timed(() => generate(1));
+  const [tokens, all] = await timed(() => generate(65));
+  return (1000 * (tokens - 1)) / (all - first);
+}
+
+const decodeAfter = (prompt: string) => decodeSpeed((max_tokens) => loaded().text({ prompt, ...STEADY, max_tokens }));
+
+export const trials = {
+  async load(name: RuntimeName, options: Load): Promise<number> {
+    await runtime?.close();
+    const [opened, time] = await timed(() => runtimes[name](options));
+    runtime = opened;
+    return time;
+  },
+
+  async prefill(round: number): Promise<number> {
+    const [, time] = await timed(() => loaded().text({ prompt: filler(256, round + 2), max_tokens: 1 }));
+    return 256_000 / time;
+  },
+
+  decode: () => decodeAfter(filler(16, 0)),
+
+  decodeLong: () => decodeAfter(filler(2048, 1)),
+
+  constrained(): Promise<number> {
+    const messages = [{ role: "user" as const, content: "Describe a famous novel at length, as JSON." }];
+    const format = {
+      response_format: { type: "json_schema", json_schema: { name: "book", schema: SCHEMA } },
+      temperature: 0,
+    };
+    return decodeSpeed((max_tokens) => loaded().chat({ messages, ...format, max_tokens }));
+  },
+
+  async continuation(round: number): Promise<number> {
+    const prompt = filler(2048, 1);
+    await loaded().text({ prompt, max_tokens: 1 });
+    return (await timed(() => loaded().text({ prompt: prompt + filler(2, round), max_tokens: 1 })))[1];
+  },
+
+  async memory(): Promise<number> {
+    const measuring = performance as unknown as { measureUserAgentSpecificMemory(): Promise<{ bytes: number }> };
+    return (await measuring.measureUserAgentSpecificMemory()).bytes / 1e6;
+  },
+
+  async hasGpu(): Promise<boolean> {
+    const adapter = await navigator.gpu?.requestAdapter();
+    return Boolean(adapter && !adapter.info.isFallbackAdapter);
+  },
+};
+
+Object.assign(globalThis, { trials });
