@@ -1,7 +1,6 @@
 // Norms a block's output and adds it to the residual stream. A workgroup takes one row.
 
 const THREADS = 64u;
-const LANES = THREADS;
 const TERMS = THREADS;
 
 struct Rows {
@@ -23,10 +22,10 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) th
     for (var quad = thread; quad < rows.quads; quad += THREADS) {
         squares += input[start + quad] * input[start + quad];
     }
-    contribute(0u, thread, squares);
+    contribute(0u, thread, THREADS, squares);
     workgroupBarrier();
 
-    let scale = inverseSqrt(dot(total(0u, 0u), vec4f(1.0)) / f32(rows.width) + rows.norm_epsilon);
+    let scale = inverseSqrt(dot(total(0u, 0u, THREADS), vec4f(1.0)) / f32(rows.width) + rows.norm_epsilon);
     for (var quad = thread; quad < rows.quads; quad += THREADS) {
         residual[start + quad] += input[start + quad] * scale * norm[quad];
     }

@@ -19,10 +19,11 @@ var<workgroup> arrivals: atomic<u32>;
 var<workgroup> arrived: u32;
 var<workgroup> ranking: array<Candidate, MAX_TOP>;
 
+// Sixteen shares, less those of threads that had no cell.
 fn merge_sixteen(query: Query, first: u32, stride: u32) -> Tally {
     var tally = NO_TOKENS;
-    for (var index = 0u; index < 16u; index++) {
-        tally = merge(query, tally, shares[first + index * stride]);
+    for (var index = first; index < min(16u * stride, vocabulary.cells); index += stride) {
+        tally = merge(query, tally, shares[index]);
     }
     return tally;
 }

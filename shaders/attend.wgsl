@@ -5,7 +5,6 @@
 // turns at the positions, each thread summing one quad of the values. The teams meet only at the end.
 
 const THREADS = 64u;
-override TEAMS = THREADS / QUADS;
 
 @group(1) @binding(3) var<storage> queries: array<vec4f>;
 @group(1) @binding(4) var<storage> keys: array<vec2u>;
@@ -29,10 +28,11 @@ fn from_halves(words: vec2u) -> vec4f {
 }
 
 fn score(first_query: u32, entry: u32) -> vec4f {
+    let quads = attention.quads;
     var products = vec4f();
-    for (var quad = 0u; quad < QUADS; quad++) {
+    for (var quad = 0u; quad < quads; quad++) {
         let at = first_query + quad;
-        let heads = mat4x4f(queries[at], queries[at + QUADS], queries[at + 2u * QUADS], queries[at + 3u * QUADS]);
+        let heads = mat4x4f(queries[at], queries[at + quads], queries[at + 2u * quads], queries[at + 3u * quads]);
         products += from_halves(keys[entry + quad]) * heads;
     }
     return products * attention.scale;
@@ -46,12 +46,13 @@ fn raise(softmax: Softmax, top: vec4f) -> Softmax {
 }
 
 fn add_tile(before: Softmax, positions: u32, team: u32, quad: u32) -> Softmax {
+    let teams = THREADS / attention.quads;
     var top = before.top;
-    for (var position = team; position < positions; position += TEAMS) {
+    for (var position = team; position < positions; position += teams) {
         top = max(top, scores[position]);
     }
     var softmax = raise(before, top);
-    for (var position = team; position < positions; position += TEAMS) {
+    for (var position = team; position < positions; position += teams) {
         let weight = exp(scores[position] - top);
         let value = from_halves(values[entries[position] + quad]);
         softmax.weight += weight;
@@ -81,18 +82,20 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) th
     let start = row.position + 1u - seen + group.x * span_length;
     let end = min(start + span_length, row.position + 1u);
 
-    let team = thread / QUADS;
-    let quad = thread % QUADS;
+    let quads = attention.quads;
+    let teams = THREADS / quads;
+    let team = thread / quads;
+    let quad = thread % quads;
     var softmax = Softmax(vec4f(LOWEST), vec4f(), mat4x4f());
     for (var tile = start; tile < end; tile += THREADS) {
         let positions = min(THREADS, end - tile);
         if thread < positions {
-            let entry = (batch.lists[row.slots + tile + thread] * attention.kv_heads + kv_head) * QUADS;
+            let entry = (batch.lists[row.slots + tile + thread] * attention.kv_heads + kv_head) * quads;
             entries[thread] = entry;
-            scores[thread] = score((group.z * attention.heads + first_head) * QUADS, entry);
+            scores[thread] = score((group.z * attention.heads + first_head) * quads, entry);
         }
         workgroupBarrier();
-        if team < TEAMS {
+        if team < teams {
             softmax = add_tile(softmax, positions, team, quad);
             shares[thread] = softmax;
         }
@@ -103,20 +106,20 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) th
     }
 
     // An empty span has left no shares.
-    for (var other = 1u; other < TEAMS && start < end; other++) {
-        softmax = merge(softmax, shares[other * QUADS + quad]);
+    for (var other = 1u; other < teams && start < end; other++) {
+        softmax = merge(softmax, shares[other * quads + quad]);
     }
     // A copy, since indexing by a variable could move the running sums out of registers.
     var whole = softmax;
     for (var head = 0u; head < heads; head++) {
         if batch.splits == 1u {
-            let at = group.z * attention.output_stride + (first_head + head) * QUADS;
+            let at = group.z * attention.output_stride + (first_head + head) * quads;
             output[at + quad] = whole.sums[head] / whole.weight[head];
         } else {
             let at = span_start(group.z, group.x, first_head + head);
             spans[at + quad] = whole.sums[head];
             if quad == 0u {
-                spans[at + QUADS] = vec4f(whole.top[head], whole.weight[head], 0.0, 0.0);
+                spans[at + quads] = vec4f(whole.top[head], whole.weight[head], 0.0, 0.0);
             }
         }
     }

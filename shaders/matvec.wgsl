@@ -4,7 +4,6 @@
 // unpacked once for up to four tokens. More tokens go to neighbouring workgroups, which find the weights in the cache.
 
 const THREADS = 64u;
-override LANES: u32;
 // Tokens in a workgroup: 1 or 4.
 override TOKENS: u32;
 // There is a sum for each token's products, and one for their squares.
@@ -39,16 +38,17 @@ fn accumulate(sums: Sums, lines: Strips, token: u32, strip: u32) -> Sums {
 
 @compute @workgroup_size(THREADS)
 fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) thread: u32) {
-    let team = thread / LANES;
-    let lane = thread % LANES;
-    let line = (group.y * (THREADS / LANES) + team) * 4u;
+    let lanes = projection.lanes;
+    let team = thread / lanes;
+    let lane = thread % lanes;
+    let line = (group.y * (THREADS / lanes) + team) * 4u;
     let places = array(locate(line), locate(line + 1u), locate(line + 2u), locate(line + 3u));
     let token = group.x * TOKENS;
     let tokens = min(TOKENS, token_count() - token);
 
     // Indexed by constants only, which keeps it in registers.
     var sums: array<Sums, 4>;
-    for (var strip = lane; strip < piece.strips; strip += LANES) {
+    for (var strip = lane; strip < piece.strips; strip += lanes) {
         let lines = Strips(
             read_strip(places[0], strip),
             read_strip(places[1], strip),
@@ -63,22 +63,22 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) th
         }
     }
 
-    contribute(0u, thread, sums[0].products);
+    contribute(0u, thread, lanes, sums[0].products);
     if TOKENS > 1u {
-        contribute(1u, thread, sums[1].products);
-        contribute(2u, thread, sums[2].products);
-        contribute(3u, thread, sums[3].products);
+        contribute(1u, thread, lanes, sums[1].products);
+        contribute(2u, thread, lanes, sums[2].products);
+        contribute(3u, thread, lanes, sums[3].products);
     }
     if NORMED {
-        contribute(TOKENS, thread, vec4f(sums[0].squares, sums[1].squares, sums[2].squares, sums[3].squares));
+        contribute(TOKENS, thread, lanes, vec4f(sums[0].squares, sums[1].squares, sums[2].squares, sums[3].squares));
     }
     workgroupBarrier();
 
     if lane < tokens {
         var squares = vec4f();
         if NORMED {
-            squares = total(TOKENS, team);
+            squares = total(TOKENS, team, lanes);
         }
-        finish(token + lane, line, total(lane, team), squares[lane]);
+        finish(token + lane, line, total(lane, team, lanes), squares[lane]);
     }
 }

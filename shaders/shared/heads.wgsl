@@ -1,11 +1,10 @@
 // What attention and the merging of its spans share.
 
-// Quads of numbers in a head.
-override QUADS: u32;
-
 struct Attention {
     heads: u32,
     kv_heads: u32,
+    // Quads of numbers in a head.
+    quads: u32,
     window: u32,
     // Quads in a row of `output`.
     output_stride: u32,
@@ -18,5 +17,5 @@ struct Attention {
 @group(1) @binding(2) var<storage, read_write> output: array<vec4f>;
 
 fn span_start(row: u32, span: u32, head: u32) -> u32 {
-    return ((row * batch.splits + span) * attention.heads + head) * (QUADS + 1u);
+    return ((row * batch.splits + span) * attention.heads + head) * (attention.quads + 1u);
 }

@@ -16,6 +16,8 @@ override QUERIED: bool;
 
 struct Projection {
     output_stride: u32,
+    // Threads in a team of `matvec.wgsl`.
+    lanes: u32,
     norm_epsilon: f32,
 }
 

@@ -1,18 +1,19 @@
-// Sums over a team of LANES neighbouring threads, through workgroup memory.
+// Sums over a team of neighbouring threads, through workgroup memory. A team has 4, 8, 16, 32 or 64 lanes.
 //
 // Every thread contributes a term to each of the kernel's sums, TERMS in all. After one barrier, any thread may ask
 // for a total.
 
 var<workgroup> terms: array<vec4f, TERMS>;
 
-fn contribute(sum: u32, thread: u32, term: vec4f) {
+fn contribute(sum: u32, thread: u32, lanes: u32, term: vec4f) {
     terms[sum * THREADS + thread] = term;
 }
 
-fn total(sum: u32, team: u32) -> vec4f {
+fn total(sum: u32, team: u32, lanes: u32) -> vec4f {
+    let first = sum * THREADS + team * lanes;
     var result = vec4f();
-    for (var lane = 0u; lane < LANES; lane++) {
-        result += terms[sum * THREADS + team * LANES + lane];
+    for (var at = first; at < first + lanes; at += 4u) {
+        result += (terms[at] + terms[at + 1u]) + (terms[at + 2u] + terms[at + 3u]);
     }
     return result;
 }

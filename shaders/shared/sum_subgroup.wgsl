@@ -6,19 +6,19 @@ var<workgroup> terms: array<vec4f, TERMS>;
 // How many threads have been added into each term.
 var<private> folded: u32;
 
-fn contribute(sum: u32, thread: u32, term: vec4f) {
-    folded = min(subgroupAdd(1u), LANES);
+fn contribute(sum: u32, thread: u32, lanes: u32, term: vec4f) {
+    folded = min(subgroupAdd(1u), lanes);
     var value = term;
-    for (var distance = 1u; distance < LANES; distance *= 2u) {
+    for (var distance = 1u; distance < lanes; distance *= 2u) {
         value += select(vec4f(), subgroupShuffleXor(value, distance), distance < folded);
     }
     terms[sum * THREADS + thread] = value;
 }
 
-fn total(sum: u32, team: u32) -> vec4f {
+fn total(sum: u32, team: u32, lanes: u32) -> vec4f {
     var result = vec4f();
-    for (var lane = 0u; lane < LANES; lane += folded) {
-        result += terms[sum * THREADS + team * LANES + lane];
+    for (var lane = 0u; lane < lanes; lane += folded) {
+        result += terms[sum * THREADS + team * lanes + lane];
     }
     return result;
 }

@@ -71,18 +71,23 @@ pub fn attend(
 ) -> [Dispatch; 2] {
     let window = layer.window.and_then(|window| window.try_into().ok()).unwrap_or(u32::MAX);
     let output_stride = stride(model.query_size()) as u32 / 4;
-    let parameters =
-        [model.heads as u32, model.kv_heads as u32, window, output_stride, model.attention_scale.to_bits()];
+    let parameters = [
+        model.heads as u32,
+        model.kv_heads as u32,
+        model.head_size as u32 / 4,
+        window,
+        output_stride,
+        model.attention_scale.to_bits(),
+    ];
     let shared = [Parameters(&Buffer::uniform(device, &parameters)), Write(spans), Write(output)];
     let bindings = [shared, [Read(queries), Read(&cache.keys), Read(&cache.values)]].concat();
-    let overrides = vec![("QUADS", model.head_size as u32 / 4)];
     let bundles = model.kv_heads * (model.heads / model.kv_heads).div_ceil(4);
     let groups = (model.query_size() / 4).div_ceil(THREADS);
     [
-        Dispatch::new(device, "attention", (Kernel::Attend, overrides.clone()), &bindings, move |extent| {
+        Dispatch::new(device, "attention", (Kernel::Attend, vec![]), &bindings, move |extent| {
             [extent.splits, bundles, extent.rows]
         }),
-        Dispatch::new(device, "merge spans", (Kernel::MergeSpans, overrides), &shared, move |extent| {
+        Dispatch::new(device, "merge spans", (Kernel::MergeSpans, vec![]), &shared, move |extent| {
             [groups, extent.rows, (extent.splits > 1).into()]
         }),
     ]

@@ -49,8 +49,8 @@ pub fn project(
         ("QUERIED", is_queried.into()),
     ];
     let width = if is_gated { stack.rows / 2 } else { stack.rows };
-    let parameters = Buffer::uniform(device, &[stride(width) as u32, model.norm_epsilon.to_bits()]);
-    let matvec = |tokens: u32| (Kernel::Matvec, vec![("LANES", lanes), ("TOKENS", tokens)], [tokens, 4 * 64 / lanes]);
+    let parameters = Buffer::uniform(device, &[stride(width) as u32, lanes, model.norm_epsilon.to_bits()]);
+    let matvec = |tokens: u32| (Kernel::Matvec, vec![("TOKENS", tokens)], [tokens, 4 * 64 / lanes]);
     let variants = [
         (1..=1, matvec(1)),
         (2..=FEW_TOKENS, matvec(4)),
