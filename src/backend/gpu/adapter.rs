@@ -19,15 +19,13 @@ pub struct DeviceOptions {
     pub forbid_subgroups: bool,
     /// Lowers the limit on the bytes of a buffer and of a binding. All other limits are always WebGPU's defaults.
     pub buffer_limit: Option<u64>,
-    /// Makes allocations fail past this percentage of the card's memory. Native only.
-    pub memory_budget: Option<u8>,
     /// Rewrites each shader, as a faulty driver might.
     pub edit_shader: Option<fn(String) -> String>,
 }
 
 /// A new device, and the name of its adapter.
 pub(super) async fn connect(options: &DeviceOptions) -> Result<(wgpu::Device, wgpu::Queue, String)> {
-    let adapter = find(options).await?;
+    let adapter = find().await?;
     let offered = adapter.limits();
     let bytes = offered.max_storage_buffer_binding_size.min(offered.max_buffer_size);
     let bytes = bytes.min(options.buffer_limit.unwrap_or(LARGEST_BUFFER));
@@ -59,7 +57,7 @@ pub(super) async fn connect(options: &DeviceOptions) -> Result<(wgpu::Device, wg
     Ok((device, queue, name))
 }
 
-async fn find(options: &DeviceOptions) -> Result<wgpu::Adapter> {
+async fn find() -> Result<wgpu::Adapter> {
     let none = || no_adapter("There is no WebGPU adapter here");
     // Where there is no `navigator` at all, making an instance would panic.
     if cfg!(target_arch = "wasm32") && !wgpu::util::is_browser_webgpu_supported().await {
@@ -67,7 +65,6 @@ async fn find(options: &DeviceOptions) -> Result<wgpu::Adapter> {
     }
     let mut descriptor = wgpu::InstanceDescriptor::new_without_display_handle();
     descriptor.flags = wgpu::InstanceFlags::empty();
-    descriptor.memory_budget_thresholds.for_resource_creation = options.memory_budget;
     let wish =
         wgpu::RequestAdapterOptions { power_preference: wgpu::PowerPreference::HighPerformance, ..Default::default() };
     wgpu::Instance::new(descriptor).request_adapter(&wish).await.map_err(|_| none())

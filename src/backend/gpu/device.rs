@@ -33,6 +33,11 @@ impl Device {
         self.name.clone()
     }
 
+    /// What has been asked of the device. The handle stays current, and outlives it.
+    pub fn counters(&self) -> Counters {
+        self.counters.clone()
+    }
+
     /// Whether kernels sum with subgroup operations.
     pub fn uses_subgroups(&self) -> bool {
         self.shaders.subgroups

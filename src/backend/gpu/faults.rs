@@ -47,6 +47,7 @@ impl Loss {
 pub(super) struct Watch {
     /// Innermost first, which is the order in which they must be popped.
     scopes: [ErrorScopeGuard; 3],
+    device: wgpu::Device,
     loss: Loss,
     counters: super::Counters,
 }
@@ -57,7 +58,7 @@ impl Watch {
         let filters = [ErrorFilter::Internal, ErrorFilter::Validation, ErrorFilter::OutOfMemory];
         let mut scopes = filters.map(|filter| device.raw.push_error_scope(filter));
         scopes.reverse();
-        Self { scopes, loss: device.loss.clone(), counters: device.counters.clone() }
+        Self { scopes, device: device.raw.clone(), loss: device.loss.clone(), counters: device.counters.clone() }
     }
 
     /// Stops watching. `task` completes "The GPU could not".
@@ -66,11 +67,13 @@ impl Watch {
         let needed = self.counters.get().bytes_allocated;
         async move {
             for error in caught {
-                let error = error.await;
-                self.loss.check()?;
-                error.map_or(Ok(()), |error| Err(explain(error, task, needed)))?;
+                if let Some(error) = error.await {
+                    // A lost device makes calls invalid too. Natively, it says that it is lost only when polled.
+                    _ = self.device.poll(wgpu::PollType::Poll);
+                    return self.loss.check().and(Err(explain(error, task, needed)));
+                }
             }
-            Ok(())
+            self.loss.check()
         }
     }
 }

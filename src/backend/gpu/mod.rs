@@ -48,9 +48,9 @@ impl Gpu {
         &self.device
     }
 
-    /// What has been asked of the device. The handle stays current, and outlives the model.
+    /// The device's counters.
     pub fn counters(&self) -> Counters {
-        self.device.counters.clone()
+        self.device.counters()
     }
 }
 

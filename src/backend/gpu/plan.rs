@@ -36,7 +36,7 @@ impl Plan {
         };
         let other_model = "Use a smaller model, or set `backend` to \"cpu\"";
 
-        let shorter = format!("Set `contextLength` to {} or less", limit / cache_bytes(model, 1));
+        let shorter = format!("Set `contextLength` well below {}", limit / cache_bytes(model, 1));
         fit(cache_bytes(model, slots), &format!("A cache of {slots} tokens"), &shorter)
             .map_err(|error| error.at("contextLength"))?;
         fit(row_bytes(model.vocab_size) * MAX_QUERIES as u64, "The model's vocabulary", other_model)?;
