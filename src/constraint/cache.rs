@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::rc::Rc;
 
+use super::dead_end;
 use super::limits::{CACHED_BYTES, CACHED_CONSTRAINTS};
 use super::recognizer::{Recognizer, TokenIndex};
 use super::source::Source;
@@ -29,7 +30,9 @@ impl Cache {
         };
         recognizer.refuel();
         // This finds a constraint too costly before the reply starts, and the clones remember the result.
-        recognizer.mask()?;
+        if recognizer.mask()?.is_zero() && !recognizer.can_end() {
+            return Err(dead_end());
+        }
         self.recent.push_front((key, recognizer.clone()));
         Ok(recognizer)
     }

@@ -57,14 +57,14 @@ impl Compiler {
         prefix: &str,
     ) -> Result<(Vec<Branch>, Option<Scope>)> {
         let mut no_call = self.for_tools(Source::NoCall(calls))?;
-        let offset = no_call.read(prefix)?;
+        let offset = no_call.read(prefix, Dialect::Plain)?;
         if offset < prefix.len() {
             let advice = "End it before the call's arguments, or name the tool in tool_choice.";
             return Err(mismatch("holds a tool call", prefix, offset, advice).at("tools"));
         }
         let fresh = self.for_tools(Source::Calls(calls))?;
         let mut calling = fresh.clone();
-        let prefix_starts_call = calling.read(prefix)? == prefix.len();
+        let prefix_starts_call = calling.read(prefix, Dialect::Plain)? == prefix.len();
         let mut branches = match (prefix_starts_call, calls.syntax.tag()) {
             (true, _) => vec![vec![calling]],
             (false, Some(_)) => vec![vec![fresh]],
@@ -99,11 +99,11 @@ impl Compiler {
             return Ok((fresh, Scope::Continuation));
         }
         let mut resumed = fresh.clone();
-        let mut offset = resumed.read(prefix)?;
+        let mut offset = resumed.read(prefix, Dialect::Plain)?;
         let holds_json = matches!(shape, Shape::Json(_) | Shape::StructuralTag(_));
         if offset < prefix.len() && holds_json {
             resumed = self.cache.recognizer(Source::Answer(shape, Dialect::AnyPrefix), &self.vocab)?;
-            offset = resumed.read(prefix)?;
+            offset = resumed.read(prefix, Dialect::AnyPrefix)?;
         }
         if offset == prefix.len() {
             return Ok((resumed, Scope::Answer));

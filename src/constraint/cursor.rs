@@ -2,6 +2,11 @@
 
 use super::grammar::Count;
 
+/// A grammar without the byte order mark and the line ends that some editors write.
+pub fn plain_lines(source: &str) -> String {
+    source.trim_start_matches('\u{FEFF}').replace("\r\n", "\n")
+}
+
 #[derive(Clone, Copy)]
 pub struct Cursor<'a> {
     source: &'a str,
@@ -42,8 +47,23 @@ impl<'a> Cursor<'a> {
         (0..digits).try_fold(0, |value, _| Some(value << 4 | self.take()?.to_digit(16)?))
     }
 
-    /// Takes the code of a `\uXXXX` escape, or of two that make a surrogate pair, from after the `u`.
-    pub fn utf16_escape(&mut self) -> Option<char> {
+    /// Takes the rest of an escape that regexes and grammars have in common, from after its `letter`.
+    pub fn escape(&mut self, letter: char) -> Option<char> {
+        match letter {
+            't' => Some('\t'),
+            'n' => Some('\n'),
+            'v' => Some('\u{B}'),
+            'f' => Some('\u{C}'),
+            'r' => Some('\r'),
+            '0' if !self.rest.starts_with(|c: char| c.is_ascii_digit()) => Some('\0'),
+            'x' => char::from_u32(self.hex(2)?),
+            'u' => self.utf16_escape(),
+            _ => Some(letter).filter(|c| !c.is_ascii_alphanumeric()),
+        }
+    }
+
+    /// Takes the digits of a `\uXXXX` escape, or of two that make a surrogate pair.
+    fn utf16_escape(&mut self) -> Option<char> {
         let mut units = vec![self.hex(4)? as u16];
         if (0xD800..0xDC00).contains(&units[0]) && self.eat("\\u") {
             units.push(self.hex(4)? as u16);

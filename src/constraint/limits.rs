@@ -20,13 +20,13 @@ pub const DEPTH: Limit = Limit { most: 64, unit: "levels of nesting" };
 /// The keys that one object's schema names.
 pub const PROPERTIES: Limit = Limit { most: 1000, unit: "properties in one object" };
 /// Each set of these patterns may call for a schema of its own.
-pub const KEY_PATTERNS: Limit = Limit { most: 6, unit: "patternProperties in one object" };
+pub const KEY_PATTERNS: Limit = Limit { most: 4, unit: "patternProperties in one object" };
 /// Unions that meet in `allOf` multiply, so a small schema can stand for a great many.
-pub const SCHEMA_STEPS: Limit = Limit { most: 500_000, unit: "steps to combine its subschemas" };
+pub const SCHEMA_STEPS: Limit = Limit { most: 200_000, unit: "steps to combine its subschemas" };
 /// The parts of a compiled grammar. llguidance numbers them in 16 bits.
 pub const SYMBOLS: Limit = Limit { most: 60_000, unit: "grammar symbols" };
 /// Work on regular expressions while compiling, in llguidance's units.
-pub const LEXER_FUEL: Limit = Limit { most: 2_000_000, unit: "steps to build its lexer" };
+pub const LEXER_FUEL: Limit = Limit { most: 600_000, unit: "steps to build its lexer" };
 /// llguidance compiles Lark by recursion, which must fit the stack.
 pub const LARK_DEPTH: Limit = Limit { most: 400, unit: "Lark rules and groups that refer to others" };
 
@@ -51,10 +51,10 @@ impl Limit {
 /// What llguidance may spend on a grammar, and on each token.
 pub(super) fn parser() -> ParserLimits {
     ParserLimits {
-        max_items_in_row: 8000,
+        max_items_in_row: 5000,
         initial_lexer_fuel: LEXER_FUEL.most as u64,
-        step_lexer_fuel: 1_000_000,
-        step_max_items: 500_000,
+        step_lexer_fuel: LEXER_FUEL.most as u64,
+        step_max_items: 200_000,
         max_lexer_states: 60_000,
         max_grammar_size: SYMBOLS.most,
         precompute_large_lexemes: false,

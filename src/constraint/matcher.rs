@@ -2,8 +2,8 @@
 
 use std::rc::Rc;
 
+use super::dead_end;
 use super::grammar::PREFIX_ONLY;
-use super::invalid;
 use super::limits::FORCED_BYTES;
 use super::recognizer::{Recognizer, is_writable};
 use crate::api::{Error, Result, Scope};
@@ -45,7 +45,7 @@ impl Matcher {
             self.vocab.eos().iter().for_each(|&eos| mask.set(eos, true));
         }
         if mask.0.iter().all(|&word| word == 0) {
-            return Err(invalid("The constraint has led to a place where no token of this model can follow."));
+            return Err(dead_end());
         }
         Ok(mask)
     }
@@ -69,6 +69,11 @@ impl Matcher {
         let mut open = open.into_iter();
         self.branches.retain(|_| open.next() == Some(true));
         self.branches.iter_mut().flatten().try_for_each(|recognizer| recognizer.accept(bytes))
+    }
+
+    /// Whether the text so far is a whole match.
+    pub fn can_end(&mut self) -> bool {
+        self.branches.iter_mut().any(|branch| branch.iter_mut().all(Recognizer::can_end))
     }
 
     /// Whether the text matches and nothing can follow it.
@@ -128,10 +133,6 @@ impl Matcher {
         next.sort_unstable();
         next.dedup();
         Ok(next)
-    }
-
-    fn can_end(&mut self) -> bool {
-        self.branches.iter_mut().any(|branch| branch.iter_mut().all(Recognizer::can_end))
     }
 }
 

@@ -7,13 +7,16 @@ mod cache;
 mod calls;
 mod compiler;
 mod cursor;
+mod gbnf;
 mod grammar;
 mod json;
+mod lark;
 pub mod limits;
 mod matcher;
 mod recognizer;
 mod regex;
 mod source;
+mod tags;
 
 pub use compiler::Compiler;
 pub use matcher::Matcher;
@@ -28,4 +31,9 @@ fn invalid(message: impl Into<String>) -> Error {
 /// A grammar that llguidance would not take.
 fn refused(cause: impl std::fmt::Display) -> Error {
     invalid(format!("The grammar cannot be compiled: {cause}"))
+}
+
+/// A place where the text can neither end nor go on.
+fn dead_end() -> Error {
+    invalid("The constraint leads to a place where no token of this model can follow. Loosen it.")
 }

@@ -8,7 +8,9 @@ use llguidance::earley::{self, Parser, ParserRecognizer, SlicedBiasComputer};
 use llguidance::toktrie::{INVALID_TOKEN, Recognizer as _, SimpleVob, TokEnv, TokRxInfo, TokTrie, TokenizerEnv};
 
 use super::grammar::PREFIX_ONLY;
-use super::{limits, refused};
+use super::json::Dialect;
+use super::limits::{self, LEXER_FUEL};
+use super::refused;
 use crate::api::{Code, Error, Result};
 use crate::vocab::{TokenId, Vocab};
 
@@ -64,6 +66,7 @@ pub struct Recognizer {
 impl Recognizer {
     pub fn new(Rules { grammar, mut lexer }: Rules, index: Rc<TokenIndex>) -> Result<Self> {
         lexer.add_extra_lexemes(&index.slicer.extra_lexemes());
+        try_first_bytes(&lexer)?;
         let grammar = grammar.compile(lexer, &limits::parser()).map_err(refused)?;
         let parser = Parser::new(index.trie.clone(), Arc::new(grammar), limits::parser(), Arc::default());
         Ok(Self { parser: parser.map_err(too_costly)?, index })
@@ -100,9 +103,9 @@ impl Recognizer {
     }
 
     /// Moves past as much of a prefix as can start a match, and says how many bytes that is.
-    pub fn read(&mut self, prefix: &str) -> Result<usize> {
+    pub fn read(&mut self, prefix: &str, dialect: Dialect) -> Result<usize> {
         for (offset, byte) in prefix.bytes().enumerate() {
-            if self.allows(&[PREFIX_ONLY, byte])? {
+            if dialect == Dialect::AnyPrefix && self.allows(&[PREFIX_ONLY, byte])? {
                 self.accept(&[PREFIX_ONLY, byte])?;
             } else if self.allows(&[byte])? {
                 self.accept(&[byte])?;
@@ -141,6 +144,15 @@ impl Recognizer {
     fn check(&self) -> Result<()> {
         self.parser.get_error().map_or(Ok(()), |error| Err(too_costly(error.message())))
     }
+}
+
+/// A new parser tries every first byte on every lexeme, with no limit on the work. This does the same under one.
+fn try_first_bytes(lexer: &LexerSpec) -> Result<()> {
+    let mut automaton = lexer.to_regex_vec(&mut limits::parser()).map_err(|_| LEXER_FUEL.exceeded())?;
+    automaton.set_fuel(LEXER_FUEL.most as u64);
+    let start = automaton.initial_state(&lexer.all_lexemes());
+    (0..=u8::MAX).for_each(|byte| _ = automaton.transition(start, byte));
+    if automaton.has_error() { Err(LEXER_FUEL.exceeded()) } else { Ok(()) }
 }
 
 fn too_costly(cause: impl std::fmt::Display) -> Error {

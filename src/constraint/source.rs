@@ -3,12 +3,13 @@
 use serde_json::json;
 
 use super::calls::Calls;
+use super::cursor::plain_lines;
 use super::grammar::Grammar;
-use super::invalid;
 use super::json::{self, Dialect};
 use super::limits::{self, SOURCE_BYTES};
 use super::recognizer::Rules;
 use super::regex::Pattern;
+use super::{gbnf, invalid, lark, tags};
 use crate::api::{Result, Shape};
 
 /// A language of texts.
@@ -53,8 +54,17 @@ impl Source<'_> {
                 let regex = grammar.regexes.or(&choices);
                 grammar.lexeme(regex)
             }
-            Self::Answer(Shape::Grammar(_) | Shape::StructuralTag(_), _) => {
-                return Err(invalid("Grammars and structural tags are not supported."));
+            Self::Answer(Shape::Grammar(source), _) => {
+                let source = plain_lines(source);
+                if !gbnf::is_gbnf(&source) {
+                    return lark::compile(&source);
+                }
+                let root = gbnf::read(&mut grammar, &source)?;
+                grammar.choose_lexemes(root).map(|()| root)?
+            }
+            Self::Answer(Shape::StructuralTag(tag), dialect) => {
+                let root = tags::read(&mut grammar, tag, dialect)?;
+                grammar.choose_lexemes(root).map(|()| root)?
             }
             Self::Calls(calls) => calls.reply(&mut grammar)?,
             Self::NoCall(calls) => calls.text_without_call(&mut grammar),

@@ -69,16 +69,12 @@ pub fn compile(shape: &Shape) -> Result<Matcher> {
     resume(shape, "")
 }
 
-pub fn can_end(matcher: &mut Matcher) -> bool {
-    matcher.mask().unwrap().allows(vocab().eos()[0])
-}
-
 /// Whether a model could write this text and then stop.
 pub fn matches(matcher: &Matcher, text: &str) -> bool {
     let mut matcher = matcher.clone();
     matcher.allows(text.as_bytes()).unwrap() && {
         matcher.accept(text.as_bytes()).unwrap();
-        can_end(&mut matcher)
+        matcher.can_end()
     }
 }
 
@@ -131,4 +127,12 @@ pub fn cases(usual: u64) -> std::ops::Range<u64> {
 /// An object with one string, `city`.
 pub fn city() -> Value {
     json!({"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"], "additionalProperties": false})
+}
+
+/// Runs on less stack than wasm has. Nothing in the constraint engine catches a panic, so one fails the test.
+pub fn on_small_stack(run: impl FnOnce() + Send) {
+    std::thread::scope(|scope| {
+        std::thread::Builder::new().stack_size(768 << 10).spawn_scoped(scope, run).unwrap().join()
+    })
+    .unwrap();
 }

@@ -53,6 +53,7 @@ impl Emitter {
     fn define(&mut self, symbol: SymIdx, node: &Node) -> Result<()> {
         let children: Vec<_> = node.children().iter().map(|&child| self.symbol(child)).collect();
         match node {
+            Node::Lexeme(Regex::EMPTY_STRING) => self.rule(symbol, vec![]),
             Node::Lexeme(regex) => self.terminal(symbol, *regex),
             Node::Sequence(_) => self.rule(symbol, children),
             Node::Choice(_) => children.into_iter().try_for_each(|option| self.rule(symbol, vec![option])),

@@ -1,10 +1,14 @@
 //! The form that every constraint but Lark is put in: a context-free grammar whose leaves are regular expressions.
 
 mod emit;
+mod lexemes;
+mod oracle;
+mod overruns;
 mod prune;
+mod recursion;
 mod regexes;
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 pub use regexes::{PREFIX_ONLY, Regex, Regexes, any_character, characters};
 
@@ -51,6 +55,10 @@ enum Node {
 }
 
 impl Node {
+    fn regex(&self) -> Option<Regex> {
+        if let Self::Lexeme(regex) = self { Some(*regex) } else { None }
+    }
+
     fn children(&self) -> &[NodeId] {
         match self {
             Self::Lexeme(_) => &[],
@@ -73,12 +81,17 @@ pub struct Grammar {
 }
 
 impl Grammar {
-    /// A leaf. llguidance's lexer takes the longest match and never backs up.
+    /// A leaf that [`Self::choose_lexemes`] may join to its neighbours.
+    pub fn text(&mut self, regex: Regex) -> NodeId {
+        self.add(Node::Lexeme(regex))
+    }
+
+    /// A leaf that is meant as one lexeme. llguidance's lexer takes the longest match and never backs up.
     pub fn lexeme(&mut self, regex: Regex) -> NodeId {
         if let Some(&node) = self.lexemes.get(&regex) {
             return node;
         }
-        let node = self.add(if regex == Regex::EMPTY_STRING { Node::Sequence(vec![]) } else { Node::Lexeme(regex) });
+        let node = self.text(regex);
         self.lexemes.insert(regex, node);
         node
     }
@@ -119,6 +132,35 @@ impl Grammar {
     /// The number of nodes.
     pub fn size(&self) -> usize {
         self.nodes.len()
+    }
+
+    /// The nodes that get as many children as each `needs`, and each after those children.
+    fn bottom_up(&self, mut needs: Vec<usize>) -> Vec<NodeId> {
+        let mut parents = vec![Vec::new(); self.size()];
+        for (id, node) in self.nodes.iter().enumerate() {
+            node.children().iter().for_each(|&child| parents[child].push(id));
+        }
+        let mut ready: Vec<_> = (0..self.size()).filter(|&node| needs[node] == 0).collect();
+        let mut order = Vec::new();
+        while let Some(node) = ready.pop() {
+            order.push(node);
+            for &parent in &parents[node] {
+                ready.extend((needs[parent] == 1).then_some(parent));
+                needs[parent] = needs[parent].saturating_sub(1);
+            }
+        }
+        order
+    }
+
+    /// The nodes that can be reached from `root` through those that are `open`.
+    fn reachable(&self, root: NodeId, open: impl Fn(NodeId) -> bool) -> BTreeSet<NodeId> {
+        let (mut pending, mut reached) = (vec![root], BTreeSet::new());
+        while let Some(node) = pending.pop() {
+            if reached.insert(node) && open(node) {
+                pending.extend(self.nodes[node].children());
+            }
+        }
+        reached
     }
 
     fn add(&mut self, node: Node) -> NodeId {

@@ -2,7 +2,8 @@
 
 use std::collections::HashSet;
 
-use super::{Grammar, Node, NodeId};
+use super::oracle::Oracle;
+use super::{Count, Grammar, Node, NodeId};
 use crate::api::Result;
 use crate::constraint::invalid;
 
@@ -19,7 +20,7 @@ impl Grammar {
         for node in &mut self.nodes {
             match node {
                 Node::Choice(options) => options.retain(|&option| satisfiable[option]),
-                Node::Repeat(item, _) if !satisfiable[*item] => *node = Node::Sequence(vec![]),
+                Node::Repeat(item, Count { min: 0, .. }) if !satisfiable[*item] => *node = Node::Sequence(vec![]),
                 _ => {}
             }
         }
@@ -27,29 +28,16 @@ impl Grammar {
     }
 
     fn satisfiable(&self) -> Result<Vec<bool>> {
-        let mut oracle = self.regexes.oracle();
-        // How many more of its children each node needs.
-        let mut needs = Vec::new();
-        let mut parents = vec![Vec::new(); self.size()];
-        for (id, node) in self.nodes.iter().enumerate() {
-            needs.push(match node {
-                Node::Lexeme(regex) => usize::from(!oracle.is_satisfiable(*regex)?),
-                Node::Sequence(parts) => parts.len(),
-                Node::Choice(_) => 1,
-                Node::Repeat(_, count) => usize::from(count.min > 0),
-            });
-            node.children().iter().for_each(|&child| parents[child].push(id));
-        }
-        let mut found: Vec<_> = (0..self.size()).filter(|&node| needs[node] == 0).collect();
-        while let Some(node) = found.pop() {
-            for &parent in &parents[node] {
-                if needs[parent] == 1 {
-                    found.push(parent);
-                }
-                needs[parent] = needs[parent].saturating_sub(1);
-            }
-        }
-        Ok(needs.into_iter().map(|need| need == 0).collect())
+        let mut oracle = Oracle::new(&self.regexes);
+        let needs = self.nodes.iter().map(|node| match node {
+            Node::Lexeme(regex) => oracle.is_satisfiable(*regex).map(|satisfiable| usize::from(!satisfiable)),
+            Node::Sequence(parts) => Ok(parts.len()),
+            Node::Choice(_) => Ok(1),
+            Node::Repeat(_, count) => Ok(usize::from(count.min > 0)),
+        });
+        let mut satisfiable = vec![false; self.size()];
+        self.bottom_up(needs.collect::<Result<_>>()?).into_iter().for_each(|node| satisfiable[node] = true);
+        Ok(satisfiable)
     }
 
     /// The innermost place on a path of unsatisfiable nodes.

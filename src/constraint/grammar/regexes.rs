@@ -1,8 +1,7 @@
 //! The regular expressions of one grammar, over bytes, with intersection and complement.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
-use llguidance::derivre::raw::{ExprSet, RelevanceCache};
 use llguidance::derivre::{ExprRef, RegexAst, RegexBuilder};
 use regex_syntax::hir::{Class, ClassUnicode, ClassUnicodeRange, Hir};
 
@@ -31,6 +30,7 @@ pub fn any_character() -> ClassUnicode {
 pub struct Regexes {
     pub(super) builder: RegexBuilder,
     classes: HashMap<Vec<(char, char)>, Regex>,
+    prefix_free: HashSet<Regex>,
 }
 
 impl Regexes {
@@ -123,9 +123,14 @@ impl Regexes {
         LEXER_FUEL.check(self.builder.exprset().cost().try_into().unwrap_or(usize::MAX))
     }
 
-    /// Something that can be asked about the expressions built so far.
-    pub fn oracle(&self) -> Oracle {
-        Oracle { expressions: self.builder.exprset().clone(), cache: RelevanceCache::new() }
+    /// Notes that no match is the start of another, which can be slow to prove.
+    pub fn mark_prefix_free(&mut self, regex: Regex) -> Regex {
+        self.prefix_free.insert(regex);
+        regex
+    }
+
+    pub fn is_prefix_free(&self, regex: Regex) -> bool {
+        self.prefix_free.contains(&regex)
     }
 
     /// The builder fails only on foreign references and bad syntax, and is given neither.
@@ -138,18 +143,4 @@ impl Regexes {
 
 fn references(regexes: &[Regex]) -> Vec<RegexAst> {
     regexes.iter().map(|&regex| RegexAst::ExprRef(regex)).collect()
-}
-
-/// Answers questions about expressions, on one allowance of fuel.
-pub struct Oracle {
-    expressions: ExprSet,
-    cache: RelevanceCache,
-}
-
-impl Oracle {
-    /// Whether any text matches.
-    pub fn is_satisfiable(&mut self, regex: Regex) -> Result<bool> {
-        let fuel = (LEXER_FUEL.most as u64).saturating_sub(self.expressions.cost());
-        self.cache.is_non_empty_limited(&mut self.expressions, regex, fuel).map_err(|_| LEXER_FUEL.exceeded())
-    }
 }

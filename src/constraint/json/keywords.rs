@@ -23,7 +23,7 @@ impl<'a> Reader<'a, '_> {
             }
             "multipleOf" => {
                 let multiples = value.as_number().and_then(|step| number::multiples(self.regexes, step));
-                schema.number.push(keyword.expect(multiples, "positive, with at most 6 digits and 8 decimal places")?);
+                schema.number.push(keyword.expect(multiples, "positive, with at most 5 digits and 8 decimal places")?);
             }
 
             // One expression for both lengths keeps masks fast.

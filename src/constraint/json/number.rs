@@ -79,7 +79,7 @@ fn compare(regexes: &mut Regexes, bound: &str) -> (Regex, Regex) {
 pub fn multiples(regexes: &mut Regexes, step: &Number) -> Option<Regex> {
     let step = decimal(step);
     let (whole, fraction) = step.split_once('.').unwrap_or((&step, ""));
-    let digits = format!("{whole}{fraction}").parse().ok().filter(|digits| (1..=1_000_000).contains(digits))?;
+    let digits = format!("{whole}{fraction}").parse().ok().filter(|digits| (1..100_000).contains(digits))?;
     let scale = u32::try_from(fraction.len()).ok().filter(|&scale| scale <= 8)?;
     // llguidance takes 0.50 for a multiple of 0.25 but not 0.5, so each number of decimal places gets a step of its own.
     let coarser = |digits: &u32| [10, 5, 2, 1].into_iter().find(|&it| digits.is_multiple_of(it)).map(|it| digits / it);

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use super::schema::*;
-use super::spelling::{prefix_only, quoted};
+use super::spelling::{Dialect, quoted};
 use super::value::Builder;
 use crate::api::Result;
 use crate::constraint::grammar::{Count, NodeId, Regex};
@@ -47,10 +47,14 @@ impl Builder<'_> {
                 "The keyword \"minProperties\" at {path} {fault}. List them in \"properties\"."
             )));
         }
+        // Models make up keys. So where the schema lists some and is silent on others, only a prefix can bring them in.
         let wanted = size.min as usize > keys.len()
+            || self.spelling.dialect == Dialect::AnyPrefix
             || objects.iter().all(|object| object.order.is_none())
             || objects.iter().any(|object| object.additional.is_some() || !object.patterns.is_empty());
-        let other = self.other_member(&objects, &keys, allowed_keys, wanted)?;
+        let closed = |it: &&ObjectSchema| it.patterns.is_empty() && schemas.types(it.additional.as_slice()) == 0;
+        let open = wanted && !objects.iter().any(closed);
+        let other = if open { self.other_member(&objects, &keys, allowed_keys)? } else { self.grammar.choice([]) };
         self.members(&named, other, size)
     }
 
@@ -72,33 +76,21 @@ impl Builder<'_> {
         let mut inside = vec![self.spelling.literal(regexes, key, false)];
         inside.extend(allowed);
         let inside = regexes.and(&inside);
-        self.member(objects, Some(key), inside, true)
+        self.member(objects, Some(key), inside)
     }
 
-    /// A member whose key is not among `named`. Unless the schema shows that it is `wanted`, only a prefix can have it.
-    fn other_member(
-        &mut self,
-        objects: &[&ObjectSchema],
-        named: &[&String],
-        allowed: Option<Regex>,
-        wanted: bool,
-    ) -> Result<NodeId> {
-        let closed = |object: &&ObjectSchema| {
-            object.patterns.is_empty() && self.schemas.types(object.additional.as_slice()) == 0
-        };
-        if objects.iter().any(closed) || !wanted && self.spelling.dialect == super::Dialect::Plain {
-            return Ok(self.grammar.choice([]));
-        }
+    /// A member whose key is not among `named`.
+    fn other_member(&mut self, objects: &[&ObjectSchema], named: &[&String], allowed: Option<Regex>) -> Result<NodeId> {
         let regexes = &mut self.grammar.regexes;
         let named: Vec<_> = named.iter().map(|key| self.spelling.literal(regexes, key, true)).collect();
         let named = regexes.or(&named);
         let allowed = allowed.unwrap_or_else(|| self.spelling.any(regexes, Count::ANY));
         let inside = regexes.except(allowed, named);
-        self.member(objects, None, inside, wanted)
+        self.member(objects, None, inside)
     }
 
     /// A key and its value. Each set of patterns that the key could match gives the value other subschemas.
-    fn member(&mut self, objects: &[&ObjectSchema], key: Option<&str>, inside: Regex, wanted: bool) -> Result<NodeId> {
+    fn member(&mut self, objects: &[&ObjectSchema], key: Option<&str>, inside: Regex) -> Result<NodeId> {
         let patterns: Vec<_> = objects.iter().flat_map(|object| &object.patterns).map(|pattern| pattern.keys).collect();
         KEY_PATTERNS.check(patterns.len())?;
         let mut options = Vec::new();
@@ -109,7 +101,7 @@ impl Builder<'_> {
                 if matches(keys) { regexes.and(&[inside, keys]) } else { regexes.except(inside, keys) }
             });
             let schemas: Vec<_> = objects.iter().flat_map(|object| object.member(key, matches)).collect();
-            let parts = [self.key(inside, wanted), self.value(&schemas)?];
+            let parts = [self.key(inside), self.value(&schemas)?];
             options.push(self.grammar.sequence(parts));
         }
         self.check_size()?;
@@ -117,12 +109,10 @@ impl Builder<'_> {
     }
 
     /// One lexeme, from the whitespace before a key to that after its colon.
-    fn key(&mut self, inside: Regex, wanted: bool) -> NodeId {
+    fn key(&mut self, inside: Regex) -> NodeId {
         let (regexes, marks) = (&mut self.grammar.regexes, &self.spelling.punctuation);
-        let marked = prefix_only(regexes, self.spelling.dialect, Regex::EMPTY_STRING);
-        let mark = if wanted { regexes.or(&[marked, Regex::EMPTY_STRING]) } else { marked };
         let key = quoted(regexes, inside);
-        let key = regexes.concat(&[marks.gap, mark, key, marks.colon]);
+        let key = regexes.concat(&[marks.gap, key, marks.colon]);
         self.grammar.lexeme(key)
     }
 

@@ -27,7 +27,8 @@ pub enum Dialect {
     /// What a model writes: little whitespace, no needless escapes in fixed text, and no keys that nobody asked for.
     /// So it cannot stall, and keys can be forced.
     Plain,
-    /// The same for the model, but the prefix may be any JSON. This is slower to compile.
+    /// For a prefix that is not plain: it may have any whitespace, escapes and keys that are valid. The model still
+    /// writes plain whitespace and escapes. This is slower to compile.
     AnyPrefix,
 }
 
@@ -103,7 +104,7 @@ impl Spelling {
 }
 
 /// A match of `regex` that begins in the prefix.
-pub fn prefix_only(regexes: &mut Regexes, dialect: Dialect, regex: Regex) -> Regex {
+fn prefix_only(regexes: &mut Regexes, dialect: Dialect, regex: Regex) -> Regex {
     let marker = if dialect == Dialect::AnyPrefix { regexes.literal([PREFIX_ONLY]) } else { Regex::NO_MATCH };
     regexes.concat(&[marker, regex])
 }
@@ -111,7 +112,8 @@ pub fn prefix_only(regexes: &mut Regexes, dialect: Dialect, regex: Regex) -> Reg
 /// A string, from its inside.
 pub fn quoted(regexes: &mut Regexes, inside: Regex) -> Regex {
     let quote = regexes.literal("\"");
-    regexes.concat(&[quote, inside, quote])
+    let string = regexes.concat(&[quote, inside, quote]);
+    regexes.mark_prefix_free(string)
 }
 
 /// Every escape for a character of the class.

@@ -159,20 +159,12 @@ impl Parser<'_> {
 
     fn escaped_character(&mut self, letter: char) -> Option<char> {
         match letter {
-            't' => Some('\t'),
-            'n' => Some('\n'),
-            'v' => Some('\u{B}'),
-            'f' => Some('\u{C}'),
-            'r' => Some('\r'),
-            '0' if !self.cursor.rest.starts_with(|c: char| c.is_ascii_digit()) => Some('\0'),
             'c' => self.cursor.take().filter(char::is_ascii_alphabetic).map(|c| char::from(c as u8 % 32)),
-            'x' => char::from_u32(self.cursor.hex(2)?),
             'u' if self.cursor.eat("{") => {
                 let code = u32::from_str_radix(self.cursor.take_while(|c| c.is_ascii_hexdigit()), 16).ok()?;
                 char::from_u32(code).filter(|_| self.cursor.eat("}"))
             }
-            'u' => self.cursor.utf16_escape(),
-            _ => Some(letter).filter(|c| !c.is_ascii_alphanumeric()),
+            _ => self.cursor.escape(letter),
         }
     }
 

@@ -1,0 +1,59 @@
+//! Answers questions about regular expressions, on one allowance of fuel.
+
+use llguidance::derivre::raw::{DerivCache, ExprSet, RelevanceCache};
+
+use super::{Regex, Regexes};
+use crate::api::Result;
+use crate::constraint::limits::LEXER_FUEL;
+
+/// Knows the expressions that were built before it. Those that it gives back mean something only to it.
+pub struct Oracle {
+    expressions: ExprSet,
+    relevance: RelevanceCache,
+    derivatives: DerivCache,
+}
+
+impl Oracle {
+    pub fn new(regexes: &Regexes) -> Self {
+        let expressions = regexes.builder.exprset().clone();
+        Self { expressions, relevance: RelevanceCache::new(), derivatives: DerivCache::new() }
+    }
+
+    /// The fuel that it and the expressions have used.
+    pub fn cost(&self) -> usize {
+        self.expressions.cost().try_into().unwrap_or(usize::MAX)
+    }
+
+    pub fn matches_empty(&self, regex: Regex) -> bool {
+        self.expressions.is_nullable(regex)
+    }
+
+    /// Whether any text matches.
+    pub fn is_satisfiable(&mut self, regex: Regex) -> Result<bool> {
+        let fuel = LEXER_FUEL.most.saturating_sub(self.cost()) as u64;
+        self.relevance.is_non_empty_limited(&mut self.expressions, regex, fuel).map_err(|_| LEXER_FUEL.exceeded())
+    }
+
+    /// Each byte that may start a match, with what must follow it.
+    pub fn steps(&mut self, regex: Regex) -> Result<Vec<(u8, Regex)>> {
+        LEXER_FUEL.check(self.cost())?;
+        let steps = (0..=u8::MAX).map(|byte| (byte, self.derivatives.derivative(&mut self.expressions, regex, byte)));
+        Ok(steps.filter(|&(_, rest)| rest != Regex::NO_MATCH).collect())
+    }
+
+    /// Whether some text matches both.
+    pub fn overlap(&mut self, a: Regex, b: Regex) -> Result<bool> {
+        let both = self.expressions.mk_and(&mut vec![a, b]);
+        self.is_satisfiable(both)
+    }
+
+    /// Whether a match of `long` can start with a match of `short` that is not empty, and then one of the `next` bytes.
+    pub fn overruns(&mut self, long: Regex, short: Regex, next: &[u32; 8]) -> Result<bool> {
+        let expressions = &mut self.expressions;
+        let (next, byte) = (expressions.mk_byte_set(next), expressions.mk_byte_set(&[u32::MAX; 8]));
+        let (anything, not_empty) = (expressions.mk_repeat(byte, 0, u32::MAX), expressions.mk_not(Regex::EMPTY_STRING));
+        let short = expressions.mk_and(&mut vec![short, not_empty]);
+        let overrun = expressions.mk_concat_vec(&[short, next, anything]);
+        self.overlap(long, overrun)
+    }
+}
