@@ -7,6 +7,7 @@ await main(async () => {
   await run("biome", "ci", "--error-on-warnings");
   await run("tsc", "--project", "bench");
   await run("tsc");
+  await run("tsc", "--project", "www");
   await ensureRust();
   await run("cargo", "fmt", "--check");
   await run("cargo", "clippy", "--locked", "--all-targets", "--", "--deny", "warnings");

@@ -1,16 +1,22 @@
 // npm start [-- --port N]
 
 import { parseArgs } from "node:util";
-import { ensureModel, MODEL_NAME } from "./lib/model.js";
+import { ensureModel } from "./lib/model.js";
 import { buildPackage } from "./lib/package.js";
+import { localSite } from "./lib/page.js";
 import { inProject } from "./lib/paths.js";
 import { serve } from "./lib/server.js";
 import { main } from "./lib/shell.js";
 
+/** The browser keeps a copy of the model for each origin, so the port had better be the same each time. */
+const USUAL_PORT = 4455;
+
 await main(async () => {
-  const { values } = parseArgs({ options: { port: { type: "string", default: "0" } } });
-  const [model] = await Promise.all([ensureModel(), buildPackage("quick")]);
-  const page = { "/incipit/": inProject("pkg", "dist"), "/": inProject("www") };
-  const { url } = await serve({ [`/models/${MODEL_NAME}/`]: model, ...page }, { port: Number(values.port) });
+  const { values } = parseArgs({ options: { port: { type: "string" } } });
+  await Promise.all([ensureModel(), buildPackage("quick")]);
+  const site = await localSite(inProject("target", "page"));
+  const { url } = await (values.port
+    ? serve(site, { port: Number(values.port) })
+    : serve(site, { port: USUAL_PORT }).catch(() => serve(site)));
   console.log(`\nIncipit is running at ${url}/`);
 });

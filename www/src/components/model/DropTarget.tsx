@@ -1,0 +1,34 @@
+import { useSignal } from "@preact/signals";
+import type { ComponentChildren } from "preact";
+import { isPickerOpen, load } from "../../state/model.js";
+
+/** Loads the model whose files are dropped anywhere on it. */
+export function DropTarget({ children }: { children: ComponentChildren }) {
+  const isOver = useSignal(false);
+
+  function onDragOver(event: DragEvent) {
+    if (!event.dataTransfer?.types.includes("Files")) return;
+    event.preventDefault();
+    isOver.value = true;
+  }
+
+  function onDrop(event: DragEvent) {
+    isOver.value = false;
+    if (!event.dataTransfer?.files.length) return;
+    event.preventDefault();
+    isPickerOpen.value = true;
+    void load([...event.dataTransfer.files]);
+  }
+
+  return (
+    // biome-ignore lint/a11y/noStaticElementInteractions: the picker's file input does the same from the keyboard.
+    <div
+      class={isOver.value ? "page is-drop-target" : "page"}
+      onDragOver={onDragOver}
+      onDragLeave={() => (isOver.value = false)}
+      onDrop={onDrop}
+    >
+      {children}
+    </div>
+  );
+}

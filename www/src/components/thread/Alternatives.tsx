@@ -1,0 +1,77 @@
+import { useLayoutEffect, useRef } from "preact/hooks";
+import { showWhitespace } from "../../format.js";
+import type { Alternative, Span } from "../../state/spans.js";
+import { Bar } from "../common/Bar.js";
+import { moveFocus } from "../common/keys.js";
+
+interface Props {
+  span: Span;
+  anchor: HTMLElement;
+  onChoose(alternative: Alternative): void;
+  onClose(): void;
+}
+
+/** In pixels, from the token and from the window's edges. */
+const GAP = 8;
+
+/** The tokens that could have stood in the place of one. */
+export function Alternatives({ span, anchor, onChoose, onClose }: Props) {
+  const ref = useRef<HTMLDivElement>(null);
+  const items = () => [...(ref.current?.querySelectorAll<HTMLElement>("button:enabled") ?? [])];
+
+  useLayoutEffect(() => {
+    if (!ref.current) return;
+    ref.current.showPopover();
+    placeBeside(ref.current, anchor);
+    items()[0]?.focus({ preventScroll: true });
+  }, [anchor]);
+
+  function close() {
+    anchor.focus({ preventScroll: true });
+    onClose();
+  }
+
+  return (
+    <div
+      ref={ref}
+      class="alternatives"
+      popover="auto"
+      role="menu"
+      aria-label="Alternatives"
+      onToggle={(event) => event.newState === "closed" && onClose()}
+      onKeyDown={(event) => (event.key === "Escape" || event.key === "Tab" ? close() : moveFocus(event, items()))}
+    >
+      <p class="caption" aria-hidden="true">
+        Go on instead from
+      </p>
+      {span.odds?.alternatives.map((alternative) => (
+        <button
+          type="button"
+          role="menuitemradio"
+          aria-checked={alternative.text === span.text}
+          disabled={alternative.kind === "fragment"}
+          onClick={() => {
+            close();
+            onChoose(alternative);
+          }}
+        >
+          <span class="spelling">
+            {showWhitespace(alternative.text)}
+            {alternative.kind === "end" && <small> ends</small>}
+          </span>
+          <Bar probability={alternative.probability} />
+        </button>
+      ))}
+    </div>
+  );
+}
+
+/** Puts a popover under its anchor's first line, or over it where there is no room. */
+function placeBeside(popover: HTMLElement, anchor: HTMLElement): void {
+  const { left, top, bottom } = anchor.getClientRects()[0] ?? anchor.getBoundingClientRect();
+  const { offsetWidth: width, offsetHeight: height } = popover;
+  const x = Math.min(left - GAP, document.documentElement.clientWidth - width - GAP);
+  const y = bottom + GAP + height <= innerHeight ? bottom + GAP : top - GAP - height;
+  popover.style.left = `${scrollX + Math.max(x, GAP)}px`;
+  popover.style.top = `${scrollY + Math.max(y, GAP)}px`;
+}

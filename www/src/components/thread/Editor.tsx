@@ -1,0 +1,64 @@
+import { type Signal, useSignal } from "@preact/signals";
+import { useLayoutEffect, useRef } from "preact/hooks";
+import { isPlainEnter } from "../common/keys.js";
+
+interface Props {
+  text: Signal<string | undefined>;
+  onGoOn(text: string, cursor: number): void;
+  onCancel(): void;
+}
+
+/** Edits a reply. A copy of the text under the field gives it its height, and fades what is after the cursor. */
+export function Editor({ text, onGoOn, onCancel }: Props) {
+  const ref = useRef<HTMLTextAreaElement>(null);
+  const value = text.value ?? "";
+  const cursor = useSignal(value.length);
+  const goOn = () => onGoOn(ref.current?.value ?? value, ref.current?.selectionStart ?? cursor.value);
+
+  useLayoutEffect(() => {
+    const field = ref.current;
+    const followCursor = () => (cursor.value = field?.selectionStart ?? 0);
+    field?.focus();
+    document.addEventListener("selectionchange", followCursor);
+    return () => document.removeEventListener("selectionchange", followCursor);
+  }, []);
+
+  function onKeyDown(event: KeyboardEvent) {
+    if (event.key === "Escape") onCancel();
+    if (!isPlainEnter(event)) return;
+    event.preventDefault();
+    goOn();
+  }
+
+  return (
+    <>
+      <div class="text editor">
+        <div aria-hidden="true">
+          {value.slice(0, cursor.value)}
+          <span class="dropped">{value.slice(cursor.value)}</span>{" "}
+        </div>
+        <textarea
+          ref={ref}
+          aria-label="Edit the answer"
+          rows={1}
+          value={value}
+          spellcheck={false}
+          onInput={({ currentTarget }) => {
+            text.value = currentTarget.value;
+            cursor.value = currentTarget.selectionStart;
+          }}
+          onKeyDown={onKeyDown}
+        />
+      </div>
+      <footer>
+        <button type="button" class="primary" onClick={goOn}>
+          Go on from the cursor
+        </button>
+        <button type="button" class="quiet" onClick={onCancel}>
+          Cancel
+        </button>
+        <p class="hint facts">What is after the cursor is written anew.</p>
+      </footer>
+    </>
+  );
+}
