@@ -44,6 +44,10 @@ fn biased(row: u32, column: u32) -> f32 {
     return value;
 }
 
+fn biased_quad(row: u32, column: u32) -> vec4f {
+    return vec4f(biased(row, column), biased(row, column + 1u), biased(row, column + 2u), biased(row, column + 3u));
+}
+
 fn weighed(head: Head, index: u32) -> f32 {
     var value = biased(head.row, head.first_column + index);
     if HEAD_NORMS {
@@ -63,6 +67,10 @@ fn rotated(head: Head, index: u32) -> f32 {
         return weighed(head, index) * cosine - weighed(head, index + rope.frequencies) * sine;
     }
     return weighed(head, index) * cosine + weighed(head, index - rope.frequencies) * sine;
+}
+
+fn rotated_quad(head: Head, index: u32) -> vec4f {
+    return vec4f(rotated(head, index), rotated(head, index + 1u), rotated(head, index + 2u), rotated(head, index + 3u));
 }
 
 fn norm_scale(head: Head) -> f32 {
@@ -94,15 +102,13 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
     if column < first_value {
         let index = column % rope.head_size;
         let head = Head(row, column - index);
-        let quad = norm_scale(head) *
-            vec4f(rotated(head, index), rotated(head, index + 1u), rotated(head, index + 2u), rotated(head, index + 3u));
+        let quad = rotated_quad(head, index) * norm_scale(head);
         if column < rope.query_size {
             queries[(row * rope.query_size + column) / 4u] = quad;
         } else {
             keys[(slot * rope.kv_size + column - rope.query_size) / 4u] = to_halves(quad);
         }
     } else if column < first_value + rope.kv_size {
-        let quad = vec4f(biased(row, column), biased(row, column + 1u), biased(row, column + 2u), biased(row, column + 3u));
-        values[(slot * rope.kv_size + column - first_value) / 4u] = to_halves(quad);
+        values[(slot * rope.kv_size + column - first_value) / 4u] = to_halves(biased_quad(row, column));
     }
 }

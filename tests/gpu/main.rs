@@ -2,21 +2,26 @@
 
 #[path = "../support/conformance.rs"]
 mod conformance;
+mod costs;
+mod faults;
+mod kernels;
+mod limits;
 #[path = "../support/reference.rs"]
 mod reference;
+mod self_test;
 
+use conformance::{TOLERANCE, assert_close, logits, run};
 use incipit::backend::gpu::{Device, DeviceOptions, Gpu};
 use incipit::model::{Description, Weights};
 use pollster::block_on;
+use reference::Reference;
 
 /// A device held to WebGPU's default limits.
-const DEFAULTS: DeviceOptions = DeviceOptions {
-    allow_software: true,
-    forbid_subgroups: false,
-    buffer_limit: Some(128 << 20),
-    memory_budget: None,
-    edit_shader: None,
-};
+const DEFAULTS: DeviceOptions =
+    DeviceOptions { allow_software: true, forbid_subgroups: false, buffer_limit: Some(128 << 20), edit_shader: None };
+
+/// The same, as in Safari, Firefox and Deno.
+const NO_SUBGROUPS: DeviceOptions = DeviceOptions { forbid_subgroups: true, ..DEFAULTS };
 
 fn open(options: DeviceOptions) -> Device {
     block_on(Device::open(options)).unwrap_or_else(|error| {
@@ -26,6 +31,17 @@ fn open(options: DeviceOptions) -> Device {
 
 fn load_with(options: DeviceOptions, model: &Description, weights: &dyn Weights, slots: usize) -> Gpu {
     block_on(Gpu::load(open(options), model, weights, slots)).unwrap()
+}
+
+/// Checks the logits after each token of a sequence, run in chunks of these sizes.
+fn assert_matches_reference(gpu: &mut Gpu, model: &Description, weights: &dyn Weights, chunks: &[usize]) {
+    let tokens: Vec<_> = (0..chunks.iter().sum()).map(|index: usize| (index * 37 % model.vocab_size) as u32).collect();
+    let mut actual = Vec::new();
+    for &chunk in chunks {
+        let (start, end) = (actual.len(), actual.len() + chunk);
+        actual.extend(logits(gpu, vec![run(0..end as u32, &tokens[start..end])], 0..chunk).unwrap());
+    }
+    assert_close(&actual.concat(), &Reference::new(model, weights).logits(&tokens).concat(), TOLERANCE, "logits");
 }
 
 conformance_tests!(|model, weights, slots| Box::new(load_with(DEFAULTS, model, weights, slots)));

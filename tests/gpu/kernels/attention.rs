@@ -1,0 +1,101 @@
+//! `rope.wgsl`, `attend.wgsl` and `merge_spans.wgsl`.
+
+use half::f16;
+use incipit::model::{Layer, Rope};
+
+use super::*;
+
+fn random_heads(rng: &mut Rng) -> Description {
+    let (kv_heads, head_size) = (rng.usize(1..=3), [4, 20, 64, 96, 256][rng.usize(..5)]);
+    let attention_scale = 8.0 / (head_size as f32).sqrt();
+    let sharing = if head_size > 64 { rng.usize(1..=2) } else { rng.usize(1..=7) };
+    Description { heads: kv_heads * sharing, kv_heads, head_size, attention_scale, ..plain_model() }
+}
+
+#[test]
+fn heads_are_biased_normed_rotated_and_cached() {
+    let mut rig = Rig::new(DEFAULTS);
+    for case in 0..12 {
+        let mut model = random_heads(&mut rig.rng);
+        let (size, query_size, kv_size) = (model.head_size, model.query_size(), model.kv_size());
+        let frequencies = (0..rig.rng.usize(1..=size / 2)).map(|_| rig.rng.f32()).collect();
+        model.ropes.push(Rope { frequencies, magnitude: 1.1 });
+        // Far into a long context, where a GPU's own sine would be well off.
+        let (count, first) = (rig.rng.usize(1..5), [0, 100_000][case % 2]);
+        let written: Vec<_> = (0..count as u32).map(|row| 9 - 2 * row).collect();
+        let step = step(&model, vec![run([vec![0; first], written.clone()].concat(), &vec![0; count])]);
+        let projected = rig.random(count, query_size + 2 * kv_size);
+        let biases = (case % 4 < 2).then(|| rig.random(1, query_size + 2 * kv_size));
+        let norms = (case % 3 == 0).then(|| rig.random(1, 2 * size));
+
+        let (mut queries, mut keys, mut values) = (vec![], vec![0.0; 10 * kv_size], vec![0.0; 10 * kv_size]);
+        for (index, row) in projected.iter().enumerate() {
+            let mut row = biases.as_ref().map_or(row.clone(), |biases| sum(row, &biases[0]));
+            for (number, head) in row[..query_size + kv_size].chunks_mut(size).enumerate() {
+                if let Some(norms) = &norms {
+                    head.copy_from_slice(&normed(
+                        &model,
+                        head,
+                        &norms[0][if number < model.heads { 0 } else { size }..],
+                    ));
+                }
+                reference::rotate(head, &model.ropes[1], first + index);
+            }
+            let entry = written[index] as usize * kv_size..(written[index] as usize + 1) * kv_size;
+            queries.extend(&row[..query_size]);
+            keys[entry.clone()].copy_from_slice(&row[query_size..][..kv_size]);
+            values[entry].copy_from_slice(&row[query_size + kv_size..]);
+        }
+
+        let [biases, norms] = [biases, norms].map(|rows| rows.map(|rows| rig.padded(&rows)));
+        let [keys_buffer, values_buffer] = [(); 2].map(|()| rig.buffer(&vec![f16::ZERO; 10 * kv_size]));
+        let (cache, rotated) =
+            (Cache { keys: keys_buffer, values: values_buffer }, rig.buffer(&vec![0.0f32; queries.len()]));
+        let layer = (&model, Layer { rope: 1, window: None });
+        let dispatch =
+            rope(&rig.device, layer, &HeadVectors { biases, norms }, &rig.padded(&projected), &rotated, &cache);
+        assert_close(&rig.run(&[dispatch], &step, &rotated), &queries, 1e-5, "queries");
+        for (buffer, expected) in [(&cache.keys, keys), (&cache.values, values)] {
+            let actual: Vec<_> = rig.run(&[], &step, buffer).into_iter().map(f16::to_f32).collect();
+            assert_close(&actual, &expected, 2e-3, "the cache");
+        }
+    }
+}
+
+#[test]
+fn attention_matches_the_reference() {
+    let mut rig = Rig::new(DEFAULTS);
+    for case in 0..16 {
+        let model = random_heads(&mut rig.rng);
+        let layer = Layer { rope: 0, window: (case % 3 == 0).then(|| rig.rng.usize(1..200)) };
+        // Contexts of more than 128 positions are split, and a short one beside them leaves some spans empty.
+        let slots = [100, 450][case % 2];
+        let mut runs = Vec::new();
+        for length in [slots, rig.rng.usize(3..slots), 2] {
+            let mut all: Vec<_> = (0..slots as u32).collect();
+            rig.rng.shuffle(&mut all);
+            runs.push(run(all[..length].iter().copied(), &vec![0; rig.rng.usize(1..=2)]));
+        }
+        // Multiples of 1/512, which f16 holds exactly.
+        let mut exact = || (0..model.kv_size()).map(|_| f32::from(rig.rng.i16(-512..512)) / 512.0).collect();
+        let [keys, values]: [Rows; 2] = [(); 2].map(|()| (0..slots).map(|_| exact()).collect());
+        let queries = rig.random(runs.iter().map(|run| run.inputs.len()).sum(), model.query_size());
+
+        let contexts = runs.iter().flat_map(|run| {
+            (run.slots.len() + 1 - run.inputs.len()..=run.slots.len())
+                .map(|end| &run.slots[layer.window.map_or(0, |window| end.saturating_sub(window))..end])
+        });
+        let attend_plainly = |(query, context): (&Vec<f32>, &[u32])| {
+            let seen = |cache: &Rows| context.iter().map(|&slot| cache[slot as usize].clone()).collect::<Rows>();
+            reference::attention(&model, query, &seen(&keys), &seen(&values))
+        };
+        let expected = pad(&queries.iter().zip(contexts).map(attend_plainly).collect());
+
+        let halves = |rows: Rows| rig.buffer(&rows.concat().into_iter().map(f16::from_f32).collect::<Vec<_>>());
+        let cache = Cache { keys: halves(keys), values: halves(values) };
+        let (spans, output) =
+            (Buffer::storage(&rig.device, "spans", 1 << 20), rig.buffer(&vec![0.0f32; expected.len()]));
+        let dispatches = attend(&rig.device, (&model, layer), &rig.buffer(&queries.concat()), &cache, &spans, &output);
+        assert_close(&rig.run(&dispatches, &step(&model, runs), &output), &expected, 1e-4, &format!("case {case}"));
+    }
+}

@@ -1,0 +1,116 @@
+//! `matvec.wgsl`, for one token and for several, and `matmul.wgsl`.
+
+use std::ops::RangeInclusive;
+
+use incipit::backend::{Ask, Query};
+use incipit::model::Activation;
+
+use super::*;
+
+/// The numbers of tokens that each variant takes.
+const ONE: RangeInclusive<usize> = 1..=1;
+const FEW: RangeInclusive<usize> = 2..=16;
+const MANY: RangeInclusive<usize> = 17..=70;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Kind {
+    Qkv,
+    Gated(Activation),
+    Logits,
+    Store,
+    Add,
+}
+
+/// Multiplies random rows by matrices of random sizes, and compares the whole output, padding included.
+fn check(rig: &mut Rig, kind: Kind, layouts: [Layout; 3], tokens: RangeInclusive<usize>, size: f32) {
+    let is_blocked =
+        |layout: &Layout| ![Layout::F32, Layout::F16, Layout::Bf16, Layout::Q8_0, Layout::Q4_0].contains(layout);
+    let columns = if layouts.iter().any(is_blocked) { 256 * rig.rng.usize(1..=2) } else { rig.rng.usize(1..1200) };
+    let outputs = rig.rng.usize(1..if *tokens.end() > 16 { 90 } else { 150 });
+    let mut model =
+        Description { hidden_size: columns, feed_forward_size: outputs, vocab_size: outputs, ..plain_model() };
+    let matrices = match kind {
+        Kind::Qkv => vec![Matrix::Query(0), Matrix::Key(0), Matrix::Value(0)],
+        Kind::Gated(activation) => {
+            model.activation = activation;
+            vec![Matrix::Gate(0), Matrix::Up(0)]
+        }
+        _ => vec![Matrix::Embedding],
+    };
+    let order = matrices.clone();
+    let layout = move |matrix| layouts[order.iter().position(|&other| other == matrix).unwrap()];
+    let weights = RandomWeights::mixed(&model, layout, rig.rng.u64(..));
+
+    let tokens = rig.rng.usize(tokens);
+    let (mut input, mut norm) = (rig.random(tokens + 2, columns), rig.random(1, columns));
+    norm[0].iter_mut().for_each(|weight| *weight *= size);
+    let mut batch = Batch { runs: rows(tokens), queries: vec![] };
+    let input_buffer = rig.padded(&input);
+    if kind == Kind::Logits {
+        let mut queried: Vec<_> = (0..tokens + 2).collect();
+        rig.rng.shuffle(&mut queried);
+        let queries = queried[..tokens].iter().map(|&row| Query { row, ask: Ask::Logits }).collect();
+        batch = Batch { runs: rows(tokens + 2), queries };
+        input = queried.iter().map(|&row| input[row].clone()).collect();
+    }
+
+    let dense: Vec<_> = matrices.iter().map(|&matrix| reference::dequantize(&model, &weights, matrix)).collect();
+    let expect = |row: &Vec<f32>| -> Vec<f32> {
+        let row = if matches!(kind, Kind::Store | Kind::Add) { row.clone() } else { normed(&model, row, &norm[0]) };
+        let products: Vec<_> = dense.iter().flatten().map(|weights| reference::dot(weights, &row)).collect();
+        let Kind::Gated(activation) = kind else { return products };
+        let (gate, up) = products.split_at(outputs);
+        gate.iter().zip(up).map(|(&gate, up)| reference::activate(activation, gate) * up).collect()
+    };
+    let products: Rows = input[..tokens].iter().map(expect).collect();
+    // The last row belongs to no token, and must stay as it is.
+    let before = rig.random(tokens + 1, products[0].len());
+    let mut expected = before.clone();
+    for (row, products) in expected.iter_mut().zip(products) {
+        *row = if kind == Kind::Add { sum(row, &products) } else { products };
+    }
+
+    let (norm, output) = (rig.padded(&norm), rig.padded(&before));
+    let product = match kind {
+        Kind::Qkv => Product::Qkv(&norm),
+        Kind::Gated(_) => Product::Gated(&norm),
+        Kind::Logits => Product::Logits(&norm),
+        Kind::Store => Product::Store,
+        Kind::Add => Product::Add,
+    };
+    let stack = rig.stack(&model, &weights, &matrices);
+    let dispatches = project(&rig.device, &model, (&stack, product), &input_buffer, &output);
+    let actual = rig.run(&dispatches, &Step::new(&plan(&model), &batch).unwrap(), &output);
+    let what = format!("{kind:?} of {layouts:?}, {tokens} tokens, {columns} columns, {outputs} outputs");
+    assert_close(&actual, &pad(&expected), 1e-4 * size * size, &what);
+}
+
+#[test]
+fn every_product_matches_the_reference() {
+    for mut rig in Rig::both() {
+        for kind in [Kind::Qkv, Kind::Gated(Activation::Silu), Kind::Logits, Kind::Add] {
+            for tokens in [ONE, ONE, FEW, FEW, FEW, if kind == Kind::Logits { 17..=32 } else { MANY }] {
+                check(&mut rig, kind, [Layout::Q8_0; 3], tokens, 1.0);
+            }
+        }
+    }
+}
+
+#[test]
+fn every_layout_multiplies() {
+    let mut rig = Rig::new(DEFAULTS);
+    for layout in Layout::ALL {
+        check(&mut rig, Kind::Store, [layout; 3], 17..=20, 1.0);
+    }
+    check(&mut rig, Kind::Qkv, [Layout::Q4_K, Layout::Q5_0, Layout::Q6_K], ONE, 1.0);
+}
+
+#[test]
+fn gates_do_not_overflow() {
+    let mut rig = Rig::new(DEFAULTS);
+    for activation in [Activation::Silu, Activation::GeluTanh] {
+        for size in [3.0, 50.0, 1e6] {
+            check(&mut rig, Kind::Gated(activation), [Layout::Q8_0; 3], ONE, size);
+        }
+    }
+}

@@ -1,0 +1,87 @@
+//! Models that are large for their device.
+
+use std::ops::Range;
+
+use futures_util::future::LocalBoxFuture;
+use incipit::api::{Code, Result};
+use incipit::backend::gpu::{DeviceOptions, Gpu};
+use incipit::backend::{Backend, Batch};
+use incipit::model::*;
+use pollster::block_on;
+
+use crate::conformance::{logits, plain_model, run};
+use crate::{DEFAULTS, assert_matches_reference, load_with, open};
+
+const SMALL: DeviceOptions = DeviceOptions { buffer_limit: Some(64 << 10), ..DEFAULTS };
+
+/// Weights that must not be read.
+struct Unread;
+
+impl Weights for Unread {
+    fn layout(&self, _: Matrix) -> Layout {
+        Layout::F32
+    }
+
+    fn rows(&self, matrix: Matrix, _: Range<usize>) -> LocalBoxFuture<'_, Result<Planes>> {
+        panic!("{matrix:?} was read")
+    }
+
+    fn vector(&self, vector: Vector) -> LocalBoxFuture<'_, Result<Vec<f32>>> {
+        panic!("{vector:?} was read")
+    }
+}
+
+#[test]
+fn tensors_larger_than_a_binding_are_split() {
+    let sizes = Description { hidden_size: 250, feed_forward_size: 301, heads: 6, head_size: 52, ..plain_model() };
+    for tied_output in [true, false] {
+        let layers = sizes.layers[..1].to_vec();
+        let model = Description { vocab_size: 499, attention_scale: 0.1, tied_output, layers, ..sizes.clone() };
+        let weights = RandomWeights::new(&model, Layout::Q8_0, 1);
+        let smallest =
+            [Matrix::AttentionOutput(0), Matrix::Down(0)].map(|matrix| Layout::Q8_0.bytes(model.shape(matrix)));
+        assert!(smallest.iter().all(|&bytes| Some(bytes) > SMALL.buffer_limit));
+        let chunks: &[_] = if tied_output { &[17, 1] } else { &[3] };
+        assert_matches_reference(&mut load_with(SMALL, &model, &weights, 20), &model, &weights, chunks);
+    }
+}
+
+#[test]
+fn what_cannot_be_split_is_refused_with_its_size() {
+    let cases = [
+        (plain_model(), 10_000, "A cache of 10000 tokens needs a buffer of 235 KiB, and this GPU allows 64 KiB"),
+        (Description { vocab_size: 1024, ..plain_model() }, 10, "vocabulary needs a buffer of 128 KiB"),
+        (Description { feed_forward_size: 1 << 20, ..plain_model() }, 10, "widest layer needs a buffer of 128 MiB"),
+        (Description { hidden_size: 512, ..plain_model() }, 10, "weight matrix needs a buffer of 96 KiB"),
+    ];
+    for (model, slots, expected) in cases {
+        let device = open(SMALL);
+        let error = device.check(&model, &Unread, slots).unwrap_err();
+        assert_eq!(error.code, Code::OutOfMemory);
+        assert!(error.message.contains(expected), "{error}");
+        assert_eq!(block_on(Gpu::load(device, &model, &Unread, slots)).err(), Some(error));
+    }
+}
+
+#[test]
+fn a_batch_that_the_device_refuses_is_an_error_and_the_next_one_works() {
+    let model = plain_model();
+    let weights = RandomWeights::new(&model, Layout::Q8_0, 1);
+    let mut gpu = load_with(SMALL, &model, &weights, 1000);
+    let error = logits(&mut gpu, vec![run(0..1000, &[1]); 20], 0..1).unwrap_err();
+    assert_eq!(error.code, Code::GpuError);
+    assert!(error.message.contains("65536"), "{error}");
+    assert_matches_reference(&mut gpu, &model, &weights, &[1]);
+}
+
+#[test]
+fn the_lists_of_a_batch_may_outgrow_their_buffer() {
+    let model = plain_model();
+    let weights = RandomWeights::new(&model, Layout::Q8_0, 1);
+    let mut gpu = load_with(DEFAULTS, &model, &weights, 2000);
+    let buffers = gpu.counters().get().buffers;
+    let runs = (1800..2000).map(|slot| run((0..1400).chain([slot]), &[1])).collect();
+    block_on(gpu.submit(Batch { runs, queries: vec![] })).unwrap();
+    assert_eq!(gpu.counters().get().buffers, buffers + 1);
+    assert_matches_reference(&mut gpu, &model, &weights, &[1]);
+}

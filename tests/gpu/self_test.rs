@@ -1,0 +1,58 @@
+//! The test at load, on devices whose shaders have really been broken.
+
+use incipit::api::Code;
+use incipit::backend::gpu::{DeviceOptions, Gpu};
+use incipit::model::{Description, Layout, Matrix, RandomWeights};
+use pollster::block_on;
+
+use crate::conformance::{ornate_model, plain_model};
+use crate::{DEFAULTS, assert_matches_reference, open};
+
+#[test]
+fn a_sound_device_passes_with_the_pipelines_that_the_model_uses() {
+    let model = Description {
+        hidden_size: 512,
+        layers: [ornate_model().layers, ornate_model().layers].concat(),
+        ..ornate_model()
+    };
+    let layout = |matrix| if matrix == Matrix::Value(2) { Layout::Q6_K } else { Layout::Q8_0 };
+    let weights = RandomWeights::mixed(&model, layout, 1);
+    let mut device = open(DEFAULTS);
+    block_on(device.self_test(&model, &weights)).unwrap();
+    assert!(device.uses_subgroups());
+
+    let tested = device.counters().get();
+    assert_eq!(tested.bytes_allocated, 0);
+    let gpu = block_on(Gpu::load(device, &model, &weights, 8)).unwrap();
+    assert_eq!(gpu.counters().get().pipelines, tested.pipelines);
+}
+
+#[test]
+fn wrong_subgroups_give_way_to_the_plain_kernels() {
+    let model = plain_model();
+    let weights = RandomWeights::new(&model, Layout::Q8_0, 1);
+    let edit: fn(String) -> String = |source| source.replace("subgroupShuffleXor(value, distance)", "value");
+    let mut device = open(DeviceOptions { edit_shader: Some(edit), ..DEFAULTS });
+    assert!(device.uses_subgroups());
+    block_on(device.self_test(&model, &weights)).unwrap();
+    assert!(!device.uses_subgroups());
+    assert_matches_reference(&mut block_on(Gpu::load(device, &model, &weights, 8)).unwrap(), &model, &weights, &[3, 1]);
+}
+
+#[test]
+fn any_other_wrong_kernel_is_an_error() {
+    let edits: [fn(String) -> String; 4] = [
+        |source| source.replace("transpose(lines)", "lines"),
+        |source| source.replace("weight += softmax.y * by", "weight += by"),
+        |source| source.replace("a.score > b.score", "a.score < b.score"),
+        |source| source.replace("* embedding.scale", "* (embedding.scale / f32(row.position))"),
+    ];
+    let model = plain_model();
+    let weights = RandomWeights::new(&model, Layout::Q8_0, 1);
+    for edit in edits {
+        let mut device = open(DeviceOptions { edit_shader: Some(edit), ..DEFAULTS });
+        let error = block_on(device.self_test(&model, &weights)).unwrap_err();
+        assert_eq!(error.code, Code::GpuError);
+        assert!(error.message.contains("got a test wrong"), "{error}");
+    }
+}
