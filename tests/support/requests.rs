@@ -88,7 +88,7 @@ pub fn mutated(rng: &mut Rng) -> Value {
         "logprobs": true, "top_logprobs": 2, "reasoning_effort": "none", "chat_template_kwargs": { "a": [1] },
         "extra_body": { "echo": true, "temperature": 0.5 },
     });
-    for _ in 0..rng.usize(1..6) {
+    for _ in 0..rng.usize(1..4) {
         mutate(&mut request, rng);
     }
     request
@@ -102,7 +102,7 @@ fn mutate(value: &mut Value, rng: &mut Rng) {
         Value::Array(items) => items.iter_mut().collect(),
         _ => Vec::new(),
     };
-    if rng.u8(..8) > 0
+    if rng.u8(..12) > 0
         && let Some(child) = rng.choice(children)
     {
         return mutate(child, rng);
@@ -112,7 +112,7 @@ fn mutate(value: &mut Value, rng: &mut Rng) {
     match value {
         Value::Array(items) if rng.bool() => rng.shuffle(items),
         Value::Array(items) if rng.bool() => items.truncate(rng.usize(..=items.len())),
-        Value::String(_) if rng.bool() => *value = awkward_text(rng).into(),
+        Value::String(_) if rng.u8(..4) > 0 => *value = awkward_text(rng).into(),
         _ => *value = rng.choice(odd.as_array().unwrap()).unwrap().clone(),
     }
 }
