@@ -12,7 +12,7 @@ use crate::scripted::{rambling, reciting};
 pub type Reference<'a> = &'a dyn Fn(&[TokenId]) -> Vec<Vec<f32>>;
 
 const PREFIXES: [&str; 6] =
-    ["The capital of France is Par", "It is unbeli", "The sky is ", "def f():\n    ", "See https:", "a"];
+    ["The capital of France is Par", "It is unbeli", "The sky is ", "def f():\n    ", "See https:", "W"];
 
 /// The log-probability of a sequence after its first token, and of every token that could follow it.
 fn weigh(reference: Reference, tokens: &[TokenId]) -> (f64, Vec<f64>) {

@@ -1,5 +1,6 @@
 //! The engine from request to reply, on backends that emit given tokens and on the real ones.
 
+mod backends;
 mod batching;
 mod boundary;
 mod caching;
@@ -7,6 +8,8 @@ mod constraints;
 #[path = "../support/fixtures.rs"]
 mod fixtures;
 mod reasoning;
+#[path = "../support/reference.rs"]
+mod reference;
 mod rig;
 mod sampling;
 mod scripted;
