@@ -94,10 +94,13 @@ impl Job {
         matcher: Option<Matcher>,
     ) -> Result<()> {
         self.tally.constraint_scope = matcher.as_ref().and_then(Matcher::scope);
-        // A closing tag that may yet come must not hold back text that is known to be content.
-        let is_content = matcher.is_some() || prompt.raw_lead.is_some();
-        let thinking =
-            if prompt.thinking == Thinking::MayClose && is_content { Thinking::Off } else { prompt.thinking };
+        let thinking = match prompt.thinking {
+            // A closing tag that may yet come must not hold back text that is known to be content.
+            Thinking::MayClose if matcher.is_some() || prompt.raw_lead.is_some() => Thinking::Off,
+            // With no budget to think in, a constraint holds from the first token.
+            Thinking::MayOpen if matcher.is_some() && request.thinking_budget == Some(0) => Thinking::Off,
+            thinking => thinking,
+        };
         let splitter = Splitter::new(thinking, &prompt.text.text);
         let gate = Gate::new(Rc::clone(&profile.vocab), splitter.clone(), matcher, request.thinking_budget);
 
