@@ -41,10 +41,9 @@ impl Boundary {
 
     /// What [`Boundary::total_weight`] needs to know.
     pub fn wanted(&self) -> Wanted {
-        let mut wanted = Wanted::default();
+        let mut wanted = Wanted::new();
         wanted.branch(&self.plain);
         for cut in &self.cuts {
-            wanted.branch(&cut.branch);
             wanted.tokens_after(&cut.branch, &cut.candidates);
         }
         wanted
@@ -54,7 +53,7 @@ impl Boundary {
     pub fn total_weight(&self, weights: &Weights) -> Result<f32> {
         let mut ways = vec![weights.of(&self.plain)?];
         for cut in &self.cuts {
-            let (before, next) = (weights.of(&cut.branch)?, weights.after(&cut.branch)?);
+            let (before, next) = weights.after(&cut.branch)?;
             ways.extend(cut.candidates.iter().map(|&token| before + next.logprob(token)));
         }
         Ok(log_sum_exp(&ways))

@@ -6,7 +6,7 @@ use super::gate::Gate;
 use super::round::dead_end;
 use super::rules::Rules;
 use super::survey::Survey;
-use super::weighing::Weights;
+use super::weighing::{Branches, Weights};
 use crate::api::{Logprob, Result, TokenLogprobs};
 use crate::backend::Adjustment;
 use crate::sample::{self, log_add};
@@ -17,6 +17,7 @@ pub struct Opening {
     boundary: Boundary,
     gate: Gate,
     pub survey: Survey,
+    branches: Branches,
 }
 
 /// A new text, and all the spellings that lead to it.
@@ -38,12 +39,13 @@ impl Opening {
         for cut in boundary.cuts.iter().filter(|_| rules.sampler.has_penalties()) {
             wanted.logits_after(&cut.branch);
         }
-        Self { survey: wanted.survey(&boundary.stem), boundary, gate }
+        let (survey, branches) = wanted.survey(&boundary.stem);
+        Self { boundary, gate, survey, branches }
     }
 
     /// Writes the first token of each choice.
     pub fn draw(mut self, rules: &Rules, choices: &mut [Choice]) -> Result<()> {
-        let outcomes = outcomes(&self.boundary, &Weights::new(self.survey)?, rules)?;
+        let outcomes = outcomes(&self.boundary, &Weights::new(self.survey, self.branches)?, rules)?;
         let scores = allowed_scores(&outcomes, &mut self.gate, rules)?;
 
         let entry = |outcome: &Outcome| {
@@ -75,7 +77,7 @@ fn outcomes<'a>(boundary: &'a Boundary, weights: &Weights, rules: &'a Rules) -> 
     let total = boundary.total_weight(weights)?;
     let mut outcomes = Vec::new();
     for (branch, overlap, candidates) in [(&boundary.plain, 0, &everything)].into_iter().chain(cuts) {
-        let (before, next) = (weights.of(branch)? - total, weights.after(branch)?);
+        let (before, next) = weights.after(branch).map(|(before, next)| (before - total, next))?;
         let adjustments = rules.sampler.selection(&[&boundary.stem[..], branch].concat(), 0, None).adjustments;
         outcomes.extend(candidates.iter().map(|&token| {
             let own = next.logprob(token);

@@ -74,12 +74,12 @@ impl<'a> Planner<'a> {
         self.extend(&mut slots, &survey.stem, first_run)?;
         for question in survey.unanswered().iter().take(self.capacity.queries - self.batch.queries.len()) {
             slots.truncate(survey.stem.len());
-            self.extend(&mut slots, &question.branch, first_run)?;
+            self.extend(&mut slots, question.branch(), first_run)?;
             let row = match self.rows.get(slots.last()?) {
                 Some(&row) => row,
                 // The cache holds keys and values but no logits, so the last token runs again, into its own slot.
                 None if self.rows.len() < self.row_limit => {
-                    let token = question.branch.last().or(survey.stem.last())?;
+                    let token = question.branch().last().or(survey.stem.last())?;
                     self.run(&slots, *token, first_run)
                 }
                 None => return None,

@@ -1,5 +1,7 @@
 //! What a request needs to know from the model before it can go on.
 
+use std::rc::Rc;
+
 use crate::backend::{Answer, Ask};
 use crate::vocab::TokenId;
 
@@ -10,10 +12,18 @@ pub struct Survey {
     pub answers: Vec<Answer>,
 }
 
-/// A question about the token after the stem and `branch`.
+/// A question about the token after the stem and a branch.
 pub struct Question {
-    pub branch: Vec<TokenId>,
+    /// The branch is the first `length` of these, so that the questions along one long branch share its tokens.
+    pub tokens: Rc<[TokenId]>,
+    pub length: usize,
     pub ask: Ask,
+}
+
+impl Question {
+    pub fn branch(&self) -> &[TokenId] {
+        &self.tokens[..self.length]
+    }
 }
 
 impl Survey {
@@ -22,7 +32,7 @@ impl Survey {
     }
 
     pub fn ask(&mut self, branch: &[TokenId], ask: Ask) {
-        self.questions.push(Question { branch: branch.to_vec(), ask });
+        self.questions.push(Question { tokens: branch.into(), length: branch.len(), ask });
     }
 
     pub fn unanswered(&self) -> &[Question] {

@@ -1,9 +1,10 @@
 //! The probabilities of several ways to go on from one stem, gathered in one survey.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
 
 use super::round::wrong_answer;
-use super::survey::Survey;
+use super::survey::{Question, Survey};
 use crate::api::Result;
 use crate::backend::{Answer, Ask};
 use crate::sample::log_sum_exp;
@@ -12,12 +13,28 @@ use crate::vocab::TokenId;
 /// Past this many tokens it is cheaper to take a whole row of logits than to look each one up.
 const MOST_LISTED: usize = 512;
 
-/// What is wanted after each branch: some tokens, or with `None` all of them.
+/// Numbers branches as a tree: the empty one is 0, and the others are found by their parent and their last token.
 #[derive(Default)]
-pub struct Wanted(BTreeMap<Vec<TokenId>, Option<BTreeSet<TokenId>>>);
+pub struct Branches(BTreeMap<(usize, TokenId), usize>);
+
+/// What is wanted after each branch.
+pub struct Wanted {
+    branches: Branches,
+    places: Vec<Place>,
+}
+
+struct Place {
+    tokens: Rc<[TokenId]>,
+    length: usize,
+    /// Absent if all tokens are wanted.
+    listed: Option<BTreeSet<TokenId>>,
+}
 
 /// What the model said after each branch.
-pub struct Weights(BTreeMap<Vec<TokenId>, Next>);
+pub struct Weights {
+    branches: Branches,
+    next: Vec<Next>,
+}
 
 /// The distribution of the token after a branch, as far as it was wanted.
 pub enum Next {
@@ -26,58 +43,82 @@ pub enum Next {
 }
 
 impl Wanted {
-    /// Asks for the probability of each token of a branch, after those before it.
+    pub fn new() -> Self {
+        let stem = Place { tokens: Rc::default(), length: 0, listed: Some(BTreeSet::new()) };
+        Self { branches: Branches::default(), places: vec![stem] }
+    }
+
+    /// Asks for the probability of a branch.
     pub fn branch(&mut self, branch: &[TokenId]) {
-        for (length, &token) in branch.iter().enumerate() {
-            self.tokens_after(&branch[..length], &[token]);
+        if let Some((&last, before)) = branch.split_last() {
+            self.tokens_after(before, &[last]);
         }
     }
 
+    /// Asks for the probability of a branch, and of each of some tokens after it.
     pub fn tokens_after(&mut self, branch: &[TokenId], tokens: &[TokenId]) {
-        if tokens.len() > MOST_LISTED {
-            self.logits_after(branch);
-        } else if let Some(listed) = self.0.entry(branch.to_vec()).or_insert(Some(BTreeSet::new())) {
-            listed.extend(tokens);
+        match &mut self.place_after(branch).listed {
+            Some(listed) if tokens.len() <= MOST_LISTED => listed.extend(tokens),
+            all => *all = None,
         }
     }
 
+    /// Asks for the probability of a branch, and for every logit after it.
     pub fn logits_after(&mut self, branch: &[TokenId]) {
-        self.0.insert(branch.to_vec(), None);
+        self.place_after(branch).listed = None;
     }
 
-    /// One question a branch, each after the branches that it extends.
-    pub fn survey(self, stem: &[TokenId]) -> Survey {
-        let mut survey = Survey::new(stem);
-        for (branch, tokens) in self.0 {
-            survey.ask(&branch, tokens.map_or(Ask::Logits, |tokens| Ask::Logprobs(tokens.into_iter().collect())));
+    /// One question a branch, each after the branches that it extends, and the key to their answers.
+    pub fn survey(self, stem: &[TokenId]) -> (Survey, Branches) {
+        let questions = self.places.into_iter().map(|Place { tokens, length, listed }| {
+            let ask = listed.map_or(Ask::Logits, |listed| Ask::Logprobs(listed.into_iter().collect()));
+            Question { tokens, length, ask }
+        });
+        (Survey { questions: questions.collect(), ..Survey::new(stem) }, self.branches)
+    }
+
+    fn place_after(&mut self, branch: &[TokenId]) -> &mut Place {
+        let tokens: Rc<[TokenId]> = branch.into();
+        let mut at = 0;
+        for (length, &token) in (1..).zip(branch) {
+            self.places[at].listed.as_mut().map(|listed| listed.insert(token));
+            at = *self.branches.0.entry((at, token)).or_insert_with(|| {
+                self.places.push(Place { tokens: Rc::clone(&tokens), length, listed: Some(BTreeSet::new()) });
+                self.places.len() - 1
+            });
         }
-        survey
+        &mut self.places[at]
     }
 }
 
 impl Weights {
-    /// Reads an answered survey that [`Wanted::survey`] made.
-    pub fn new(survey: Survey) -> Result<Self> {
-        let pairs = survey.questions.into_iter().zip(survey.answers).map(|(question, answer)| {
-            let next = match (question.ask, answer) {
+    /// Reads what [`Wanted::survey`] gave, once the survey is answered.
+    pub fn new(survey: Survey, branches: Branches) -> Result<Self> {
+        let next =
+            survey.questions.into_iter().zip(survey.answers).map(|(question, answer)| match (question.ask, answer) {
                 (Ask::Logprobs(tokens), Answer::Logprobs(values)) => {
-                    Next::Listed(tokens.into_iter().zip(values).collect())
+                    Ok(Next::Listed(tokens.into_iter().zip(values).collect()))
                 }
-                (Ask::Logits, Answer::Logits(logits)) => Next::Whole { normalizer: log_sum_exp(&logits), logits },
-                _ => return Err(wrong_answer()),
-            };
-            Ok((question.branch, next))
-        });
-        pairs.collect::<Result<_>>().map(Self)
+                (Ask::Logits, Answer::Logits(logits)) => Ok(Next::Whole { normalizer: log_sum_exp(&logits), logits }),
+                _ => Err(wrong_answer()),
+            });
+        Ok(Self { branches, next: next.collect::<Result<_>>()? })
     }
 
-    pub fn after(&self, branch: &[TokenId]) -> Result<&Next> {
-        self.0.get(branch).ok_or_else(wrong_answer)
-    }
-
-    /// The log-probability of a whole branch.
+    /// The log-probability of a branch.
     pub fn of(&self, branch: &[TokenId]) -> Result<f32> {
-        branch.iter().enumerate().map(|(length, &token)| Ok(self.after(&branch[..length])?.logprob(token))).sum()
+        let Some((&last, before)) = branch.split_last() else { return Ok(0.0) };
+        self.after(before).map(|(before, next)| before + next.logprob(last))
+    }
+
+    /// The log-probability of a branch, and what follows it.
+    pub fn after(&self, branch: &[TokenId]) -> Result<(f32, &Next)> {
+        let (mut at, mut sum) = (0, 0.0);
+        for &token in branch {
+            sum += self.next.get(at).ok_or_else(wrong_answer)?.logprob(token);
+            at = *self.branches.0.get(&(at, token)).ok_or_else(wrong_answer)?;
+        }
+        Ok((sum, self.next.get(at).ok_or_else(wrong_answer)?))
     }
 }
 
