@@ -1,5 +1,6 @@
 //! The only Rust that knows JavaScript. `pkg/src/host/glue.d.ts` declares the other side.
 
+mod heap;
 mod imports;
 mod load;
 mod session;
