@@ -1,3 +1,4 @@
+import { onAbort } from "../abort.js";
 import { failure } from "../error.js";
 import { readJson } from "./body.js";
 import { errorResponse, eventStream } from "./responses.js";
@@ -73,13 +74,9 @@ export function createFetchHandler(engine: Served): FetchHandler {
 async function complete(endpoint: Endpoint, request: Request, signal: AbortSignal): Promise<Response> {
   const body = await readJson(request, signal);
   const work = new AbortController();
-  const abort = () => work.abort(signal.reason);
-  const onEnd = () => signal.removeEventListener("abort", abort);
-  signal.throwIfAborted();
-  signal.addEventListener("abort", abort);
+  const onEnd = onAbort(signal, (reason) => work.abort(reason));
   try {
     const reply = await endpoint.create(body as never, { signal: work.signal });
-    signal.throwIfAborted();
     if (Symbol.asyncIterator in reply) return eventStream(reply as AsyncIterable<unknown>, work, onEnd);
     onEnd();
     return Response.json(reply);

@@ -1,3 +1,4 @@
+import { onAbort } from "../abort.js";
 import { failure, IncipitError } from "../error.js";
 
 /** OpenAI's error body, with the failure's status. */
@@ -16,8 +17,8 @@ export function eventStream(chunks: AsyncIterable<unknown>, work: AbortControlle
   const body = new ReadableStream<Uint8Array>(
     {
       start(stream) {
-        work.signal.addEventListener("abort", () => {
-          stream.error(work.signal.reason);
+        onAbort(work.signal, (reason) => {
+          stream.error(reason);
           iterator.return?.().catch(() => {});
           onEnd();
         });

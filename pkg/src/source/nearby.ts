@@ -40,12 +40,11 @@ export function openFiles(picked: File[]): ModelSource {
   const deepestFirst = [...picked].sort((a, b) => partsOfPicked(b).length - partsOfPicked(a).length);
   const files = new Map(deepestFirst.map((file) => [file.name, file]));
   const only = picked.length === 1 ? picked[0] : undefined;
-  const gguf = only ? entryOfFile(only.name) : undefined;
-  const entry = gguf ?? chooseGguf([...files.keys()], "the files given");
+  const gguf = (only && entryOfFile(only.name)) ?? chooseGguf([...files.keys()], "the files given");
   const find = (file: string) => files.get(partsOf(file).at(-1) ?? file);
   return nearby({
-    name: entry ?? deepestFirst.map(partsOfPicked).at(-1)?.at(-2) ?? "model",
-    gguf: entry,
+    name: gguf ?? deepestFirst.map(partsOfPicked).at(-1)?.at(-2) ?? "model",
+    gguf,
     size: async (file) => find(file)?.size,
     read: async (file, offset, length) =>
       new Uint8Array(

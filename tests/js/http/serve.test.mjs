@@ -1,11 +1,14 @@
 import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
 import { once } from "node:events";
+import { cp, symlink } from "node:fs/promises";
 import { request as httpRequest } from "node:http";
+import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import { test } from "node:test";
 import { faultyServer } from "../source/faulty-server.mjs";
 import { launchChromium } from "../support/chromium.mjs";
+import { temporaryFolder } from "../support/folders.mjs";
 import { fixture, inProject, realModel } from "../support/paths.mjs";
 import { deno, runInDeno } from "../support/processes.mjs";
 import { script } from "../support/scripts.mjs";
@@ -156,5 +159,14 @@ test("Deno.serve takes engine.fetch as it is", async () => {
   assert.match(events, /^data: \{.*"chat\.completion\.chunk".*data: \[DONE\]\n\n$/s);
 });
 
-test("the type of engine.fetch suits Deno.serve and both clients", () =>
-  deno(["check", "--no-lock", inProject("tests", "js", "http", "types.mts")]));
+test("the type of engine.fetch suits Deno.serve and both clients", async (t) => {
+  const dependencies = { incipit: "*", openai: "*", "@ai-sdk/openai-compatible": "*" };
+  const app = await temporaryFolder(t, { "package.json": JSON.stringify({ dependencies }) });
+  await cp(inProject("tests", "js", "http", "types.mts"), join(app, "types.mts"));
+  for (const part of ["package.json", "pkg/dist"]) {
+    await cp(inProject(part), join(app, "node_modules", "incipit", part), { recursive: true });
+  }
+  for (const name of ["openai", "@ai-sdk"])
+    await symlink(inProject("node_modules", name), join(app, "node_modules", name));
+  await deno(["check", "--no-lock", "types.mts"], { cwd: app });
+});

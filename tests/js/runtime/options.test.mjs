@@ -4,9 +4,10 @@ import { test } from "node:test";
 import { pathToFileURL } from "node:url";
 import { createEngine } from "incipit";
 import { assertFails } from "../support/expect.mjs";
+import { temporaryFolder } from "../support/folders.mjs";
 import { fixture } from "../support/paths.mjs";
 import { serve } from "../support/server.mjs";
-import { temporaryFolder, tinyEngine, tokens } from "./tiny.mjs";
+import { tinyEngine, tokens } from "./tiny.mjs";
 
 const model = fixture("llama");
 

@@ -7,9 +7,9 @@ import { promisify } from "node:util";
 import { gzipSync } from "node:zlib";
 import * as vite from "vite";
 import { launchChromium } from "../support/chromium.mjs";
+import { temporaryFolder } from "../support/folders.mjs";
 import { fixture, inProject } from "../support/paths.mjs";
 import { serve } from "../support/server.mjs";
-import { temporaryFolder } from "./tiny.mjs";
 
 const browser = await launchChromium();
 after(() => browser.close());

@@ -1,7 +1,6 @@
-import { cp, mkdtemp, rm } from "node:fs/promises";
-import { tmpdir } from "node:os";
-import { join } from "node:path";
+import { cp } from "node:fs/promises";
 import { createEngine } from "incipit";
+import { temporaryFolder } from "../support/folders.mjs";
 import { fixture } from "../support/paths.mjs";
 
 /** The tiny model on the CPU, disposed when the test ends. */
@@ -15,13 +14,6 @@ export async function tinyEngine(t, options) {
 export function tokens(count, fields) {
   const messages = [{ role: "user", content: "Hello" }];
   return { messages, temperature: 0, max_tokens: count, ignore_eos: true, ...fields };
-}
-
-/** A new folder, removed when the test ends. */
-export async function temporaryFolder(t) {
-  const folder = await mkdtemp(join(tmpdir(), "incipit "));
-  t.after(() => rm(folder, { recursive: true }));
-  return folder;
 }
 
 /** A copy of the tiny model, to be damaged. */

@@ -3,8 +3,9 @@ import { open, readdir, readFile } from "node:fs/promises";
 import { join } from "node:path";
 import { test } from "node:test";
 import { pathToFileURL } from "node:url";
+import { temporaryFolder } from "../support/folders.mjs";
 import { faultyServer, noise, sha256, under } from "./faulty-server.mjs";
-import { assertLoaded, inChromium, inEachRealm, inNode, MODEL, temporaryFolder } from "./realms.mjs";
+import { assertLoaded, inChromium, inEachRealm, inNode, MODEL } from "./realms.mjs";
 
 const TINY = { ...MODEL, "model.safetensors": noise(10_000) };
 const GGUF = noise(5000, "gguf");

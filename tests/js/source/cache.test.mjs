@@ -2,9 +2,10 @@ import assert from "node:assert/strict";
 import { execFile } from "node:child_process";
 import { test } from "node:test";
 import { promisify } from "node:util";
+import { temporaryFolder } from "../support/folders.mjs";
 import { deno } from "../support/processes.mjs";
 import { faultyServer, noise, under } from "./faulty-server.mjs";
-import { assertLoaded, bundlePath, inEachRealm, MIB, MODEL, temporaryFolder } from "./realms.mjs";
+import { assertLoaded, bundlePath, inEachRealm, MIB, MODEL } from "./realms.mjs";
 
 const SIZE = MODEL["model.safetensors"].length;
 const TINY = { ...MODEL, "model.safetensors": noise(1000) };

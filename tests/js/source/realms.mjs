@@ -2,12 +2,12 @@
 
 import assert from "node:assert/strict";
 import fs from "node:fs/promises";
-import { tmpdir } from "node:os";
-import { dirname, join } from "node:path";
+import { join } from "node:path";
 import { after, describe } from "node:test";
 import { fileURLToPath } from "node:url";
 import { build } from "esbuild";
 import { launchChromium } from "../support/chromium.mjs";
+import { temporaryFolder, writeFiles } from "../support/folders.mjs";
 import { faultyServer, noise, sha256 } from "./faulty-server.mjs";
 
 export const MIB = 2 ** 20;
@@ -34,21 +34,6 @@ const bundled = await build({
   write: false,
 });
 export const bundle = bundled.outputFiles[0].text;
-
-/** A new folder, with these files in it, that lasts as long as the test. */
-export async function temporaryFolder(t, files = {}) {
-  const folder = await fs.mkdtemp(join(tmpdir(), "incipit test "));
-  t.after(() => fs.rm(folder, { recursive: true, force: true }));
-  await writeFiles(folder, files);
-  return folder;
-}
-
-async function writeFiles(folder, files) {
-  for (const [name, bytes] of Object.entries(files)) {
-    await fs.mkdir(dirname(join(folder, name)), { recursive: true });
-    await fs.writeFile(join(folder, name), bytes);
-  }
-}
 
 const moduleFolder = await temporaryFolder({ after }, { "loader.mjs": bundle });
 export const bundlePath = join(moduleFolder, "loader.mjs");

@@ -16,7 +16,7 @@ export function explainAbsence({ hub }: Address, url: URL, absence: Absence): Er
   }
   if (absence === "denied") {
     const message = hub
-      ? `The Hub refused ${hub.repo}: it is misspelt, private or gated. Check the name, accept its terms, and pass a token.`
+      ? `The Hub refused ${hub.repo}: it is misspelt, private or gated. Check the name, accept its terms, and pass a valid token.`
       : `The server refused ${shown(url)}. Check the address, and that the file is public or its signature still valid.`;
     return failure(403, "access_denied", message, { param: hub ? "token" : "model" });
   }

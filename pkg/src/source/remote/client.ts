@@ -1,3 +1,4 @@
+import { abortable, onAbort } from "../../abort.js";
 import { failure } from "../../error.js";
 import { badOption, reasonOf } from "../source.js";
 
@@ -22,6 +23,9 @@ export class Transient extends Error {
     super(message);
   }
 }
+
+/** A request that got no answer, or only part of one. */
+export class Disconnected extends Transient {}
 
 /** A response whose body fails when it stalls. `close` drops what is left of it. */
 export interface Reply {
@@ -51,11 +55,11 @@ export class Client {
   async get(url: URL, range?: { start: number; end?: number }): Promise<Reply> {
     this.signal?.throwIfAborted();
     const connection = new AbortController();
+    const stopListening = onAbort(this.signal, () => connection.abort());
     const close = () => {
-      this.signal?.removeEventListener("abort", close);
+      stopListening();
       connection.abort();
     };
-    this.signal?.addEventListener("abort", close);
     const watch = <T>(step: Promise<T>) => this.#watch(step, close);
 
     const headers = new Headers(this.#headers);
@@ -87,16 +91,11 @@ export class Client {
       throw downloadFailed(url, `${error.message}. ${advice}`);
     }
     const pause = Math.max(this.patience.backoffMs * 2 ** (failures - 1), error.retryAfterMs);
-    this.signal?.throwIfAborted();
-    await new Promise<void>((resolve) => {
-      const wake = () => {
-        clearTimeout(timer);
-        this.signal?.removeEventListener("abort", wake);
-        resolve();
-      };
-      const timer = setTimeout(wake, Math.min(pause, LONGEST_PAUSE_MS));
-      this.signal?.addEventListener("abort", wake);
+    let timer: ReturnType<typeof setTimeout> | undefined;
+    const paused = new Promise((resolve) => {
+      timer = setTimeout(resolve, Math.min(pause, LONGEST_PAUSE_MS));
     });
+    await abortable(paused, this.signal).finally(() => clearTimeout(timer));
   }
 
   async #watch<T>(step: Promise<T>, close: () => void): Promise<T> {
@@ -112,7 +111,7 @@ export class Client {
       this.signal?.throwIfAborted();
       // Deno's errors quote the URL, whose query may be a secret.
       const reason = reasonOf(error).replace(/\?[^\s)]+/g, "");
-      throw new Transient(stalled ? `nothing came for ${this.patience.stallMs / 1000} s` : reason);
+      throw new Disconnected(stalled ? `nothing came for ${this.patience.stallMs / 1000} s` : reason);
     } finally {
       clearTimeout(timer);
     }

@@ -57,9 +57,8 @@ export class RemoteFile {
         const wanted = chunk.subarray(Math.max(0, start - position), end - position);
         if (wanted.length > 0) yield wanted;
         position += chunk.length;
-        // An answer that is about to end is read out, which leaves its connection fit for another.
-        if (position >= end && reply.status === 200) return;
-        if (position > end) return;
+        // A range that has just been filled is read to its end, which leaves its connection fit for another.
+        if (position > end || (position === end && reply.status === 200)) return;
       }
     } finally {
       reply.close();

@@ -1,5 +1,5 @@
 import { failure } from "../../error.js";
-import { type Client, downloadFailed, type Reply, shown, Transient } from "./client.js";
+import { type Client, Disconnected, downloadFailed, type Reply, shown, Transient } from "./client.js";
 
 /** Enough to tell a web page from a model's file, and the whole of most configs. */
 export const HEAD_BYTES = 4096;
@@ -25,11 +25,13 @@ export type Absence = "missing" | "denied" | "html";
 
 /** Looks at the start of a file. It uses GET, because many servers and signed URLs refuse HEAD. */
 export async function probe(client: Client, url: URL): Promise<Probe | Absence> {
+  let disconnections = 0;
   for (let failures = 1; ; failures++) {
     try {
-      const found = await (failures < 3 ? look(client, url, true) : lookEitherWay(client, url));
+      const found = await (disconnections < 2 ? look(client, url, true) : lookEitherWay(client, url));
       return typeof found === "string" ? found : sniff(url, found);
     } catch (error) {
+      if (error instanceof Disconnected) disconnections++;
       await client.backOff(url, error, failures, ATTEMPTS);
     }
   }
@@ -76,7 +78,10 @@ async function look(client: Client, url: URL, withRange: boolean): Promise<Probe
 async function lookEitherWay(client: Client, url: URL): Promise<Probe | Absence> {
   // If it really is down, this throws, and a later attempt still gets to use ranges.
   (await client.get(url)).close();
-  return look(client, url, true).catch(() => look(client, url, false));
+  return look(client, url, true).catch((error) => {
+    if (error instanceof Disconnected) return look(client, url, false);
+    throw error;
+  });
 }
 
 /** CORS hides Content-Range unless the server exposes it, but never the length of a range that runs to the end. */
