@@ -13,7 +13,7 @@ export async function buildPage(outDir: string, localModel?: string): Promise<vo
     base: "./",
     define: { LOCAL_MODEL: JSON.stringify(localModel ?? null) },
     build: { outDir, emptyOutDir: true },
-    logLevel: "warn",
+    logLevel: "error",
   });
 }
 

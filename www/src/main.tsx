@@ -4,4 +4,4 @@ import { loadAtStart } from "./state/model.js";
 
 const root = document.getElementById("app");
 if (root) render(<App />, root);
-await loadAtStart();
+void loadAtStart();

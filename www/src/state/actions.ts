@@ -3,12 +3,10 @@
 import { signal } from "@preact/signals";
 import { constraintKind } from "./constraint.js";
 import type { Reply } from "./reply.js";
-import { newRanking, newReply, openingOf, resumedReply } from "./requests.js";
+import { newRanking, newReply, resumedReply } from "./requests.js";
 import { stopString } from "./settings.js";
 import { type Alternative, rewrite } from "./spans.js";
-import { type Answer, advance, type Plan, type Question, replaceTurns, type Turn, turns } from "./thread.js";
-
-type MakeAnswer = (earlier: Turn[], question: Question) => Answer;
+import { advance, type MakeAnswer, type Question, replaceTurns, turns } from "./thread.js";
 
 const BLANK: Question = { message: "", prefix: "" };
 
@@ -21,31 +19,29 @@ export function newChat(): void {
 }
 
 export function send(): Promise<void> {
-  return sendDraft(freshReply);
+  return sendDraft(newReply);
 }
 
 /** Scores the candidates as an answer to the draft, or without one, to the last message. */
 export async function score(): Promise<void> {
   const last = turns.value.at(-1);
   if (draft.value.message.trim()) await sendDraft(newRanking);
-  else if (last) await advance(() => withTurn(turns.value.slice(0, -1), last.question, [newRanking]));
+  else if (last) await advance(turns.value.slice(0, -1), last.question, newRanking);
 }
-
-export const freshReply: MakeAnswer = (earlier, question) => newReply(earlier, question, openingOf(question));
 
 /** Answers again from the prefix alone, with the settings as they are now. */
 export function retry(reply: Reply): Promise<boolean> {
-  return advance(() => revised(reply, freshReply));
+  return revise(reply, newReply);
 }
 
 export function resume(reply: Reply): Promise<boolean> {
-  return advance(() => revised(reply, (...context) => resumedReply(...context, reply.passage.value, reply.leadIn)));
+  return revise(reply, (earlier, question) => resumedReply(earlier, question, reply.passage.value, reply.leadIn));
 }
 
 export function goOnFrom(reply: Reply, text: string): Promise<boolean> {
   const { reasoning, answer } = reply.passage.value;
   const start = { reasoning, answer: rewrite(answer, text) };
-  return advance(() => revised(reply, (...context) => newReply(...context, start)));
+  return revise(reply, (earlier, question) => newReply(earlier, question, start));
 }
 
 /** Puts an alternative in the place of the span at `index`, and goes on from there. */
@@ -54,32 +50,23 @@ export function choose(reply: Reply, index: number, { kind, text, probability }:
   const odds = { probability, alternatives: answer[index]?.odds?.alternatives ?? [] };
   const start = { reasoning, answer: answer.slice(0, index) };
   if (kind !== "end") start.answer.push({ text, author: "user", odds });
-  return advance(() => {
-    const plan = revised(reply, (...context) => {
-      const next = resumedReply(...context, start, reply.leadIn);
-      if (kind === "end") next.ending.value = "chosen";
-      return next;
-    });
-    return kind === "end" ? { ...plan, pending: [] } : plan;
+  return revise(reply, (earlier, question) => {
+    const next = resumedReply(earlier, question, start, reply.leadIn);
+    if (kind === "end") next.ending.value = "chosen";
+    return next;
   });
-}
-
-export function withTurn(earlier: Turn[], question: Question, makers: MakeAnswer[]): Plan {
-  const answers = makers.map((make) => make(earlier, question));
-  return { turns: [...earlier, { question, answers }], pending: answers };
 }
 
 async function sendDraft(make: MakeAnswer): Promise<void> {
   const question = draft.value;
   draft.value = BLANK;
-  const accepted = await advance(() => withTurn(turns.value, question, [make]));
+  const accepted = await advance(turns.value, question, make);
   if (!accepted && draft.value === BLANK) draft.value = question;
 }
 
-/** The conversation with another answer in the place of a reply, and nothing after it. */
-function revised(reply: Reply, make: MakeAnswer): Plan {
+/** Puts another answer in the place of a reply, and drops the turns after it. */
+async function revise(reply: Reply, make: MakeAnswer): Promise<boolean> {
   const index = turns.value.findIndex((turn) => turn.answers.includes(reply));
   const turn = turns.value[index];
-  if (!turn) throw new Error("That reply is no longer in the conversation.");
-  return withTurn(turns.value.slice(0, index), turn.question, [make]);
+  return turn !== undefined && advance(turns.value.slice(0, index), turn.question, make);
 }

@@ -29,6 +29,9 @@ export type ConstraintKind = keyof typeof CONSTRAINTS;
 
 export const constraintKind = signal<ConstraintKind | "none">("none");
 
+/** Whether a prefix is left out of the constraint even where it could start a match. */
+export const isPrefixExempt = signal(false);
+
 /** What the user has written for each kind, in place of its sample. */
 export const constraintSources = signal<Partial<Record<ConstraintKind, string>>>({});
 

@@ -1,14 +1,13 @@
-import { freshReply, withTurn } from "./actions.js";
-import { type ConstraintKind, constraintKind, constraintSources } from "./constraint.js";
+import { type ConstraintKind, constraintKind, constraintSources, isPrefixExempt } from "./constraint.js";
 import { newRanking, newReply, openingOf } from "./requests.js";
 import { candidates, healing, stopString, temperature } from "./settings.js";
-import { advance, type Question, type Turn } from "./thread.js";
+import { advance, type MakeAnswer, type Question, type Turn } from "./thread.js";
 
 export interface Example extends Question {
   title: string;
   /** What it shows. */
   point: string;
-  answers: Parameters<typeof withTurn>[2];
+  answers: MakeAnswer[];
   stop?: string;
   /** It runs with this kind's sample. */
   constraint?: ConstraintKind;
@@ -24,7 +23,7 @@ export const EXAMPLES: Example[] = [
     point: "Code, and no small talk around it.",
     message: "Please write quick sort code",
     prefix: "```python\n",
-    answers: [freshReply],
+    answers: [newReply],
     stop: "```",
   },
   {
@@ -32,7 +31,7 @@ export const EXAMPLES: Example[] = [
     point: "It picks up mid-string, held to a schema.",
     message: "Extract the person as JSON: Ada is 36 years old and lives in London.",
     prefix: '{"name": "Ada", "city": "Lon',
-    answers: [freshReply],
+    answers: [newReply],
     constraint: "schema",
   },
   {
@@ -57,9 +56,10 @@ export async function runExample(example: Example): Promise<void> {
   const { message, prefix, answers, stop = "", constraint } = example;
   temperature.value = 0;
   healing.value = true;
+  isPrefixExempt.value = false;
   stopString.value = stop;
   constraintKind.value = constraint ?? "none";
   if (constraint) constraintSources.value = { ...constraintSources.value, [constraint]: undefined };
   if (example.candidates) candidates.value = example.candidates.join("\n");
-  await advance(() => withTurn([], { message, prefix }, answers));
+  await advance([], { message, prefix }, ...answers);
 }

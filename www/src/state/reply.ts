@@ -36,6 +36,7 @@ export class Reply {
   }
 
   async run(engine: Engine, signal: AbortSignal): Promise<void> {
+    if (this.ending.value) return;
     const request = { ...this.request, stream: true as const, stream_options: { include_usage: true } };
     const reader = new SpanReader();
     const time = speedometer();

@@ -1,7 +1,7 @@
 // What the page asks of the engine. Every way of steering a reply comes down to one request with a prefix.
 
 import type { ChatRequest } from "incipit";
-import { linesOf, responseFormat } from "./constraint.js";
+import { isPrefixExempt, linesOf, responseFormat } from "./constraint.js";
 import { Ranking } from "./ranking.js";
 import { type Passage, Reply } from "./reply.js";
 import { candidates, healing, sampling } from "./settings.js";
@@ -15,10 +15,17 @@ export function openingOf({ prefix }: Question): Passage {
 }
 
 /** A reply that goes on from text the user wrote, which may end anywhere. */
-export function newReply(earlier: Turn[], question: Question, start: Passage, heals = healing.value): Reply {
-  const request = {
+export function newReply(
+  earlier: Turn[],
+  question: Question,
+  start = openingOf(question),
+  heals = healing.value,
+): Reply {
+  const format = responseFormat();
+  const request: ChatRequest = {
     messages: messagesOf(earlier, question, start),
-    response_format: responseFormat(),
+    response_format: format,
+    constraint_scope: format && isPrefixExempt.value ? "continuation" : undefined,
     token_healing: heals ? undefined : false,
     ...sampling(),
   };

@@ -6,7 +6,7 @@ import type { ChatRequest } from "incipit";
 const ALTERNATIVES = 6;
 
 export const temperature = signal(0);
-export const maxTokens = signal<number | undefined>(200);
+export const maxTokens = signal<number | undefined>(256);
 export const stopString = signal("");
 export const healing = signal(true);
 /** One a line. */

@@ -19,11 +19,7 @@ export interface Turn {
   answers: Answer[];
 }
 
-/** The turns to show, and those of their answers that are still to be run. */
-export interface Plan {
-  turns: Turn[];
-  pending: Answer[];
-}
+export type MakeAnswer = (earlier: Turn[], question: Question) => Answer;
 
 export const turns = signal<Turn[]>([]);
 /** The conversation before its latest change, since a change may drop the turns after it. */
@@ -49,29 +45,31 @@ export function replaceTurns(next: Turn[]): void {
   });
 }
 
-/** Carries out a plan. If it is refused, the conversation goes back to how it was, and the result is false. */
-export async function advance(makePlan: () => Plan): Promise<boolean> {
+/**
+ * Makes the conversation the `earlier` turns and a new one, and runs its answers. If they are refused, it goes back to
+ * how it was, and the result is false.
+ */
+export async function advance(earlier: Turn[], question: Question, ...makers: MakeAnswer[]): Promise<boolean> {
   const before = { turns: turns.value, previousTurns: previousTurns.value };
   const controller = new AbortController();
-  let pending: Answer[] = [];
+  let answers: Answer[] = [];
   try {
-    const plan = makePlan();
-    pending = plan.pending;
-    replaceTurns(plan.turns);
+    answers = makers.map((make) => make(earlier, question));
+    replaceTurns([...earlier, { question, answers }]);
     running.value = controller;
     const engine = await engineWhenReady(controller.signal);
-    await Promise.all(pending.map((answer) => answer.run(engine, controller.signal)));
+    await Promise.all(answers.map((answer) => answer.run(engine, controller.signal)));
     return true;
   } catch (error) {
     if (controller.signal.aborted) return true;
     controller.abort();
     failure.value = error;
-    if (pending.some((answer) => answer.hasBegun)) return true;
+    if (answers.some((answer) => answer.hasBegun)) return true;
     turns.value = before.turns;
     previousTurns.value = before.previousTurns;
     return false;
   } finally {
-    for (const answer of pending) answer.settle();
+    for (const answer of answers) answer.settle();
     if (running.value === controller) running.value = undefined;
   }
 }

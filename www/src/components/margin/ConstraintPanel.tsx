@@ -1,8 +1,16 @@
 import { messageOf } from "../../format.js";
-import { blamesConstraint, CONSTRAINTS, constraintKind, constraintSources, sourceOf } from "../../state/constraint.js";
+import {
+  blamesConstraint,
+  CONSTRAINTS,
+  constraintKind,
+  constraintSources,
+  isPrefixExempt,
+  sourceOf,
+} from "../../state/constraint.js";
 import { failure } from "../../state/thread.js";
 import { Alert } from "../common/Alert.js";
 import { Segmented } from "../common/Segmented.js";
+import { Switch } from "../common/Switch.js";
 
 const NAMES = { none: "None", schema: "Schema", regex: "Regex", choice: "Choice", grammar: "Grammar" };
 
@@ -35,6 +43,7 @@ export function ConstraintPanel() {
             />
           </label>
           <Alert id="constraint-error" message={error} />
+          <Switch label="Constrain only the continuation" isOn={isPrefixExempt} />
         </>
       )}
     </section>

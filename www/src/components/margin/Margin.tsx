@@ -1,6 +1,4 @@
-import { turns } from "../../state/thread.js";
 import { ConstraintPanel } from "./ConstraintPanel.js";
-import { ExampleList } from "./ExampleList.js";
 import { SamplingPanel } from "./SamplingPanel.js";
 import { ScorePanel } from "./ScorePanel.js";
 
@@ -10,7 +8,6 @@ export function Margin() {
       <ConstraintPanel />
       <SamplingPanel />
       <ScorePanel />
-      {turns.value.length > 0 && <ExampleList />}
     </aside>
   );
 }

@@ -1,4 +1,5 @@
 import { healing, maxTokens, stopString, temperature } from "../../state/settings.js";
+import { Switch } from "../common/Switch.js";
 
 export function SamplingPanel() {
   return (
@@ -40,10 +41,7 @@ export function SamplingPanel() {
           spellcheck={false}
         />
       </label>
-      <label class="setting">
-        Heal a prefix cut mid-token
-        <input type="checkbox" checked={healing.value} onChange={() => (healing.value = !healing.value)} />
-      </label>
+      <Switch label="Heal a prefix cut mid-token" isOn={healing} />
     </section>
   );
 }

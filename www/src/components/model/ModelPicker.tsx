@@ -31,7 +31,7 @@ export function ModelPicker() {
       </ul>
       <form class="hub-name" onSubmit={loadNamed}>
         <label class="field">
-          <span class="hint">A name on the Hugging Face Hub, or a URL</span>
+          <span class="hint">A Hugging Face name, or a URL</span>
           <input
             name="model"
             type="text"
@@ -49,7 +49,7 @@ export function ModelPicker() {
       </label>
       <div class="load-options">
         <span class="hint">Run on</span>
-        <Segmented label="Run on" choice={backend} names={{ auto: "The best", webgpu: "WebGPU", cpu: "CPU" }} />
+        <Segmented label="Run on" choice={backend} names={{ auto: "Auto", webgpu: "WebGPU", cpu: "CPU" }} />
         <span class="hint">Weights</span>
         <Segmented label="Weights" choice={weights} names={{ q8_0: "8-bit", q4_0: "4-bit", stored: "As stored" }} />
       </div>

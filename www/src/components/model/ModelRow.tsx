@@ -29,5 +29,5 @@ export function ModelRow({ listing }: { listing: Listing }) {
 
 function describeStorage({ bytes = 0, cached }: Listing): string {
   if (!cached) return `${formatBytes(bytes)} to download`;
-  return `${formatBytes(cached.bytes)} ${cached.complete ? "cached in this browser" : "downloaded so far"}`;
+  return `${formatBytes(cached.bytes)} ${cached.complete ? "cached" : "downloaded so far"}`;
 }

@@ -42,7 +42,7 @@ export function Alternatives({ span, anchor, onChoose, onClose }: Props) {
       onKeyDown={(event) => (event.key === "Escape" || event.key === "Tab" ? close() : moveFocus(event, items()))}
     >
       <p class="caption" aria-hidden="true">
-        Go on instead from
+        Choose, and go on from there
       </p>
       {span.odds?.alternatives.map((alternative) => (
         <button
@@ -66,9 +66,9 @@ export function Alternatives({ span, anchor, onChoose, onClose }: Props) {
   );
 }
 
-/** Puts a popover under its anchor's first line, or over it where there is no room. */
+/** Puts a popover under its anchor, or over it where there is no room. */
 function placeBeside(popover: HTMLElement, anchor: HTMLElement): void {
-  const { left, top, bottom } = anchor.getClientRects()[0] ?? anchor.getBoundingClientRect();
+  const { left, top, bottom } = anchor.getBoundingClientRect();
   const { offsetWidth: width, offsetHeight: height } = popover;
   const x = Math.min(left - GAP, document.documentElement.clientWidth - width - GAP);
   const y = bottom + GAP + height <= innerHeight ? bottom + GAP : top - GAP - height;

@@ -1,0 +1,74 @@
+// Drives the demo as a user does, by roles and names.
+
+import assert from "node:assert/strict";
+import { mkdtemp, rm } from "node:fs/promises";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { launchChromium } from "../support/chromium.mjs";
+import { serve } from "../support/server.mjs";
+
+const TIMEOUT_MS = 300_000;
+
+/** Opens the page that `build(folder)` makes, which gives the mounts to serve. `prepare(context)` runs before it loads. */
+export async function openDemo(build, prepare) {
+  const folder = await mkdtemp(join(tmpdir(), "incipit-demo-"));
+  const [site, browser] = await Promise.all([build(folder).then(serve), launchChromium()]);
+  const context = await browser.newContext({ permissions: ["clipboard-read", "clipboard-write"] });
+  context.setDefaultTimeout(TIMEOUT_MS);
+  await prepare?.(context, site.url);
+  const page = await context.newPage();
+  const uncaught = [];
+  page.on("pageerror", (error) => uncaught.push(error));
+  await page.goto(`${site.url}/`);
+
+  const button = (name, within = page) => within.getByRole("button", { name, exact: true });
+  const field = (name) => page.getByRole("textbox", { name });
+  const reply = page.getByRole("article").last();
+
+  /** Waits for whatever the last action set going. */
+  async function settled() {
+    await page.evaluate(() => new Promise(requestAnimationFrame));
+    await button("Send").waitFor();
+    assert.deepEqual(uncaught, []);
+  }
+
+  async function write(message, prefix) {
+    await field("Message").fill(message);
+    await field("Answer starts").fill(prefix);
+  }
+
+  return {
+    browser,
+    page,
+    button,
+    field,
+    /** The last answer on the page, and its tokens. */
+    reply,
+    tokens: reply.locator(".token"),
+    modelButton: page.getByRole("button", { name: /^Model:/ }),
+    text: (within = reply) => within.locator(".text").textContent(),
+    /** What is shown as the user's part of the last answer. */
+    given: async () => (await reply.locator(".given").allTextContents()).join(""),
+    limit: (tokens) => page.getByLabel("Max tokens").fill(String(tokens)),
+    settled,
+    write,
+    async press(name) {
+      await button(name).last().click();
+      await settled();
+    },
+    async ask(message, prefix = "") {
+      await write(message, prefix);
+      await button("Send").click();
+      await settled();
+    },
+    async runExample(title) {
+      await page.getByRole("list", { name: "Examples" }).getByRole("button", { name: title }).click();
+      await settled();
+    },
+    async close() {
+      await browser.close();
+      site.close();
+      await rm(folder, { recursive: true });
+    },
+  };
+}
