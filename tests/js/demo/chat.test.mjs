@@ -185,23 +185,24 @@ describe("the demo", () => {
     });
   }
 
-  test("keeps to a constraint that follows a lead-in when it goes on", async () => {
-    await limit(2);
-    await constrain("Regex", "\\d{4}");
-    await ask("When did the war end?", "Year (AD): ");
-    await limit(8);
-    await press("Continue");
-    assert.match(await text(), /^Year \(AD\): \d{4}$/);
-  });
-
-  test("constrains only the continuation when asked", async () => {
+  test("keeps to each kind of constraint when it goes on after a lead-in", async () => {
     const exemption = page.getByLabel("Constrain only the continuation");
-    await limit(4);
-    await constrain("Schema", '{"type":"boolean"}');
-    await exemption.check();
-    await ask("Is Paris in France?", "Verdict:");
-    assert.match(await text(), /^Verdict:\s*(true|false)$/);
-    await exemption.uncheck();
+    for (const [kind, source] of [
+      ["Schema", '{"enum":[1918,1945]}'],
+      ["Regex", "19(18|45)"],
+      ["Choice", "1918\n1945"],
+      ["Grammar", 'root ::= "19" ("18" | "45")'],
+    ]) {
+      await limit(2);
+      await constrain(kind, source);
+      // Only a schema has to be told that a prefix may be a lead-in.
+      await exemption.setChecked(kind === "Schema");
+      await ask("When did the war end?", "Year: ");
+      await limit(8);
+      await press("Continue");
+      assert.match(await text(), /^Year: +19(18|45)$/, kind);
+      await clear();
+    }
   });
 
   test("keeps an edit that the constraint refuses", async () => {

@@ -111,9 +111,8 @@ describe("the demo's static build", () => {
     await page.keyboard.press("Escape");
   });
 
-  test("loads a chosen GGUF on the chosen backend, and says what is wrong with another file", async () => {
+  test("loads a chosen GGUF, and says what is wrong with another file", async () => {
     await modelButton.click();
-    await picker.getByRole("radio", { name: "WebGPU" }).check();
     const chooser = picker.getByLabel("Drop a GGUF file here");
     await chooser.setInputFiles({
       name: "notes.gguf",
@@ -123,10 +122,13 @@ describe("the demo's static build", () => {
     assert.match(await picker.getByRole("alert").textContent(), /notes\.gguf/);
     await chooser.setInputFiles(fixture("gguf", "llama.gguf"));
     await inUse("llama.gguf");
-    assert.match(await modelButton.textContent(), /WebGPU/);
   });
 
-  test("loads a dropped GGUF", async () => {
+  test("loads a dropped GGUF, with the options that are set", async () => {
+    await modelButton.click();
+    await picker.getByRole("radio", { name: "CPU" }).check();
+    await picker.getByRole("radio", { name: "4-bit" }).check();
+    await page.keyboard.press("Escape");
     const bytes = (await readFile(fixture("gguf", "qwen3-q4_0.gguf"))).toString("base64");
     const dataTransfer = await page.evaluateHandle((bytes) => {
       const transfer = new DataTransfer();
@@ -138,5 +140,7 @@ describe("the demo's static build", () => {
     await demo.press("New chat");
     await demo.ask("Hello", "Well");
     assert.match(await reply.textContent(), /new token/);
+    await demo.press("Code");
+    assert.match(await page.locator("pre").textContent(), /"\.\/dropped\.gguf",\s+backend: "cpu",\s+quantize: "q4_0"/);
   });
 });

@@ -43,21 +43,38 @@ export function linesOf(text: string): string[] {
   return text.split("\n").filter((line) => line !== "");
 }
 
-/** The constraint as a request spells it. A regex or a choice can take in the `leadIn` that stands before it. */
+/** The constraint as a request spells it. With a `leadIn`, it is that text and then the constraint. */
 export function responseFormat(leadIn = ""): ChatRequest["response_format"] {
   const kind = constraintKind.value;
   if (kind === "none") return undefined;
-  const source = sourceOf(kind);
+  const { alone, element } = spellings(kind, sourceOf(kind));
+  if (!leadIn) return alone;
+  return { type: "structural_tag", format: { type: "sequence", elements: [constant(leadIn), element] } };
+}
+
+/** A constraint by itself, and as an element of a structural tag. */
+function spellings(kind: ConstraintKind, source: string): { alone: ChatRequest["response_format"]; element: object } {
   switch (kind) {
-    case "schema":
-      return { type: "json_schema", json_schema: { name: "answer", schema: parseSchema(source) } };
+    case "schema": {
+      const schema = parseSchema(source);
+      return {
+        alone: { type: "json_schema", json_schema: { name: "answer", schema } },
+        element: { type: "json_schema", json_schema: schema },
+      };
+    }
     case "regex":
-      return { type: "regex", regex: leadIn ? `${escapeRegex(leadIn)}(?:${source})` : source };
-    case "choice":
-      return { type: "choice", choice: linesOf(source).map((line) => leadIn + line) };
+      return { alone: { type: "regex", regex: source }, element: { type: "regex", pattern: source } };
+    case "choice": {
+      const choice = linesOf(source);
+      return { alone: { type: "choice", choice }, element: { type: "or", elements: choice.map(constant) } };
+    }
     case "grammar":
-      return { type: "grammar", grammar: source };
+      return { alone: { type: "grammar", grammar: source }, element: { type: "grammar", grammar: source } };
   }
+}
+
+function constant(value: string): object {
+  return { type: "const_string", value };
 }
 
 export function blamesConstraint(error: unknown): boolean {
@@ -74,8 +91,4 @@ function parseSchema(source: string): object {
   } catch (error) {
     throw new SchemaSyntaxError(`The schema is not JSON. ${messageOf(error)}`);
   }
-}
-
-function escapeRegex(text: string): string {
-  return text.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&");
 }

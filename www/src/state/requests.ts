@@ -29,7 +29,7 @@ export function newReply(
     token_healing: heals ? undefined : false,
     ...sampling(),
   };
-  return new Reply(request, start);
+  return new Reply(request, start, request.constraint_scope ? textOf(start.answer) : "");
 }
 
 /** A reply that goes on from the end of a token: there is nothing to heal, and a constraint is already under way. */
