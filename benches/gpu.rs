@@ -26,7 +26,8 @@ const SHAPES: [(&str, Shape); 3] = [
 const LAYOUTS: [(&str, Layout); 4] =
     [("q4_0", Layout::Q4_0), ("q4_k", Layout::Q4_K), ("q8_0", Layout::Q8_0), ("f16", Layout::F16)];
 
-const PREFILL: usize = 256;
+const SLOW_BANDWIDTH: f64 = 30e9;
+const SLOW_PREFILL: usize = 32;
 const LONG_CONTEXT: usize = 2048;
 
 /// Each figure comes from this many steps, or from as many as are started in `PATIENCE`.
@@ -83,7 +84,8 @@ fn benchmark(device: Device, model: &Description, layout: Layout) -> Result<()> 
     let others = gpu.counters().get().bytes_allocated - bytes;
     println!("{:.0} MB of weights, {:.0} MB of cache and scratch space\n", bytes as f64 / 1e6, others as f64 / 1e6);
 
-    let rows = gpu.capacity().rows.min(PREFILL);
+    // A software adapter would take minutes over a whole chunk.
+    let rows = if bandwidth < SLOW_BANDWIDTH { SLOW_PREFILL } else { gpu.capacity().rows };
     let (prefill, decode) = (batch(rows, rows), batch(1, 64));
     let mut report = |what: &str, batch: &Batch| -> Result<f64> {
         let seconds = time(&mut gpu, batch)?;
