@@ -28,7 +28,7 @@ pub const SYMBOLS: Limit = Limit { most: 60_000, unit: "grammar symbols" };
 /// Work on regular expressions while compiling, in llguidance's units.
 pub const LEXER_FUEL: Limit = Limit { most: 600_000, unit: "steps to build its lexer" };
 /// llguidance compiles Lark by recursion, which must fit the stack.
-pub const LARK_DEPTH: Limit = Limit { most: 400, unit: "Lark rules and groups that refer to others" };
+pub const LARK_DEPTH: Limit = Limit { most: 200, unit: "Lark rules and groups that refer to others" };
 
 /// How many compiled constraints are kept.
 pub(super) const CACHED_CONSTRAINTS: usize = 16;

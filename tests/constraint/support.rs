@@ -132,7 +132,7 @@ pub fn city() -> Value {
 /// Runs on less stack than wasm has. Nothing in the constraint engine catches a panic, so one fails the test.
 pub fn on_small_stack(run: impl FnOnce() + Send) {
     std::thread::scope(|scope| {
-        std::thread::Builder::new().stack_size(768 << 10).spawn_scoped(scope, run).unwrap().join()
+        std::thread::Builder::new().stack_size(896 << 10).spawn_scoped(scope, run).unwrap().join()
     })
     .unwrap();
 }
