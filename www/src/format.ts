@@ -8,7 +8,7 @@ export function formatBytes(bytes: number): string {
 }
 
 export function formatProbability(probability: number): string {
-  if (probability < 0.0001) return "<0.01%";
+  if (probability < 0.001) return "<0.1%";
   return probability > 0.99 && probability < 1 ? ">99%" : `${twoDigits.format(probability * 100)}%`;
 }
 

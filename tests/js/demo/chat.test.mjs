@@ -110,7 +110,7 @@ describe("the demo", () => {
     await limit(4);
     await ask(...FRANCE);
     assert.equal(await text(), "The capital of France is Paris. It is");
-    const tint = async (token) => Number(/\/ ([\d.e-]+)\)/.exec(await styleOf(token, "backgroundColor"))[1]);
+    const tint = async (token) => Number(/\/ ([\d.e-]+)\)/.exec(await styleOf(token, "backgroundImage"))[1]);
     assert.ok((await tint(tokens.nth(2))) > 2 * (await tint(tokens.nth(0))));
 
     await tokens.nth(2).click();
