@@ -25,6 +25,15 @@ struct Query {
     sees: Range<usize>,
 }
 
+/// What the queries of one call share.
+#[derive(Clone, Copy)]
+struct Context<'a> {
+    cache: &'a Cache,
+    head: Head,
+    slots: &'a [Slot],
+    scale: f32,
+}
+
 /// Attends from the last tokens of a sequence, with those of their query heads that read `head`.
 pub fn attend(model: &Description, cache: &Cache, head: Head, slots: &[Slot], queries: &[f32], outputs: &mut [f32]) {
     let (tokens, sharing) = (queries.len() / model.query_size(), model.heads / model.kv_heads);
@@ -34,9 +43,10 @@ pub fn attend(model: &Description, cache: &Cache, head: Head, slots: &[Slot], qu
         let first = model.layers[head.layer].window.map_or(0, |window| end.saturating_sub(window));
         Query { place: start..start + model.head_size, sees: first..end }
     };
+    let context = Context { cache, head, slots, scale: model.attention_scale };
     for tile in (0..tokens * sharing).map(query).collect::<Vec<_>>().chunks(LANES) {
         let attend = [Tile::<1>::attend, Tile::<2>::attend, Tile::<3>::attend, Tile::<4>::attend][tile.len() - 1];
-        attend(tile, (cache, head, slots), model.attention_scale, queries, outputs);
+        attend(tile, context, queries, outputs);
     }
 }
 
@@ -53,8 +63,8 @@ struct Tile<const N: usize> {
 }
 
 impl<const N: usize> Tile<N> {
-    fn attend(tile: &[Query], context: (&Cache, Head, &[Slot]), scale: f32, queries: &[f32], outputs: &mut [f32]) {
-        let (cache, head, slots) = context;
+    fn attend(tile: &[Query], context: Context, queries: &[f32], outputs: &mut [f32]) {
+        let Context { cache, head, slots, scale } = context;
         let seen = tile[0].sees.start..tile[N - 1].sees.end;
         let mut state = Self::new(tile, queries, scale);
         let (mut entries, mut weights) = ([[Entry::default(); 2]; BLOCK / 2], [[splat::<F32x4>(0.0); 2]; BLOCK / 2]);

@@ -1,6 +1,6 @@
 //! A weight matrix in memory, as panels.
 
-use half::{bf16, f16};
+use half::f16;
 
 use super::fixed::{Fixed, PAIRS, columns_of_pair};
 use super::memory::reserve;
@@ -50,7 +50,7 @@ impl Packed {
             match layout {
                 Layout::F32 => packed.push_floats(&planes.codes, f32::from_le_bytes),
                 Layout::F16 => packed.push_floats(&planes.codes, |bytes| f16::from_le_bytes(bytes).to_f32()),
-                Layout::Bf16 => packed.push_floats(&planes.codes, |bytes| bf16::from_le_bytes(bytes).to_f32()),
+                Layout::Bf16 => packed.push_floats(&planes.codes, |[low, high]| f32::from_le_bytes([0, 0, low, high])),
                 Layout::Quantized(_) => packed.push_quantized(&planes),
             }
             pace.breathe().await;

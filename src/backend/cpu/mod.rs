@@ -18,7 +18,7 @@ use forward::Transformer;
 pub use memory::check;
 pub use pace::Pause;
 
-use super::{Answer, Backend, Batch, Capacity, Input, Pending};
+use super::{Answer, Backend, Batch, Capacity, Input, Pending, Run};
 use crate::api::{Error, Result};
 use crate::model::{Description, Weights};
 use crate::vocab::TokenId;
@@ -33,8 +33,11 @@ pub mod kernels {
     pub use super::product::Inputs;
 }
 
-/// The multiplications in a prefill chunk, if the model is small enough: a tenth of a second or so.
+/// The multiplications in a prefill chunk, if the model is small enough: about a fifth of a second.
 const WORK_IN_CHUNK: u64 = 1 << 32;
+
+/// That of 4-bit weights. It is less for wider ones, where a step of one row mostly waits for memory.
+const ROW_COST: f32 = 0.45;
 
 /// A model on the CPU. A batch runs while its result is awaited.
 pub struct Cpu {
@@ -52,7 +55,7 @@ impl Cpu {
         let sizes = model.matrices().map(|matrix| model.shape(matrix));
         let work: u64 = sizes.map(|(rows, columns)| rows as u64 * columns as u64).sum();
         let rows = (WORK_IN_CHUNK / work).next_power_of_two().clamp(32, 128) as usize;
-        let capacity = Capacity { slots, rows, queries: 256, in_flight: 1, row_cost: 0.45, logits_are_cheap: true };
+        let capacity = Capacity { slots, rows, queries: 256, in_flight: 1, row_cost: ROW_COST, logits_are_cheap: true };
         Ok(Self { transformer: Rc::new(transformer), capacity, picks: Rc::default() })
     }
 }
@@ -66,19 +69,18 @@ impl Backend for Cpu {
         let (transformer, picks) = (self.transformer.clone(), self.picks.clone());
         let slots = self.capacity.slots;
         Box::pin(async move {
-            if batch
-                .runs
-                .iter()
-                .any(|run| run.inputs.len() > run.slots.len() || run.slots.iter().any(|&slot| slot as usize >= slots))
-            {
-                return Err(Error::internal("A token has no slot in the cache."));
-            }
+            check_slots(&batch, slots)?;
             let tokens = tokens(&batch, &picks.take())?;
             let answers = transformer.step(&batch.runs, &tokens, &batch.queries).await?;
             picks.replace(answers.iter().map(pick).collect());
             Ok(answers)
         })
     }
+}
+
+fn check_slots(batch: &Batch, slots: usize) -> Result<()> {
+    let fits = |run: &Run| run.inputs.len() <= run.slots.len() && run.slots.iter().all(|&slot| (slot as usize) < slots);
+    if batch.runs.iter().all(fits) { Ok(()) } else { Err(Error::internal("A token has no slot in the cache.")) }
 }
 
 fn tokens(batch: &Batch, picks: &[TokenId]) -> Result<Vec<TokenId>> {

@@ -104,6 +104,7 @@ fn direct_kernels(panel: Panel) -> Option<Kernels> {
     }
 }
 
+/// Adds the products of a panel and a tile of tokens to `totals`. This is where the time goes.
 fn multiply_tile<const BITS: usize, const SIGNED: bool, const TOKENS: usize>(
     codes: &[I16x16],
     scales: &[F32x8],
@@ -114,7 +115,7 @@ fn multiply_tile<const BITS: usize, const SIGNED: bool, const TOKENS: usize>(
     let inputs = inputs.as_chunks::<TOKENS>().0;
     let totals = &mut totals[..TOKENS];
     // V8 loads all that a turn of a loop reads before it computes, and spills what its registers cannot hold. So the
-    // number of words is hidden from LLVM, which would unroll their loop and halve the speed.
+    // number of words is hidden from LLVM, which would otherwise unroll their loop.
     let hidden_bits = black_box(BITS);
     for ((words, &scale), inputs) in codes.as_chunks::<BITS>().0.iter().zip(scales).zip(inputs) {
         let mut sums = [splat::<I32x8>(0); TOKENS];
