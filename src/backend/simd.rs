@@ -12,6 +12,7 @@ pub type Isa = fearless_simd::Sse2;
 pub type Isa = fearless_simd::Neon;
 
 // SAFETY: each of these instruction sets is part of its target's baseline, or of the flags that the crate is built with.
+#[allow(unused_unsafe, reason = "wasm checks its instructions at load, so there the call is safe")]
 pub const ISA: Isa = unsafe { Isa::assume_supported() };
 
 pub type F32x4 = fearless_simd::f32x4<Isa>;
