@@ -20,8 +20,9 @@ export function gluePlugin(path: string): Plugin {
  */
 function toFactory(script: string): string {
   const edits: [RegExp, string][] = [
-    // Every callback into wasm is made by one of these two functions.
+    // Every callback into wasm is a closure that these functions make, or a promise's executor.
     [/= (make(?:Mut)?Closure\(.*\));/g, "= guard($1);"],
+    [/new Promise\((\w+)\)/g, "new Promise(guard($1))"],
     // The script's own loading code goes.
     [/let script_src;[\s\S]*?\n {4}}\n/, ""],
     [

@@ -1,6 +1,6 @@
 import { failure } from "../error.js";
 import { createGlue, type Exports } from "./glue.js";
-import type { Devices } from "./webgpu.js";
+import { type Devices, gpuFailure } from "./webgpu.js";
 
 /**
  * A wasm instance with memory and globals of its own. A trap leaves Rust's state broken, so it aborts `life`; and once
@@ -37,7 +37,7 @@ export class Instance {
       return enter(this.#glue.exports);
     } catch (thrown) {
       // Rust's own errors are plain objects.
-      if (thrown instanceof Error) this.#life.abort(this.#describeTrap(thrown));
+      if (thrown instanceof Error) this.#life.abort(gpuFailure(thrown) ?? this.#describeTrap(thrown));
       this.#life.signal.throwIfAborted();
       throw thrown;
     }
@@ -54,7 +54,7 @@ export class Instance {
 
   #describeTrap(cause: Error) {
     const reason = this.#panic ?? `${cause}. It may have run out of memory: try a smaller model or \`contextLength\``;
-    const message = `Incipit's WebAssembly stopped: ${reason}. The next request starts it afresh.`;
+    const message = `Incipit's WebAssembly stopped: ${reason}. The next call starts it afresh.`;
     return failure(500, "trapped", message, { cause });
   }
 }

@@ -37,10 +37,7 @@ export class Devices {
 
   /** Tells of the loss of the device, even while no request is running. */
   onLost(listener: (error: IncipitError) => void): void {
-    this.#device?.lost.then(({ reason, message }) => {
-      const cause = message.trim() || reason;
-      listener(failure(503, "device_lost", `The GPU device was lost (${cause}). The next request opens a new one.`));
-    });
+    this.#device?.lost.then(({ reason, message }) => listener(deviceLost(message.trim() || reason)));
   }
 
   #watch(adapter: GPUAdapter): GPUAdapter {
@@ -60,6 +57,17 @@ export class Devices {
     };
     return withIterableFeatures(device);
   }
+}
+
+/** The failure behind an exception, if it is WebGPU's. Deno throws where browsers report to the device. */
+export function gpuFailure({ name, message }: Error): IncipitError | undefined {
+  if (name !== "OperationError") return undefined;
+  if (/\blost\b/.test(message)) return deviceLost(message);
+  return failure(500, "gpu_error", `The GPU refused work (${message}). Try again, or set \`backend\` to "cpu".`);
+}
+
+function deviceLost(cause: string): IncipitError {
+  return failure(503, "device_lost", `The GPU device was lost (${cause}). The next request opens a new one.`);
 }
 
 /** Dawn's sets of features lack the `values` that wgpu calls. */
