@@ -17,10 +17,13 @@ export function assertFails(promise, expected) {
   return assert.rejects(promise, (error) => assertFailure(error, expected));
 }
 
-/** Checks that each `{ text, logprob }` of the reference is within 0.02 in `actual`, which maps text to logprob. */
+/** Checks `{ token, logprob }` entries against a reference's `{ text, logprob }`, to within 0.02. */
 export function assertLogprobsMatch(actual, reference) {
   for (const { text, logprob } of reference) {
-    assert.ok(Math.abs(actual[text] - logprob) <= 0.02, `${JSON.stringify(text)}: ${actual[text]}, not ${logprob}`);
+    // The reference cannot spell a token that is part of a character.
+    const isMatch = (entry) =>
+      (entry.token === text || text.includes("\ufffd")) && Math.abs(entry.logprob - logprob) <= 0.02;
+    assert.ok(actual.some(isMatch), `${JSON.stringify(text)} at ${logprob} is not in ${JSON.stringify(actual)}`);
   }
 }
 

@@ -1,0 +1,92 @@
+// GPUs that are small, full or wrong, made by tampering with a real adapter.
+
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { assertFailure } from "../support/expect.mjs";
+import { fixture } from "../support/paths.mjs";
+import { runInNode } from "../support/processes.mjs";
+
+const model = fixture("llama");
+
+/** Loads the tiny model on an adapter that passes for hardware, with each of the backends. */
+async function loadOnFlawedGpu({ createEngine }, { model, flaw, backends }) {
+  const { create, globals } = await import("webgpu");
+  const gpu = create([]);
+  const requestAdapter = async (options) => {
+    const adapter = await gpu.requestAdapter(options);
+    adapter.info = {
+      vendor: "acme",
+      description: "Acme GPU",
+      isFallbackAdapter: false,
+      subgroupMinSize: 4,
+      subgroupMaxSize: 128,
+    };
+    return adapter;
+  };
+  Object.assign(globalThis, globals, { gpu });
+  Object.defineProperty(globalThis, "navigator", { value: { gpu: { requestAdapter } } });
+
+  const { requestDevice } = GPUAdapter.prototype;
+  const { createBuffer } = GPUDevice.prototype;
+  if (flaw === "small limits") {
+    GPUAdapter.prototype.requestDevice = async function (descriptor) {
+      const device = await requestDevice.call(this, descriptor);
+      const get = (limits, name) => (name === "maxStorageBufferBindingSize" ? 64 * 1024 : limits[name]);
+      return Object.assign(device, { limits: new Proxy(device.limits, { get }) });
+    };
+  } else if (flaw === "refused buffers") {
+    GPUDevice.prototype.createBuffer = function (descriptor) {
+      return createBuffer.call(this, Object.assign(descriptor, { size: 2 ** 40, mappedAtCreation: false }));
+    };
+  } else if (flaw === "skipped work") {
+    GPUComputePassEncoder.prototype.dispatchWorkgroups = () => {};
+  }
+
+  const outcomes = [];
+  for (const backend of backends) {
+    const seen = { warnings: [], progressed: false };
+    console.warn = (warning) => seen.warnings.push(warning);
+    try {
+      const engine = await createEngine({ model, backend, onProgress: () => (seen.progressed = true) });
+      outcomes.push({ ...seen, info: engine.info });
+      await engine.dispose();
+    } catch (error) {
+      outcomes.push({ ...seen, error: { ...error, message: error.message } });
+    }
+  }
+  return outcomes;
+}
+
+test('"auto" takes a sound hardware adapter', async () => {
+  const [{ info, warnings }] = await runInNode(loadOnFlawedGpu, { model, backends: ["auto"] });
+  assert.deepEqual([info.backend, info.adapter, warnings], ["webgpu", "Acme GPU", []]);
+});
+
+for (const [flaw, expected] of [
+  ["small limits", { code: "out_of_memory", message: /needs a buffer of \d+ KiB, and this GPU allows 64 KiB/ }],
+  ["refused buffers", { code: "gpu_error", message: /1099511627776/ }],
+  ["skipped work", { code: "gpu_error", message: /Acme GPU.*wrong/ }],
+]) {
+  test(`${flaw}: "webgpu" fails before the weights load, and "auto" takes the CPU and says why`, async () => {
+    const [forced, auto] = await runInNode(loadOnFlawedGpu, { model, flaw, backends: ["webgpu", "auto"] });
+    assertFailure(forced.error, expected);
+    assert.equal(forced.progressed, false);
+    assert.equal(auto.info.backend, "cpu");
+    assert.match(auto.warnings.join(), expected.message);
+  });
+}
+
+test("a GPU that runs out of memory for the weights is an error with the size needed", async () => {
+  const error = await runInNode(async ({ createEngine }, model) => {
+    const { GPUDevice, GPUOutOfMemoryError } = (await import("webgpu")).globals;
+    const { popErrorScope } = GPUDevice.prototype;
+    const runOutOfMemory = () => {
+      GPUDevice.prototype.popErrorScope = async function () {
+        return (await popErrorScope.call(this)) ?? new GPUOutOfMemoryError("The allocation failed.");
+      };
+    };
+    const options = { model, backend: "webgpu", onProgress: runOutOfMemory };
+    return createEngine(options).catch((error) => ({ ...error, message: error.message }));
+  }, model);
+  assertFailure(error, { status: 507, code: "out_of_memory", message: /\d+ [KM]iB is needed/ });
+});

@@ -1,0 +1,159 @@
+// Each fault is injected from outside, through the platform's own objects.
+
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { assertFailure } from "../support/expect.mjs";
+import { places } from "./places.mjs";
+import { tokens } from "./tiny.mjs";
+
+const { Chromium, Deno, Node } = await places();
+
+/** Runs a short request, breaks the engine under two long ones (or while it is idle), and runs the short one again. */
+async function breakEngine({ createEngine }, { options, fault, short, long, idle }) {
+  const seen = { devices: [], lost: [], memories: [], workers: [] };
+  const spy = (owner, name, record) => {
+    const original = owner[name];
+    owner[name] = async function (...args) {
+      const result = await original.apply(this, args);
+      record(result);
+      return result;
+    };
+  };
+  spy(WebAssembly, "instantiate", ({ exports }) => seen.memories.push(exports.memory));
+  if (options.backend === "webgpu") {
+    spy((globalThis.GPUAdapter ?? (await import("webgpu")).globals.GPUAdapter).prototype, "requestDevice", (device) => {
+      const index = seen.devices.push(device) - 1;
+      device.lost.then(() => seen.lost.push(index));
+    });
+  }
+  if (options.worker) {
+    globalThis.Worker = class extends Worker {
+      constructor(...args) {
+        seen.workers.push(super(...args));
+      }
+    };
+  }
+  const inject = {
+    "a lost device": () => seen.devices[0].destroy(),
+    "a trap": () => new Uint8Array(seen.memories[0].buffer).fill(255),
+    "a terminated worker": () => seen.workers[0].terminate(),
+  }[fault];
+
+  const engine = await createEngine(options);
+  const { create } = engine.chat.completions;
+  const answer = async () => (await create(short)).choices[0].message.content;
+  const before = await answer();
+  let errors = [];
+  if (idle) {
+    inject();
+    await new Promise((resolve) => setTimeout(resolve, 3000));
+  } else {
+    const whole = create(long);
+    const stream = await create({ ...long, stream: true });
+    await stream.next();
+    inject();
+    const read = async () => {
+      for await (const _ of stream);
+    };
+    errors = (await Promise.allSettled([whole, read()])).map(({ reason }) => ({ ...reason, message: reason?.message }));
+  }
+  const after = await answer();
+  const lost = [...seen.lost];
+  await engine.dispose();
+  return { before, after, errors, lost };
+}
+
+const EXPECTED = {
+  "a lost device": { code: "device_lost", message: /destroyed|device is lost/i },
+  "a trap": { code: "trapped", message: /RuntimeError/ },
+  "a terminated worker": { code: "worker_died", message: /terminated/ },
+};
+
+function stage(place, fault, backend, idle = false) {
+  const options = { model: place.tiny, backend, worker: fault === "a terminated worker" };
+  return place.run(breakEngine, { options, fault, idle, short: tokens(2), long: tokens(2000) });
+}
+
+for (const [fault, backend, where] of [
+  ["a lost device", "webgpu", { Chromium, Deno, Node }],
+  ["a trap", "cpu", { Chromium, Deno, Node }],
+  ["a trap", "webgpu", { Node }],
+  ["a terminated worker", "cpu", { Chromium }],
+]) {
+  for (const [name, place] of Object.entries(where)) {
+    test(`${fault} rejects the requests in flight, and the next one works: ${name}, ${backend}`, async () => {
+      const { before, after, errors, lost } = await stage(place, fault, backend);
+      assert.equal(errors.length, 2);
+      for (const error of errors) assertFailure(error, EXPECTED[fault]);
+      assert.equal(after, before);
+      assert.deepEqual(lost, backend === "webgpu" ? [0] : [], "the old device is destroyed");
+    });
+  }
+}
+
+for (const [fault, backend, place] of [
+  ["a lost device", "webgpu", Node],
+  ["a terminated worker", "cpu", Chromium],
+]) {
+  test(`${fault} costs no request when the engine is idle`, async () => {
+    const { before, after } = await stage(place, fault, backend, true);
+    assert.equal(after, before);
+  });
+}
+
+test("a panic is reported with its message", async () => {
+  const [error, backend] = await Node.run(async ({ createEngine }, model) => {
+    // An instance that has no clock panics when it first asks the time.
+    const clock = performance;
+    globalThis.performance = undefined;
+    const load = () => createEngine({ model, backend: "cpu" });
+    const error = await load().catch((error) => ({ ...error, message: error.message }));
+    globalThis.performance = clock;
+    return [error, (await load()).info.backend];
+  }, Node.tiny);
+  assertFailure(error, { code: "trapped", message: /panicked at .*`Performance` object not found/s });
+  assert.equal(backend, "cpu");
+});
+
+test("a rebuild that fails rejects its request, and is tried again", async () => {
+  const codes = await Node.run(
+    async ({ createEngine }, [model, request]) => {
+      const { GPU, GPUAdapter } = (await import("webgpu")).globals;
+      const { requestAdapter } = GPU.prototype;
+      const { requestDevice } = GPUAdapter.prototype;
+      let device;
+      GPUAdapter.prototype.requestDevice = async function (descriptor) {
+        device = await requestDevice.call(this, descriptor);
+        return device;
+      };
+      const engine = await createEngine({ model, backend: "webgpu" });
+      const attempt = () =>
+        engine.chat.completions.create(request).then(
+          ({ object }) => object,
+          ({ code }) => code,
+        );
+      device.destroy();
+      await device.lost.then(() => new Promise(setImmediate));
+      GPU.prototype.requestAdapter = async () => null;
+      const withoutAdapter = await attempt();
+      GPU.prototype.requestAdapter = requestAdapter;
+      return [withoutAdapter, await attempt()];
+    },
+    [Node.tiny, tokens(2)],
+  );
+  assert.deepEqual(codes, ["no_adapter", "chat.completion"]);
+});
+
+test("a model that does not fit in wasm's memory is an error with the size needed", async () => {
+  const error = await Node.run(({ createEngine }, model) => {
+    const { instantiate } = WebAssembly;
+    WebAssembly.instantiate = async (...args) => {
+      const instance = await instantiate(...args);
+      // In pages of 64 KiB: all of the 4 GiB but 128 MiB.
+      instance.exports.memory.grow(2 ** 16 - 2 ** 11);
+      return instance;
+    };
+    return createEngine({ model, backend: "cpu" }).catch((error) => ({ ...error, message: error.message }));
+  }, Node.real);
+  assertFailure(error, { status: 507, code: "out_of_memory", message: /\d+ [MG]iB/ });
+});
