@@ -1,5 +1,7 @@
 //! What fits in memory.
 
+use std::hint::black_box;
+
 use super::cache::Cache;
 use super::matrix::Packed;
 use crate::api::{Code, Error, Result};
@@ -9,6 +11,9 @@ const MIB: u64 = 1 << 20;
 
 /// Wasm's 4 GiB, less room for the tokenizer, grammars and a step's activations.
 const LIMIT: u64 = (4096 - 384) * MIB;
+
+/// What must stay free after a reservation, for the plain allocations of reading weights and of a step.
+const SCRATCH: usize = 24 << 20;
 
 /// Refuses a model that would not fit in wasm's memory with a full cache. It reads no weights.
 pub fn check(model: &Description, weights: &dyn Weights, slots: usize) -> Result<()> {
@@ -33,7 +38,8 @@ pub fn check(model: &Description, weights: &dyn Weights, slots: usize) -> Result
 /// An empty list with room for `length` items, or an error where a plain allocation would abort.
 pub fn reserve<T>(length: usize) -> Result<Vec<T>> {
     let mut list = Vec::new();
-    list.try_reserve_exact(length).map_err(|_| {
+    let mut scratch = Vec::<u8>::new();
+    list.try_reserve_exact(length).and_then(|()| black_box(&mut scratch).try_reserve_exact(SCRATCH)).map_err(|_| {
         let size = (length as u64).saturating_mul(size_of::<T>() as u64).div_ceil(MIB);
         let message = format!(
             "There is no memory for another {size} MiB of the model or its cache. Use a smaller `contextLength`, fewer \
