@@ -50,6 +50,11 @@ impl Limit {
         Err(Error::new(Code::LimitExceeded, message).at(param))
     }
 
+    /// Gives up work that has gone past the limit.
+    pub fn ensure(self, amount: usize) -> Result<()> {
+        if amount <= self.most { Ok(()) } else { Err(self.exceeded()) }
+    }
+
     /// The refusal of work that was given up at the limit.
     pub fn exceeded(self) -> Error {
         Error::new(Code::LimitExceeded, format!("The limit of {} {} was passed. Send less.", self.most, self.unit))

@@ -60,7 +60,7 @@ impl<'a> Parser<'a, '_> {
         while !matches!(self.cursor.peek(), None | Some('|' | ')')) && rule_head(&mut self.cursor.clone()).is_none() {
             let mut part = self.atom(depth)?;
             for depth in depth.. {
-                DEPTH.check(depth)?;
+                DEPTH.ensure(depth)?;
                 skip_blanks(&mut self.cursor);
                 match self.cursor.quantifier(&[' ', '\t']) {
                     Some(count) if count.is_impossible() => {
@@ -76,7 +76,7 @@ impl<'a> Parser<'a, '_> {
     }
 
     fn atom(&mut self, depth: usize) -> Result<NodeId> {
-        DEPTH.check(depth)?;
+        DEPTH.ensure(depth)?;
         let start = self.cursor;
         let name = self.cursor.take_while(is_name);
         if !name.is_empty() {

@@ -24,10 +24,14 @@ pub fn compile(source: &str) -> Result<Rules> {
     if !lexer.can_rollback() || lexer.has_temperature {
         return Err(unsupported("stop, max_tokens and temperature on a rule: use the request's fields"));
     }
+    // llguidance panics if one grammar skips text where a nested one, which skips other text, may start.
+    if lexer.skip_by_class.len() > if source.contains("%ignore") { 1 } else { 2 } {
+        return Err(unsupported("%ignore together with %json or %lark: write the whitespace in its rules"));
+    }
     if let Some(warning) = lexer.render_warnings().first() {
         return Err(refused(warning));
     }
-    SYMBOLS.check(grammar.num_symbols())?;
+    SYMBOLS.ensure(grammar.num_symbols())?;
     refuse_endless_rules(&grammar.compile(lexer.clone(), &limits::parser()).map_err(refused)?)?;
     Ok(Rules { grammar: grammar.optimize(), lexer })
 }
@@ -64,7 +68,7 @@ fn inspect(source: &str) -> Result<()> {
             }
             _ => {}
         }
-        LARK_DEPTH.check(total + deepest)?;
+        LARK_DEPTH.ensure(total + deepest)?;
     }
     Ok(())
 }

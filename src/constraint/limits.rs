@@ -3,30 +3,23 @@
 use llguidance::api::ParserLimits;
 use serde_json::Value;
 
-use crate::api::{Code, Error, Result};
-
-/// The most of something that a constraint may have.
-#[derive(Clone, Copy, Debug)]
-pub struct Limit {
-    /// The greatest amount allowed.
-    pub most: usize,
-    unit: &'static str,
-}
+use crate::api::Result;
+use crate::api::limits::Limit;
 
 /// The text of a schema, regex, list of choices, grammar or structural tag, or of all the tools' schemas.
-pub const SOURCE_BYTES: Limit = Limit { most: 256 << 10, unit: "bytes" };
+pub const SOURCE_BYTES: Limit = Limit { most: 256 << 10, unit: "bytes in a constraint" };
 /// Objects and arrays in a schema or structural tag; groups in a regex or grammar.
-pub const DEPTH: Limit = Limit { most: 64, unit: "levels of nesting" };
+pub const DEPTH: Limit = Limit { most: 64, unit: "levels of nesting in a constraint" };
 /// The keys that one object's schema names.
 pub const PROPERTIES: Limit = Limit { most: 1000, unit: "properties in one object" };
 /// Each set of these patterns may call for a schema of its own.
 pub const KEY_PATTERNS: Limit = Limit { most: 4, unit: "patternProperties in one object" };
 /// Unions that meet in `allOf` multiply, so a small schema can stand for a great many.
-pub const SCHEMA_STEPS: Limit = Limit { most: 200_000, unit: "steps to combine its subschemas" };
+pub const SCHEMA_STEPS: Limit = Limit { most: 200_000, unit: "steps to combine subschemas" };
 /// The parts of a compiled grammar. llguidance numbers them in 16 bits.
 pub const SYMBOLS: Limit = Limit { most: 60_000, unit: "grammar symbols" };
 /// Work on regular expressions while compiling, in llguidance's units.
-pub const LEXER_FUEL: Limit = Limit { most: 600_000, unit: "steps to build its lexer" };
+pub const LEXER_FUEL: Limit = Limit { most: 600_000, unit: "steps to build a constraint's lexer" };
 /// llguidance compiles Lark by recursion, which must fit the stack.
 pub const LARK_DEPTH: Limit = Limit { most: 200, unit: "Lark rules and groups that refer to others" };
 
@@ -36,17 +29,6 @@ pub(super) const CACHED_CONSTRAINTS: usize = 16;
 pub(super) const CACHED_BYTES: usize = 16 << 20;
 /// How far ahead forced text is worked out.
 pub(super) const FORCED_BYTES: usize = 256;
-
-impl Limit {
-    pub(super) fn check(self, amount: usize) -> Result<()> {
-        if amount <= self.most { Ok(()) } else { Err(self.exceeded()) }
-    }
-
-    pub(super) fn exceeded(self) -> Error {
-        let Self { most, unit } = self;
-        Error::new(Code::LimitExceeded, format!("The constraint is past the limit of {most} {unit}. Simplify it."))
-    }
-}
 
 /// What llguidance may spend on a grammar, and on each token.
 pub(super) fn parser() -> ParserLimits {
@@ -71,7 +53,7 @@ pub(super) fn check_depth(json: &Value) -> Result<()> {
             Value::Object(members) => pending.extend(members.values().map(|member| (member, depth + 1))),
             _ => continue,
         }
-        DEPTH.check(depth)?;
+        DEPTH.ensure(depth)?;
     }
     Ok(())
 }

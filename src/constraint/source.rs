@@ -34,7 +34,7 @@ impl Source<'_> {
             Self::Calls(calls) => ("calls".into(), calls.describe()?),
             Self::NoCall(calls) => ("no call".into(), calls.describe()?),
         };
-        SOURCE_BYTES.check(text.len())?;
+        SOURCE_BYTES.ensure(text.len())?;
         Ok(format!("{kind} {text}"))
     }
 

@@ -23,6 +23,7 @@ fn what_cannot_be_enforced_is_refused() {
         ("", "start"),
         ("start: \"a\" | loop\nloop: \"(\" loop \")\"", "`loop`"),
         ("start: /[^\\s\\S]/", "no token"),
+        ("start: \"a\"+ %json {}\n%ignore \" \"", "%ignore"),
         ("start: <think>", "quotes"),
         ("start[stop=\"x\"]: /.*/", "stop"),
         ("start[max_tokens=3]: /.*/", "max_tokens"),

@@ -1,5 +1,6 @@
 //! What is within a limit works on the stack that wasm has, and what is far past it is refused by name.
 
+use incipit::api::limits::Limit;
 use incipit::api::{Code, Shape};
 use incipit::constraint::limits::*;
 use serde_json::{Map, Value, json};

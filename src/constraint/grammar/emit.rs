@@ -27,7 +27,7 @@ impl Grammar {
         emitter.rule(start, vec![root])?;
         while let Some((node, symbol)) = emitter.pending.pop() {
             emitter.define(symbol, &self.nodes[node])?;
-            SYMBOLS.check(emitter.rules.num_symbols())?;
+            SYMBOLS.ensure(emitter.rules.num_symbols())?;
         }
         Ok(Rules { grammar: emitter.rules, lexer: emitter.lexer })
     }

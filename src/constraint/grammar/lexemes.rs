@@ -90,7 +90,7 @@ impl Grammar {
                 let step = self.sequence(step);
                 self.add_option(next_rule, step);
             }
-            SYMBOLS.check(self.size())?;
+            SYMBOLS.ensure(self.size())?;
         }
         Ok(())
     }

@@ -36,7 +36,7 @@ impl Oracle {
 
     /// Each byte that may start a match, with what must follow it.
     pub fn steps(&mut self, regex: Regex) -> Result<Vec<(u8, Regex)>> {
-        LEXER_FUEL.check(self.cost())?;
+        LEXER_FUEL.ensure(self.cost())?;
         let steps = (0..=u8::MAX).map(|byte| (byte, self.derivatives.derivative(&mut self.expressions, regex, byte)));
         Ok(steps.filter(|&(_, rest)| rest != Regex::NO_MATCH).collect())
     }

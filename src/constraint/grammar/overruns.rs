@@ -63,7 +63,7 @@ impl Overruns {
                     }
                 }
                 self.work += row.len() + std::mem::take(&mut automaton.work);
-                LEXER_FUEL.check(self.work + oracle.cost())?;
+                LEXER_FUEL.ensure(self.work + oracle.cost())?;
             }
             for group in BTreeSet::from_iter(&groups) {
                 let members = row.iter().zip(&groups).filter(|(_, other)| *other == group);

@@ -120,7 +120,7 @@ impl Regexes {
 
     /// Fails once the expressions have cost too much to build.
     pub fn check_fuel(&self) -> Result<()> {
-        LEXER_FUEL.check(self.builder.exprset().cost().try_into().unwrap_or(usize::MAX))
+        LEXER_FUEL.ensure(self.builder.exprset().cost().try_into().unwrap_or(usize::MAX))
     }
 
     /// Notes that no match is the start of another, which can be slow to prove.

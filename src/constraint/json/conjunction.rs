@@ -34,7 +34,7 @@ impl Schemas {
     /// Counts work, of which a small schema can call for a great deal.
     pub fn spend(&self, steps: usize) -> Result<()> {
         self.steps.set(self.steps.get().saturating_add(steps));
-        SCHEMA_STEPS.check(self.steps.get())
+        SCHEMA_STEPS.ensure(self.steps.get())
     }
 
     /// Adds subschemas to a conjunction, with those that they refer to.

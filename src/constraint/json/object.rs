@@ -30,7 +30,7 @@ impl Builder<'_> {
         schemas.spend(keys.len().saturating_mul(parts.len()))?;
         let mut seen = HashSet::new();
         keys.retain(|&key| seen.insert(key));
-        PROPERTIES.check(keys.len())?;
+        PROPERTIES.ensure(keys.len())?;
 
         let required: HashSet<_> = required.collect();
         let mut named = Vec::new();
@@ -60,7 +60,7 @@ impl Builder<'_> {
 
     /// The insides of the keys that `propertyNames` allows.
     fn keys(&mut self, parts: &[SchemaId], depth: usize) -> Result<Regex> {
-        DEPTH.check(depth)?;
+        DEPTH.ensure(depth)?;
         match self.schemas.options(parts)? {
             Some(options) => {
                 let options = options.iter().map(|option| self.keys(option, depth + 1)).collect::<Result<Vec<_>>>()?;
@@ -92,7 +92,7 @@ impl Builder<'_> {
     /// A key and its value. Each set of patterns that the key could match gives the value other subschemas.
     fn member(&mut self, objects: &[&ObjectSchema], key: Option<&str>, inside: Regex) -> Result<NodeId> {
         let patterns: Vec<_> = objects.iter().flat_map(|object| &object.patterns).map(|pattern| pattern.keys).collect();
-        KEY_PATTERNS.check(patterns.len())?;
+        KEY_PATTERNS.ensure(patterns.len())?;
         let mut options = Vec::new();
         for set in 0..1_usize << patterns.len() {
             let matches = |keys| patterns.iter().position(|&it| it == keys).is_some_and(|index| set >> index & 1 == 1);
@@ -122,7 +122,7 @@ impl Builder<'_> {
         let grammar = &mut *self.grammar;
         // Past this count, the exact number no longer matters.
         let top = size.max.unwrap_or(size.min).max(1).min(named.len() as u32 + 1);
-        SYMBOLS.check(named.len() * top as usize)?;
+        SYMBOLS.ensure(named.len() * top as usize)?;
         let has_room = |count| size.max.is_none_or(|max| count < max);
         let after = |count, member, rest| if count == 0 { vec![member, rest] } else { vec![comma, member, rest] };
 

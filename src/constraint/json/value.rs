@@ -41,7 +41,7 @@ impl<'a> Builder<'a> {
     }
 
     pub fn check_size(&self) -> Result<()> {
-        SYMBOLS.check(self.grammar.size())?;
+        SYMBOLS.ensure(self.grammar.size())?;
         self.grammar.regexes.check_fuel()
     }
 

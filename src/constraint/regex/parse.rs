@@ -38,7 +38,7 @@ struct Parser<'a> {
 
 impl Parser<'_> {
     fn choice(&mut self, depth: usize) -> Result<Pattern> {
-        DEPTH.check(depth)?;
+        DEPTH.ensure(depth)?;
         let mut options = vec![self.sequence(depth)?];
         while self.cursor.eat("|") {
             options.push(self.sequence(depth)?);
