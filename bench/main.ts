@@ -12,6 +12,7 @@ const benchmarks = {
   backends: () => import("./backends.js"),
   boundary: () => import("./boundary.js"),
   engine: () => import("./engine.js"),
+  constraints: () => import("./constraints.js"),
   readback: () => import("./readback.js"),
   large: () => import("./large.js"),
 };
