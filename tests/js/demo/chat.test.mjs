@@ -90,6 +90,16 @@ describe("the demo", () => {
     assert.ok((await text()).startsWith(stopped) && (await text()) !== stopped);
   });
 
+  test("would be caught if it did block the main thread", async () => {
+    const block = () =>
+      new Promise((resolve) => setTimeout(resolve)).then(() => {
+        let sum = 0;
+        for (let step = 0; step < 5e8; step++) sum += Math.sqrt(step);
+        return sum;
+      });
+    assert.ok((await longestTask(demo.browser, page, () => page.evaluate(block))) >= 100);
+  });
+
   test("goes on from the cursor in an earlier reply, and undoes that", async () => {
     await limit(2);
     await ask(...FRANCE);
@@ -155,6 +165,15 @@ describe("the demo", () => {
     assert.equal(await page.locator(".token.given:focus").count(), 1);
   });
 
+  test("turns healing off, and ends at a stop string", async () => {
+    await limit(8);
+    await page.getByLabel("Heal a prefix").uncheck();
+    await field("Stop at").fill(".");
+    await ask(FRANCE[0], "The capital of France is Par");
+    assert.equal(await text(), "The capital of France is París");
+    await page.getByLabel("Heal a prefix").check();
+  });
+
   test("draws at the temperature that is set", async () => {
     await limit(6);
     await page.getByLabel("Temperature").fill("2");
@@ -203,6 +222,16 @@ describe("the demo", () => {
       assert.match(await text(), /^Year: +19(18|45)$/, kind);
       await clear();
     }
+  });
+
+  test("keeps its reply when an alternative breaks the constraint", async () => {
+    await constrain("Choice", " Paris");
+    await ask(...FRANCE);
+    await tokens.first().click();
+    await alternatives.filter({ hasNotText: "·P" }).first().click();
+    await settled();
+    assert.match(await constraintPanel.getByRole("alert").textContent(), /offset/);
+    assert.equal(await text(), "The capital of France is Paris");
   });
 
   test("keeps an edit that the constraint refuses", async () => {

@@ -5,7 +5,7 @@ export function Legend() {
       <span>
         The model’s, <span class="tint">from sure to unsure</span>
       </span>
-      <span>Select a token to see its alternatives.</span>
+      <span>Click a word to swap it</span>
     </p>
   );
 }
