@@ -1,9 +1,7 @@
 import { failure } from "../error.js";
+import { MOST_BODY_BYTES } from "../serialize.js";
 
-/** `BODY` in src/api/limits.rs, enforced here before the body is in memory. */
-const MOST_BODY_BYTES = 8 * 2 ** 20;
-
-/** The JSON in a request's body. */
+/** The JSON in a request's body. One that is too large is refused before it is in memory. */
 export async function readJson(request: Request, signal: AbortSignal): Promise<unknown> {
   if (Number(request.headers.get("Content-Length")) > MOST_BODY_BYTES) throw tooLarge();
   let size = 0;
