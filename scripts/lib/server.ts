@@ -21,8 +21,15 @@ export async function serve(
     const [path = "/"] = (request.url ?? "/").split("?");
     const [mount, root] = Object.entries(mounts).find(([mount]) => path.startsWith(mount)) ?? [];
     for (const [name, value] of Object.entries(headers)) response.setHeader(name, value);
-    if (mount) send(request, path.slice(mount.length - 1), { root }).pipe(response);
-    else response.writeHead(404).end();
+    if (!mount) return response.writeHead(404).end();
+    return (
+      send(request, path.slice(mount.length - 1), { root })
+        // `send`'s own error page would drop the headers.
+        .on("error", (error) =>
+          response.headersSent ? response.destroy() : response.writeHead(error.status, error.headers).end(),
+        )
+        .pipe(response)
+    );
   });
   await once(server.listen(port, "127.0.0.1"), "listening");
   return {
