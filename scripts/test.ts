@@ -1,7 +1,8 @@
-// npm test [-- [--quick] [FILTER...]]
+// npm test [-- [--quick] [--slow] [FILTER...]]
 //
 // A filter is part of a test's path, such as `runtime/faults`, `tests/js` or `tests/vocab`.
 // `--quick` tests the quick build, in place of the one that is published.
+// `--slow` adds the tests that take minutes, which CI leaves out.
 
 import { readdirSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
@@ -14,7 +15,7 @@ import { ensureAdapter, ensureChromium, ensureDeno, ensureRust } from "./lib/too
 
 await main(async () => {
   const { values, positionals: filters } = parseArgs({
-    options: { quick: { type: "boolean" } },
+    options: { quick: { type: "boolean" }, slow: { type: "boolean" } },
     allowPositionals: true,
   });
   const files = readdirSync(inProject("tests"), { recursive: true, encoding: "utf8" })
@@ -25,6 +26,7 @@ await main(async () => {
   const jsFiles = files.filter((file) => file.endsWith(".test.mjs"));
   if (rustAreas.length + jsFiles.length === 0) throw new Error(`No test's path contains ${filters.join(" or ")}.`);
 
+  if (values.slow) process.env.INCIPIT_SLOW = "1";
   await ensureRust();
   await ensureAdapter();
   // Side by side, because the end of a release build keeps only one core busy.

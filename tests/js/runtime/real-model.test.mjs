@@ -3,6 +3,7 @@ import { readFile } from "node:fs/promises";
 import { test } from "node:test";
 import { assertLogprobsMatch } from "../support/expect.mjs";
 import { fixture } from "../support/paths.mjs";
+import { unlessSlow } from "../support/slow.mjs";
 import { places } from "./places.mjs";
 
 const { Chromium, Deno } = await places();
@@ -15,12 +16,10 @@ async function complete({ createEngine }, [options, request]) {
   return choices[0];
 }
 
-const slow = !process.env.INCIPIT_SLOW && "it takes minutes on a software adapter: set INCIPIT_SLOW=1";
-
 for (const { name, place, backend, count, start, skip } of [
   { name: "Chromium", place: Chromium, backend: "cpu", count: 7, start: "def quick_sort(arr):" },
   { name: "Deno", place: Deno, backend: "webgpu", count: 7, start: "def quick_sort(arr):" },
-  { name: "Chromium", place: Chromium, backend: "webgpu", count: 1, start: "def", skip: slow },
+  { name: "Chromium", place: Chromium, backend: "webgpu", count: 1, start: "def", skip: unlessSlow },
 ]) {
   test(`SmolLM2 continues a code fence as transformers does: ${name}, ${backend}`, { skip }, async () => {
     const { messages, steps } = quickSort;
