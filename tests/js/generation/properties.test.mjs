@@ -4,7 +4,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { createEngine } from "incipit";
 import { fixture } from "../support/paths.mjs";
-import { areEqualRuns, ask, entriesOf, seeded } from "./requests.mjs";
+import { areEqualRuns, ask, entriesOf, essenceOf, gather, seeded } from "./requests.mjs";
 
 const openTiny = () => createEngine({ model: fixture("llama"), backend: "cpu", contextLength: 128 });
 
@@ -20,23 +20,6 @@ function randomRequest(random) {
   });
 }
 
-/** Folds a stream into the shape of a whole reply. */
-async function gather(stream) {
-  const choices = [];
-  let usage;
-  for await (const chunk of stream) {
-    usage = chunk.usage ?? usage;
-    for (const { index, delta, logprobs, finish_reason } of chunk.choices) {
-      choices[index] ??= { content: "", reasoning: "", entries: [] };
-      choices[index].content += delta.content ?? "";
-      choices[index].reasoning += delta.reasoning_content ?? "";
-      choices[index].entries.push(...(logprobs?.content ?? []).map((entry) => entry.bytes));
-      choices[index].finish_reason ??= finish_reason;
-    }
-  }
-  return { choices, tokens: usage.completion_tokens };
-}
-
 test("streamed equals whole, the limit holds, and logprob bytes join to the content", async (t) => {
   const engine = await openTiny();
   t.after(() => engine.dispose());
@@ -50,13 +33,10 @@ test("streamed equals whole, the limit holds, and logprob bytes join to the cont
       stream_options: { include_usage: true },
     });
 
-    const choices = whole.choices.map(({ message, logprobs, finish_reason }) => ({
-      content: message.content ?? "",
-      reasoning: message.reasoning_content ?? "",
-      entries: logprobs.content.map((entry) => entry.bytes),
-      finish_reason,
-    }));
-    assert.deepEqual(await gather(stream), { choices, tokens: whole.usage.completion_tokens }, `seed ${seed}`);
+    const streamed = await gather(stream);
+    const choices = whole.choices.map(essenceOf);
+    assert.deepEqual(streamed.choices.map(essenceOf), choices, `seed ${seed}`);
+    assert.equal(streamed.usage.completion_tokens, whole.usage.completion_tokens);
     assert.ok(whole.usage.completion_tokens <= request.max_tokens * request.n);
     for (const { content, entries } of choices) {
       assert.ok(entries.length <= request.max_tokens);

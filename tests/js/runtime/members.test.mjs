@@ -108,32 +108,3 @@ test("engines share nothing", async (t) => {
   await first.dispose();
   assert.equal((await second.chat.completions.create(tokens(1))).usage.prompt_tokens_details.cached_tokens, 0);
 });
-
-for (const backend of ["cpu", "webgpu"]) {
-  test(`disposed engines let go of their memory, even while they are referred to (${backend})`, async () => {
-    const alive = await runInNode(
-      async ({ createEngine }, [options, request]) => {
-        const memories = [];
-        const { instantiate } = WebAssembly;
-        WebAssembly.instantiate = async (...args) => {
-          const instance = await instantiate(...args);
-          memories.push(new WeakRef(instance.exports.memory));
-          return instance;
-        };
-        globalThis.engines = [];
-        for (let count = 0; count < 2; count++) {
-          engines.push(await createEngine(options));
-          await engines.at(-1).chat.completions.create(request);
-          await engines.at(-1).dispose();
-        }
-        for (let turn = 0; turn < 5; turn++) {
-          await new Promise((resolve) => setTimeout(resolve, 20));
-          gc();
-        }
-        return memories.map((memory) => memory.deref() !== undefined);
-      },
-      [{ model: fixture("llama"), backend }, tokens(2)],
-    );
-    assert.deepEqual(alive, [false, false]);
-  });
-}

@@ -1,0 +1,109 @@
+// A long mix of requests on the tiny model. `npm test -- --slow` runs it at full length.
+
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { createEngine } from "incipit";
+import { areEqualRuns, ask, essenceOf, hasNearTie, seeded } from "../generation/requests.mjs";
+import { assertFailure, assertLogprobsMatch } from "../support/expect.mjs";
+import { fixture } from "../support/paths.mjs";
+import { script } from "../support/scripts.mjs";
+import { wantsSlow } from "../support/slow.mjs";
+import { perform, randomJob } from "./mix.mjs";
+import { watchMemory } from "./watch.mjs";
+
+await (await script("tools")).ensureAdapter();
+
+const MIB = 2 ** 20;
+const AT_ONCE = 16;
+const openTiny = (backend) => createEngine({ model: fixture("llama"), backend, contextLength: 512 });
+
+/** Performs the jobs in order, with `AT_ONCE` in flight, and gives their outcomes. */
+async function performAll(engine, jobs) {
+  const outcomes = [];
+  const waiting = jobs.entries();
+  const caller = async () => {
+    for (const [index, job] of waiting) outcomes[index] = await perform(engine, job);
+  };
+  await Promise.all(Array.from({ length: AT_ONCE }, caller));
+  return outcomes;
+}
+
+/** Checks how a job ended, against an engine that runs it alone, and names that ending. */
+async function check(alone, { kind, request }, { reply, error, abandoned }) {
+  if (kind === "malformed") return assertFailure(error, { status: 400 }) && "refused";
+  assert.ifError(error);
+  if (abandoned) return "abandoned";
+  if (kind === "score") {
+    const entries = reply.map(({ text, logprob }) => ({ token: text, logprob }));
+    assertLogprobsMatch(entries, await alone.chat.score(request));
+    return "scored";
+  }
+  assert.equal(reply.choices.filter((choice) => choice.finish_reason).length, request.n ?? 1);
+  if (request.temperature > 0) return "sampled";
+
+  const solo = await alone.chat.completions.create({ ...request, stream: false, n: 1 });
+  for (const choice of reply.choices) {
+    assert.ok(areEqualRuns(solo, { choices: [choice] }), "the runs are not equal");
+    // Reasoning and tool calls have no logprobs to compare.
+    if (!hasNearTie(solo)) assert.deepEqual(essenceOf(choice), essenceOf(solo.choices[0]));
+  }
+  return "greedy";
+}
+
+for (const [backend, count] of Object.entries({ cpu: wantsSlow ? 2000 : 600, webgpu: wantsSlow ? 2000 : 120 })) {
+  test(`${count} mixed requests settle as they would alone, in level memory: ${backend}`, async (t) => {
+    const alone = await openTiny(backend);
+    const held = watchMemory(t);
+    const engine = await openTiny(backend);
+    t.after(() => Promise.all([engine.dispose(), alone.dispose()]));
+    const random = seeded(1);
+    const jobs = Array.from({ length: count }, () => randomJob(random));
+
+    const outcomes = await performAll(engine, jobs.slice(0, count / 4));
+    const warm = await held();
+    outcomes.push(...(await performAll(engine, jobs.slice(count / 4))));
+    const end = await held();
+    t.diagnostic(`bytes of wasm: ${warm.wasm}, then ${end.wasm}; of GPU buffers: ${warm.gpu}, then ${end.gpu}`);
+
+    const endings = {};
+    for (const [index, job] of jobs.entries()) {
+      const ending = await check(alone, job, outcomes[index]).catch((cause) => {
+        throw new Error(`Job ${index}, ${JSON.stringify(job)}: ${cause.message}`, { cause });
+      });
+      endings[ending] = (endings[ending] ?? 0) + 1;
+    }
+    t.diagnostic(JSON.stringify(endings));
+    assert.deepEqual(Object.keys(endings).sort(), ["abandoned", "greedy", "refused", "sampled", "scored"]);
+
+    assert.deepEqual([warm.wasm > 0, warm.gpu > 0], [true, backend === "webgpu"]);
+    assert.ok(end.wasm - warm.wasm <= MIB, "wasm memory grew");
+    assert.ok(end.gpu <= warm.gpu, "GPU memory grew");
+  });
+}
+
+for (const [backend, count] of Object.entries({ cpu: 50, webgpu: wantsSlow ? 50 : 3 })) {
+  test(`${count} engines, each disposed in mid-request, leave nothing behind: ${backend}`, async (t) => {
+    const held = watchMemory(t);
+    // Kept, as a careless caller would keep them.
+    const disposed = [];
+    async function useOne() {
+      const engine = await openTiny(backend);
+      const stream = await engine.chat.completions.create(
+        ask("Hi", "The", { guided_regex: "The.{400}", stream: true }),
+      );
+      await stream.next();
+      await engine.dispose();
+      disposed.push(engine);
+    }
+
+    await useOne();
+    const first = await held();
+    const resources = process.getActiveResourcesInfo();
+    while (disposed.length < count) await useOne();
+    const last = await held();
+    t.diagnostic(`bytes of heap: ${first.heap}, then ${last.heap}`);
+    assert.deepEqual([last.wasm, last.gpu], [0, 0]);
+    assert.ok(last.heap - first.heap <= 2 * MIB, "the heap grew");
+    assert.deepEqual(process.getActiveResourcesInfo(), resources);
+  });
+}
