@@ -13,6 +13,7 @@ const benchmarks = {
   boundary: () => import("./boundary.js"),
   engine: () => import("./engine.js"),
   constraints: () => import("./constraints.js"),
+  limits: () => import("./limits.js"),
   readback: () => import("./readback.js"),
   large: () => import("./large.js"),
 };

@@ -1,0 +1,135 @@
+// A way to go past each limit, for the test that sees the refusal and the benchmark that times it.
+
+import { readFileSync } from "node:fs";
+import { type ChatRequest, createEngine, type Engine, IncipitError } from "incipit";
+import { inProject } from "../../../scripts/lib/paths.js";
+
+/** Sends what has been built beforehand, so that a timing leaves the building out. */
+type Send = (engine: Engine) => Promise<unknown>;
+
+export interface Case {
+  /** The limit's value. */
+  most: number;
+  /** The words by which a refusal names it. */
+  words: string;
+  status: number;
+  /** Builds a request that has about this much of what is limited. */
+  prepare(amount: number): Send;
+}
+
+export const TINY = { model: inProject("tests", "fixtures", "llama"), backend: "cpu" } as const;
+export const HELLO = { messages: [{ role: "user", content: "Hello" }], max_tokens: 1 } satisfies ChatRequest;
+
+/** A template that does as much work, and writes as much, as a request's `chat_template_kwargs` say. */
+export const BUSY_TEMPLATE = `
+  {%- for _ in range(thousands | default(0)) %}{% for _ in range(1000) %}{{ text }}{% endfor %}{% endfor %}
+  {%- for message in messages %}{{ message.content }}{% endfor %}`;
+
+export const list = <T>(length: number, item: (index: number) => T) => Array.from({ length }, (_, at) => item(at));
+export const keys = (count: number, value: unknown) => Object.fromEntries(list(count, (at) => [`k${at}`, value]));
+const nest = (depth: number, open: string, core: string, close: string) =>
+  open.repeat(depth) + core + close.repeat(depth);
+const tool = (name: string) => ({ type: "function", function: { name } });
+
+export function chat(fields: object): Send {
+  return (engine) => engine.chat.completions.create({ ...HELLO, ...fields });
+}
+
+function score(candidates: string[]): Send {
+  return (engine) => engine.chat.score({ messages: HELLO.messages, candidates });
+}
+
+const REQUEST: Record<string, Case["prepare"]> = {
+  BODY: (bytes) => chat({ user: "a".repeat(bytes) }),
+  JSON_DEPTH: (depth) => chat({ metadata: JSON.parse(nest(depth, "[", "", "]")) }),
+  MESSAGES: (count) => chat({ messages: list(count, () => ({ role: "user", content: "Hi" })) }),
+  STOP_STRINGS: (count) => chat({ stop: list(count, String) }),
+  STOP_LENGTH: (bytes) => chat({ stop: "a".repeat(bytes) }),
+  CHOICES: (n) => chat({ n }),
+  CANDIDATES: (count) => score(list(count, String)),
+  CANDIDATE_LENGTH: (bytes) => score(["a".repeat(bytes)]),
+  TOOLS: (count) => chat({ tools: list(count, (at) => tool(`f${at}`)) }),
+  TOOL_NAME: (bytes) => chat({ tools: [tool("f".repeat(bytes))] }),
+  LOGIT_BIAS: (count) => chat({ logit_bias: { ...list(count, () => 1) } }),
+  TEMPLATE_SOURCE: (bytes) => () => createEngine({ ...TINY, chatTemplate: "a".repeat(bytes) }),
+  TEMPLATE_FUEL: (fuel) => chat({ chat_template_kwargs: { thousands: Math.ceil(fuel / 4000), text: "" } }),
+  TEMPLATE_OUTPUT: (bytes) => chat({ chat_template_kwargs: { thousands: 1, text: "a".repeat(bytes / 1000) } }),
+};
+
+const CONSTRAINT: Record<string, Case["prepare"]> = {
+  SOURCE_BYTES: (bytes) => chat({ guided_json: { description: "a".repeat(bytes) } }),
+  DEPTH: (depth) => chat({ guided_regex: nest(depth, "(", "a", ")") }),
+  PROPERTIES: (count) => chat({ guided_json: { properties: keys(count, {}) } }),
+  KEY_PATTERNS: (count) => chat({ guided_json: { patternProperties: keys(count, {}) } }),
+  // Each union doubles the steps. No value is of both types, so they yield no grammar, which has its own limit.
+  SCHEMA_STEPS: (steps) => {
+    const allOf = list(Math.log2(steps), (at) => ({ anyOf: [{ minItems: at }, { maxItems: at }] }));
+    return chat({ guided_json: { allOf: [...allOf, { type: "string" }, { type: "array" }] } });
+  },
+  // Each key needs a symbol for each count of the keys before it.
+  SYMBOLS: (count) => chat({ guided_json: { properties: keys(1000, {}), maxProperties: Math.ceil(count / 1000) } }),
+  // Whether any string fits is found out a character at a time.
+  LEXER_FUEL: (minLength) => chat({ guided_json: { type: "string", pattern: "^(ab)*$", minLength } }),
+  LARK_DEPTH: (depth) => {
+    const rules = list(depth, (at) => `r${at}: "a" r${at + 1}?`);
+    return chat({ guided_grammar: ["start: r0", ...rules, `r${depth}: "a"`].join("\n") });
+  },
+};
+
+const source = (path: string) => readFileSync(inProject(path), "utf8");
+
+/** The value of a Rust literal such as `10_000` or `8 << 20`. */
+function numberOf(literal = ""): number {
+  const [base, shift = 0] = literal.replaceAll("_", "").split("<<");
+  return Number(base) * 2 ** Number(shift);
+}
+
+/** Every limit that a Rust file declares. One with no way to pass it is an error. */
+function declaredIn(path: string, ways: Record<string, Case["prepare"]>): Record<string, Case> {
+  const declared = [...source(path).matchAll(/const (\w+): Limit =\s+Limit {\s+most: (.+?),\s+unit: "(.+?)"/g)];
+  if (declared.length !== Object.keys(ways).length)
+    throw new Error(`The cases are not those of the limits in ${path}.`);
+  return Object.fromEntries(
+    declared.map(([, name = "", literal, unit]) => {
+      const [most, prepare] = [numberOf(literal), ways[name]];
+      if (!prepare) throw new Error(`There is no case for ${name} in ${path}.`);
+      return [name, { most, words: `${most} ${unit}`, status: 400, prepare }];
+    }),
+  );
+}
+
+function queue(): Case {
+  const most = numberOf(/MOST_REQUESTS: usize = (.+);/.exec(source("src/engine/mod.rs"))?.[1]);
+  const prepare = (count: number) => async (engine: Engine) => {
+    const controllers = list(count, () => new AbortController());
+    const long = { ...HELLO, max_tokens: 1000, ignore_eos: true };
+    const replies = controllers.map(({ signal }) => engine.chat.completions.create(long, { signal }));
+    const settled = Promise.allSettled(replies);
+    await Promise.allSettled(replies.slice(most));
+    for (const controller of controllers) controller.abort();
+    await settled;
+    return replies.at(-1);
+  };
+  return { most, words: `${most} requests`, status: 429, prepare };
+}
+
+function httpBody(most: number): Case {
+  const prepare = (bytes: number): Send => {
+    // With no length, so that it has to be counted as it comes.
+    const body = new Blob(list(bytes / 2 ** 16, () => " ".repeat(2 ** 16)));
+    return async (engine) => {
+      const response = await engine.fetch("/v1/chat/completions", { method: "POST", body });
+      if (!response.ok) throw new IncipitError({ ...(await response.json()).error, status: response.status });
+    };
+  };
+  return { most, words: `limit of ${most / 2 ** 20} MiB`, status: 413, prepare };
+}
+
+const requestLimits = declaredIn("src/api/limits.rs", REQUEST);
+
+export const CASES: Record<string, Case> = {
+  ...requestLimits,
+  ...declaredIn("src/constraint/limits.rs", CONSTRAINT),
+  MOST_REQUESTS: queue(),
+  MOST_BODY_BYTES: httpBody(requestLimits.BODY?.most ?? 0),
+};
