@@ -6,6 +6,7 @@ import { ensureRust, WASM_TARGET } from "./lib/tools.js";
 await main(async () => {
   await run("biome", "ci", "--error-on-warnings");
   await run("tsc", "--project", "bench");
+  await run("tsc", "--project", "examples");
   await run("tsc");
   await run("tsc", "--project", "www");
   await ensureRust();
