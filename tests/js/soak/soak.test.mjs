@@ -1,4 +1,4 @@
-// A long mix of requests on the tiny model. `npm test -- --slow` runs it at full length.
+// A long mix of requests on the tiny model. `npm test -- --slow` runs it at full length on WebGPU too.
 
 import assert from "node:assert/strict";
 import { test } from "node:test";
@@ -47,10 +47,10 @@ async function check(alone, { kind, request }, { reply, error, abandoned }) {
     // Reasoning and tool calls have no logprobs to compare.
     if (!hasNearTie(solo)) assert.deepEqual(essenceOf(choice), essenceOf(solo.choices[0]));
   }
-  return "greedy";
+  return hasNearTie(solo) ? "equal up to a tie" : "equal";
 }
 
-for (const [backend, count] of Object.entries({ cpu: wantsSlow ? 2000 : 600, webgpu: wantsSlow ? 2000 : 120 })) {
+for (const [backend, count] of Object.entries({ cpu: 2000, webgpu: wantsSlow ? 2000 : 120 })) {
   test(`${count} mixed requests settle as they would alone, in level memory: ${backend}`, async (t) => {
     const alone = await openTiny(backend);
     const held = watchMemory(t);
@@ -73,7 +73,8 @@ for (const [backend, count] of Object.entries({ cpu: wantsSlow ? 2000 : 600, web
       endings[ending] = (endings[ending] ?? 0) + 1;
     }
     t.diagnostic(JSON.stringify(endings));
-    assert.deepEqual(Object.keys(endings).sort(), ["abandoned", "greedy", "refused", "sampled", "scored"]);
+    for (const ending of ["abandoned", "refused", "sampled", "scored"]) assert.ok(endings[ending] > 0, ending);
+    assert.ok(endings.equal >= count / 5, "too few replies were compared whole");
 
     assert.deepEqual([warm.wasm > 0, warm.gpu > 0], [true, backend === "webgpu"]);
     assert.ok(end.wasm - warm.wasm <= MIB, "wasm memory grew");
