@@ -4,7 +4,7 @@ import { main, run } from "./lib/shell.js";
 import { ensureRust, WASM_TARGET } from "./lib/tools.js";
 
 await main(async () => {
-  await run("biome", "ci", "--error-on-warnings");
+  await run("biome", "check", "--error-on-warnings");
   await run("tsc", "--project", "bench");
   await run("tsc", "--project", "examples");
   await run("tsc");
