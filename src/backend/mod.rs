@@ -1,9 +1,11 @@
-//! What runs the transformer. Prefill, decode, the boundary, forced text and scoring are all one call: [`Backend::submit`].
+//! What runs the transformer. Prefill, decode, the boundary, forced text and scoring are all one call:
+//! [`Backend::submit`].
 
 mod answer;
 mod batch;
 pub mod cpu;
 pub mod gpu;
+pub mod logits;
 mod simd;
 
 pub use answer::*;

@@ -2,8 +2,8 @@
 
 use super::weighing::{Wanted, Weights};
 use crate::api::Result;
+use crate::backend::logits::log_sum_exp;
 use crate::prompt::Prompt;
-use crate::sample::log_sum_exp;
 use crate::vocab::{TokenId, Vocab};
 
 /// The prompt as it stands, and the cuts that compete with it.

@@ -9,7 +9,7 @@ use super::survey::Survey;
 use super::weighing::{Branches, Weights};
 use crate::api::{Logprob, Result, TokenLogprobs};
 use crate::backend::Adjustment;
-use crate::sample::{self, log_add};
+use crate::backend::logits::{self, log_add};
 use crate::vocab::TokenId;
 
 /// A boundary that waits for its weights.
@@ -54,7 +54,7 @@ impl Opening {
         };
         let top: Option<Vec<_>> = rules.logprobs.map(|count| {
             let own: Vec<f32> = outcomes.iter().map(|outcome| outcome.logprob).collect();
-            sample::best(&own, count).into_iter().map(|index| entry(&outcomes[index])).collect()
+            logits::best(&own, count).into_iter().map(|index| entry(&outcomes[index])).collect()
         });
 
         for choice in choices {

@@ -4,8 +4,9 @@ use super::gate::Gate;
 use super::rules::Rules;
 use super::survey::Survey;
 use crate::api::{Error, Logprob, Result, TokenLogprobs};
+use crate::backend::logits::{adjusted, log_sum_exp};
 use crate::backend::{Answer, Ask, Selection};
-use crate::sample::{self, DrawKey};
+use crate::sample::DrawKey;
 use crate::vocab::TokenId;
 
 /// Positions, and the questions that settle them.
@@ -111,9 +112,8 @@ impl Position {
                 (drawn.token, drawn.logprob)
             }
             (Self::Drawn { selection, .. }, Some(Answer::Logits(logits))) => {
-                let drawn =
-                    rules.sampler.draw_from_all(&sample::adjusted(&logits, selection), key).ok_or_else(dead_end)?;
-                (drawn as TokenId, rules.logprobs.map_or(0.0, |_| logits[drawn] - sample::log_sum_exp(&logits)))
+                let drawn = rules.sampler.draw_from_all(&adjusted(&logits, selection), key).ok_or_else(dead_end)?;
+                (drawn as TokenId, rules.logprobs.map_or(0.0, |_| logits[drawn] - log_sum_exp(&logits)))
             }
             _ => return Err(wrong_answer()),
         };

@@ -5,8 +5,8 @@ use super::boundary::Boundary;
 use super::survey::Survey;
 use super::weighing::{Branches, Weights};
 use crate::api::{Code, Error, Request, Result, Score};
+use crate::backend::logits::log_sum_exp;
 use crate::prompt::Prompt;
-use crate::sample::log_sum_exp;
 use crate::vocab::{Escaped, TokenId, Vocab, common_length};
 
 /// Candidates that wait for their weights.

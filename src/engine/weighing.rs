@@ -6,8 +6,8 @@ use std::rc::Rc;
 use super::round::wrong_answer;
 use super::survey::{Question, Survey};
 use crate::api::Result;
+use crate::backend::logits::log_sum_exp;
 use crate::backend::{Answer, Ask};
-use crate::sample::log_sum_exp;
 use crate::vocab::TokenId;
 
 /// Past this many tokens it is cheaper to take a whole row of logits than to look each one up.

@@ -1,15 +1,14 @@
 //! Logits to a token.
 
 mod draw;
-mod logits;
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use draw::Filters;
-pub use logits::{adjusted, log_add, log_sum_exp};
 
 use crate::api::{Error, Result, Sampling};
+use crate::backend::logits::{best, highest, log_mass};
 use crate::backend::{Adjustment, Candidate, MAX_TOP, Selection, Top};
 use crate::vocab::{TokenId, TokenMask};
 
@@ -119,7 +118,7 @@ impl Sampler {
         // Most draws land among the best few, and sorting the rest would cost a good part of a step.
         match self.filters.top_k {
             Some(k) => draw_among(k, None),
-            None => draw_among(MAX_TOP, Some(logits::log_mass(scores, self.filters.temperature)))
+            None => draw_among(MAX_TOP, Some(log_mass(scores, highest(scores), self.filters.temperature)))
                 .or_else(|| draw_among(scores.len(), None)),
         }
     }
@@ -129,16 +128,4 @@ impl Sampler {
         let state = [key.choice, key.position, 0].into_iter().fold(self.seed, mix);
         fastrand::Rng::with_seed(state).f64()
     }
-}
-
-/// The indices of the highest finite scores, best first, and among equals the lowest first.
-pub fn best(scores: &[f32], count: usize) -> Vec<usize> {
-    let by_rank = |a: &usize, b: &usize| scores[*b].total_cmp(&scores[*a]).then(a.cmp(b));
-    let mut indices: Vec<usize> = (0..scores.len()).filter(|&index| scores[index] > f32::NEG_INFINITY).collect();
-    if count < indices.len() {
-        indices.select_nth_unstable_by(count, by_rank);
-        indices.truncate(count);
-    }
-    indices.sort_unstable_by(by_rank);
-    indices
 }

@@ -1,0 +1,81 @@
+//! Arithmetic on whole rows of logits or scores, which the CPU backend and the sampler share.
+
+use std::borrow::Cow;
+use std::cmp::Ordering;
+
+use super::Selection;
+use super::simd::*;
+
+/// The tokens that are looked at together: one word of a mask.
+const CHUNK: usize = 32;
+/// The score of a token that is not allowed.
+const BARRED: f32 = f32::NEG_INFINITY;
+
+/// Each token's score under a selection: adjusted, and −∞ where the mask forbids it.
+pub fn adjusted<'a>(logits: &'a [f32], selection: &Selection) -> Cow<'a, [f32]> {
+    let mut scores = Cow::Borrowed(logits);
+    for adjustment in &selection.adjustments {
+        if let Some(score) = scores.to_mut().get_mut(adjustment.token as usize) {
+            *score = adjustment.apply(*score).clamp(f32::MIN, f32::MAX);
+        }
+    }
+    if let Some(mask) = &selection.mask {
+        for (index, chunk) in scores.to_mut().chunks_mut(CHUNK).enumerate() {
+            match mask.0.get(index).copied().unwrap_or(0) {
+                0 => chunk.fill(BARRED),
+                u32::MAX => {}
+                word => (0..).zip(chunk).for_each(|(bit, x)| *x = if word >> bit & 1 == 1 { *x } else { BARRED }),
+            }
+        }
+    }
+    scores
+}
+
+/// The indices of the highest scores above −∞, best first, and among equals the lowest first.
+pub fn best(scores: &[f32], count: usize) -> Vec<usize> {
+    let by_rank = |a: &usize, b: &usize| scores[*b].partial_cmp(&scores[*a]).unwrap_or(Ordering::Equal).then(a.cmp(b));
+    let (mut kept, mut to_beat) = (Vec::new(), BARRED);
+    for (first, chunk) in (0..).step_by(CHUNK).zip(scores.chunks(CHUNK)) {
+        if peaks(chunk).simd_le(to_beat).all_true() {
+            continue;
+        }
+        kept.extend((first..first + chunk.len()).filter(|&index| scores[index] > to_beat));
+        // Dropping the worse half raises the bar, so that most later chunks are passed over whole.
+        if kept.len() / 2 > count {
+            to_beat = scores[*kept.select_nth_unstable_by(count, by_rank).1];
+            kept.truncate(count);
+        }
+    }
+    kept.sort_unstable_by(by_rank);
+    kept.truncate(count);
+    kept
+}
+
+/// The highest score.
+pub fn highest(scores: &[f32]) -> f32 {
+    peaks(scores).reduce_max()
+}
+
+/// log Σ exp((score − best) / temperature), where no score is above `best`.
+pub fn log_mass(scores: &[f32], best: f32, temperature: f32) -> f32 {
+    // In parts, because one sum in f32 would stop counting the many small terms once it held a large one.
+    let mass = |part| fold(part, BARRED, splat::<F32x4>(0.0), |sum, four| sum + exp((four - best) / temperature));
+    scores.chunks(8 * CHUNK).map(|part| f64::from(mass(part).reduce_sum())).sum::<f64>().ln() as f32
+}
+
+/// log Σ exp(score)
+pub fn log_sum_exp(scores: &[f32]) -> f32 {
+    let best = highest(scores);
+    best + log_mass(scores, best, 1.0)
+}
+
+/// log(exp(a) + exp(b))
+pub fn log_add(a: f32, b: f32) -> f32 {
+    let (low, high) = (a.min(b), a.max(b));
+    if low == f32::NEG_INFINITY { high } else { high + (low - high).exp().ln_1p() }
+}
+
+#[inline(always)]
+fn peaks(scores: &[f32]) -> F32x4 {
+    fold(scores, BARRED, splat(BARRED), larger)
+}
