@@ -113,7 +113,7 @@ fn benchmark(device: Device, model: &Description, layout: Layout) -> Result<()> 
 /// Some new tokens that end a context, and a greedy choice after the last.
 fn batch(rows: usize, context: usize) -> Batch {
     let run = Run { slots: (0..context as Slot).collect(), inputs: (0..rows as u32).map(Input::Token).collect() };
-    let ask = Ask::Top(Selection { count: 1, mask: None, adjustments: Vec::new(), temperature: 1.0 });
+    let ask = Ask::Top(Selection::best(1));
     Batch { runs: vec![run], queries: vec![Query { row: rows - 1, ask }] }
 }
 

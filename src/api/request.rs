@@ -55,6 +55,29 @@ pub struct Request {
     pub constraint: Option<Constraint>,
 }
 
+impl Request {
+    /// A request with every other field at its default.
+    pub fn new(input: Input) -> Self {
+        Self {
+            input,
+            candidates: Vec::new(),
+            token_healing: true,
+            choices: 1,
+            max_tokens: None,
+            thinking_budget: None,
+            sampling: Sampling::default(),
+            stop: Vec::new(),
+            include_stop: false,
+            ignore_eos: false,
+            logprobs: None,
+            echo: false,
+            stream: false,
+            stream_usage: false,
+            constraint: None,
+        }
+    }
+}
+
 /// What a prompt is made from.
 #[derive(Clone, Debug)]
 pub enum Input {
@@ -232,7 +255,7 @@ pub enum Shape {
 }
 
 /// What a constraint governs.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
 #[cfg_attr(not(target_arch = "wasm32"), derive(ts_rs::TS))]
 #[serde(rename_all = "snake_case")]
 pub enum Scope {

@@ -38,6 +38,18 @@ pub struct Run {
     pub inputs: Vec<Input>,
 }
 
+impl Run {
+    /// The position of the first new token.
+    pub fn start(&self) -> usize {
+        self.slots.len() - self.inputs.len()
+    }
+
+    /// Whether every token has a slot in a cache of this size.
+    pub(super) fn fits(&self, slots: usize) -> bool {
+        self.inputs.len() <= self.slots.len() && self.slots.iter().all(|&slot| (slot as usize) < slots)
+    }
+}
+
 /// A token to run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Input {
@@ -58,7 +70,7 @@ pub struct Query {
 }
 
 /// The kinds of question.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Ask {
     /// The model's log-probabilities of these tokens, of which there may be as many as the vocabulary has.
     Logprobs(Vec<TokenId>),
@@ -69,7 +81,7 @@ pub enum Ask {
 }
 
 /// How to rank tokens.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Selection {
     /// How many to return, from 1 to [`MAX_TOP`].
     pub count: usize,
@@ -79,6 +91,13 @@ pub struct Selection {
     pub adjustments: Vec<Adjustment>,
     /// Divides the scores in [`Top::log_mass`]. Above zero.
     pub temperature: f32,
+}
+
+impl Selection {
+    /// The tokens that the model itself finds likeliest.
+    pub const fn best(count: usize) -> Self {
+        Self { count, mask: None, adjustments: Vec::new(), temperature: 1.0 }
+    }
 }
 
 /// Turns one token's logit into its score.

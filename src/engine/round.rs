@@ -91,7 +91,7 @@ impl Position {
             Self::Drawn { .. } if wants_logits => Some(Ask::Logits),
             Self::Drawn { selection, .. } => Some(Ask::Top(selection.clone())),
         };
-        let plain = |count| Ask::Top(Selection { count, mask: None, adjustments: Vec::new(), temperature: 1.0 });
+        let plain = |count| Ask::Top(Selection::best(count));
         chosen.into_iter().chain(rules.logprobs.filter(|&count| count > 0).map(plain)).collect()
     }
 

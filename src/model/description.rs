@@ -68,6 +68,15 @@ pub struct Rope {
     pub magnitude: f32,
 }
 
+impl Rope {
+    /// The cosine and sine of each frequency at a position, times the magnitude. The angle is rounded to 32 bits, as it
+    /// was when the model was trained.
+    pub fn turns(&self, position: usize) -> impl Iterator<Item = [f32; 2]> {
+        let angles = self.frequencies.iter().map(move |frequency| (position as f32 * frequency).sin_cos());
+        angles.map(|(sin, cos)| [cos * self.magnitude, sin * self.magnitude])
+    }
+}
+
 /// What differs from layer to layer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Layer {
@@ -117,6 +126,21 @@ impl Description {
     /// The width of all key heads together, and of all value heads.
     pub fn kv_size(&self) -> usize {
         self.kv_heads * self.head_size
+    }
+
+    /// The width of the queries, keys and values side by side.
+    pub fn qkv_size(&self) -> usize {
+        self.query_size() + 2 * self.kv_size()
+    }
+
+    /// The matrix that gives the logits.
+    pub fn logits_matrix(&self) -> Matrix {
+        if self.tied_output { Matrix::Embedding } else { Matrix::Output }
+    }
+
+    /// The weights in all matrices, and so about the multiplications that a token takes.
+    pub fn weight_count(&self) -> u64 {
+        self.matrices().map(|matrix| self.shape(matrix)).map(|(rows, columns)| rows as u64 * columns as u64).sum()
     }
 
     /// The cache's bytes for one token: keys and values in f16, in every layer.

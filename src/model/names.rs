@@ -31,7 +31,9 @@ impl Format {
             tensor_rows,
         };
         let whole = |layer, names| place(layer, names, 0, description.shape(matrix).0);
-        let qkv = |layer, first_row| place(Some(layer), ["self_attn.qkv_proj", "attn_qkv"], first_row, query + 2 * kv);
+        let qkv = |layer, first_row| {
+            place(Some(layer), ["self_attn.qkv_proj", "attn_qkv"], first_row, description.qkv_size())
+        };
         let gate_up = |layer, first_row| place(Some(layer), ["mlp.gate_up_proj", "ffn_up"], first_row, 2 * gate);
         match matrix {
             Matrix::Query(layer) if fused => qkv(layer, 0),

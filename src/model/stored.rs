@@ -49,14 +49,13 @@ impl StoredWeights {
             tensor
         };
 
-        let logits_matrix = if description.tied_output { Matrix::Embedding } else { Matrix::Output };
         let mut matrices = HashMap::new();
         for matrix in description.matrices() {
             let place = format.matrix(matrix, description, family.fused);
             let tensor = find(place.name, &[place.tensor_rows, description.shape(matrix).1])?;
             let layout = match quantize.filter(|_| tensor.layout.is_float()) {
                 // An error in the last matrix goes straight into the logits, so it never gets fewer than 8 bits.
-                Some(_) if matrix == logits_matrix => Layout::Q8_0,
+                Some(_) if matrix == description.logits_matrix() => Layout::Q8_0,
                 Some(layout) => layout,
                 None => tensor.layout,
             };

@@ -6,8 +6,7 @@ use crate::vocab::{Escaped, TokenId, Vocab};
 
 /// Raw text is all prefix, and starts with the tokenizer's BOS once.
 pub fn text(text: &str, request: &Request, vocab: &Vocab, context_length: usize) -> Result<Prompt> {
-    let mut prompt =
-        Prompt { text: Escaped { text: text.into(), escape: None }, prefix_len: text.len(), ..Prompt::default() };
+    let mut prompt = Prompt { text: Escaped::verbatim(text), prefix_len: text.len(), ..Prompt::default() };
     let leading = vocab.leading_tokens()?;
     let lead = |tokens: Vec<_>| if tokens.starts_with(&leading) { tokens } else { [&leading[..], &tokens].concat() };
     let tokens = fit::encode_within(&prompt.text, vocab, context_length)?.map(lead);

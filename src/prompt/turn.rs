@@ -145,12 +145,7 @@ impl<'a> Tagged<'a> {
 
 /// A prompt that ends with what the caller wrote.
 fn ending(lead: String, written: &str, thinking: Thinking) -> Prompt {
-    Prompt {
-        text: Escaped { text: lead + written, escape: None },
-        prefix_len: written.len(),
-        thinking,
-        ..Prompt::default()
-    }
+    Prompt { text: Escaped::verbatim(lead + written), prefix_len: written.len(), thinking, ..Prompt::default() }
 }
 
 /// A prompt and then a think block with nothing in it.

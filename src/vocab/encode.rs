@@ -15,6 +15,11 @@ pub struct Escaped {
 }
 
 impl Escaped {
+    /// A text with no escapes, so that every control token in it is one.
+    pub fn verbatim(text: impl Into<String>) -> Self {
+        Self { text: text.into(), escape: None }
+    }
+
     /// The text that the model reads.
     pub fn plain(&self) -> String {
         self.text.chars().filter(|&c| Some(c) != self.escape).collect()
@@ -61,7 +66,7 @@ impl Vocab {
     }
 
     /// The tokenizer's own steps, with the escapes taken out once added tokens have been matched.
-    pub(super) fn encode_text(&self, text: &str, escape: Option<char>) -> Result<Vec<TokenId>> {
+    fn encode_text(&self, text: &str, escape: Option<char>) -> Result<Vec<TokenId>> {
         let steps = || {
             let tokenizer = &self.tokenizer;
             let mut pieces = tokenizer.get_added_vocabulary().extract_and_normalize(tokenizer.get_normalizer(), text);

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 use fastrand::Rng;
-use incipit::api::{Chat, Constraint, Input, Request, Result, Sampling, Scope, Shape, Tools};
+use incipit::api::{Chat, Constraint, Input, Request, Result, Scope, Shape, Tools};
 use incipit::constraint::{Compiler, Matcher};
 use incipit::prompt::{CallSyntax, Prompt};
 use incipit::vocab::{TokenId, Vocab};
@@ -40,21 +40,8 @@ impl Ask {
     pub fn matcher(self) -> Result<Matcher> {
         let (calls, tools) = self.calls.unzip();
         let request = Request {
-            input: Input::Chat(Box::new(Chat { tools: tools.unwrap_or_default(), ..Chat::default() })),
             constraint: self.shape.map(|shape| Constraint { shape, param: PARAM.into(), scope: self.scope }),
-            candidates: vec![],
-            token_healing: true,
-            choices: 1,
-            max_tokens: None,
-            thinking_budget: None,
-            sampling: Sampling::default(),
-            stop: vec![],
-            include_stop: false,
-            ignore_eos: false,
-            logprobs: None,
-            echo: false,
-            stream: false,
-            stream_usage: false,
+            ..Request::new(Input::Chat(Box::new(Chat { tools: tools.unwrap_or_default(), ..Chat::default() })))
         };
         let prompt = Prompt { answer_prefix: self.prefix, calls, ..Prompt::default() };
         COMPILER.with_borrow_mut(|compiler| compiler.matcher(&request, &prompt)).map(Option::unwrap)

@@ -2,7 +2,7 @@ use fastrand::Rng;
 use incipit::api::Code;
 use incipit::backend::{Adjustment, Answer, Ask, Selection, Top, answer};
 
-use crate::conformance::{assert_top, best, random_selection};
+use crate::conformance::{assert_top, random_selection};
 use crate::random;
 
 fn top(selection: &Selection, logits: &[f32]) -> Top {
@@ -31,13 +31,13 @@ fn selections_match_a_full_sort() {
 fn a_long_tail_counts_beside_a_peak() {
     let mut logits = vec![-17.0; 262_144];
     logits[0] = 0.0;
-    assert_top(&top(&best(1), &logits), &best(1), &logits);
+    assert_top(&top(&Selection::best(1), &logits), &Selection::best(1), &logits);
 }
 
 #[test]
 fn extreme_settings_give_a_finite_mass() {
     let adjustments = vec![Adjustment { token: 1, penalty: 1e-45, bias: 0.0 }];
-    let top = top(&Selection { adjustments, temperature: 1e-45, ..best(2) }, &[3.0, 1.0, -2.0]);
+    let top = top(&Selection { adjustments, temperature: 1e-45, ..Selection::best(2) }, &[3.0, 1.0, -2.0]);
     assert_eq!((top.candidates[0].token, top.candidates[1].token, top.log_mass), (1, 0, 0.0));
 }
 

@@ -89,7 +89,7 @@ fn copying_takes_fewer_than_half_as_many_passes_as_tokens() {
         let request = ask(text, "", json!({"logprobs": true}));
         let prompt = crate::rig::saying(&[]).prompt(&request).1.len();
         let mut rig = Setup { capacity, ..Setup::default() }.scripted(Rc::new(move |vocab, context| {
-            let copy = vocab.encode(&Escaped { text: text.into(), escape: None }).unwrap();
+            let copy = vocab.encode(&Escaped::verbatim(text)).unwrap();
             let next = *copy.get(context.len() - prompt).unwrap_or(&vocab.eos()[0]);
             (0..vocab.size() as u32).map(|token| f32::from(token == next)).collect()
         }));

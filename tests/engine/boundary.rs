@@ -25,7 +25,7 @@ fn weigh(reference: Reference, tokens: &[TokenId]) -> (f64, Vec<f64>) {
 }
 
 fn encode(vocab: &Vocab, text: &str) -> Vec<TokenId> {
-    vocab.encode(&Escaped { text: text.into(), escape: None }).unwrap()
+    vocab.encode(&Escaped::verbatim(text)).unwrap()
 }
 
 /// The probability of each new text, over every cut of the prefix and every token of the vocabulary.

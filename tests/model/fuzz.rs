@@ -42,7 +42,7 @@ fn exercise(model: &Model, rng: &mut Rng) {
     let vector = rng.choice(model.description.vectors().collect::<Vec<_>>()).unwrap();
     assert_eq!(block_on(model.weights.vector(vector)).unwrap().len(), model.description.length(vector));
     let _ = model.vocab.leading_tokens();
-    let _ = model.vocab.encode(&Escaped { text: " It's 12 🦀 <s>\n<|end|> <think>".into(), escape: None });
+    let _ = model.vocab.encode(&Escaped::verbatim(" It's 12 🦀 <s>\n<|end|> <think>"));
 }
 
 fn mutate_bytes(bytes: &mut Vec<u8>, at: usize, rng: &mut Rng) {

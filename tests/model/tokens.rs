@@ -9,7 +9,7 @@ use crate::fixtures;
 use crate::variant::{Meta, Variant};
 
 fn encode(model: &Model, text: &str) -> Vec<TokenId> {
-    model.vocab.encode(&Escaped { text: text.into(), escape: None }).unwrap()
+    model.vocab.encode(&Escaped::verbatim(text)).unwrap()
 }
 
 #[test]

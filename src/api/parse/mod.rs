@@ -9,8 +9,10 @@ mod tools;
 
 use serde_json::Value;
 
-use super::wire::{ChatRequest, JsonInput, JsonObject, PromptItem, Read, ScoreRequest, TextPrompt, TextRequest};
-use super::{Code, Constraint, Endpoint, Error, Input, Request, Result, Sampling, Shape, json, limits};
+use super::wire::{
+    ChatRequest, CommonFields, JsonInput, JsonObject, PromptItem, Read, ScoreRequest, TextPrompt, TextRequest,
+};
+use super::{Code, Constraint, Endpoint, Error, Input, Request, Result, Shape, json, limits};
 
 /// Reads and checks the JSON of a request to `endpoint`.
 pub fn parse(endpoint: Endpoint, json: &str) -> Result<Request> {
@@ -48,7 +50,7 @@ fn chat(body: ChatRequest) -> Result<Request> {
     }
     // A model that opens a think block although its template was told not to has the block closed at once.
     let thinking_budget = if chat.thinking_off { Some(0) } else { body.thinking_token_budget };
-    let request = plain(Input::Chat(chat.into()), body.common.token_healing);
+    let request = common(Input::Chat(chat.into()), body.common);
     generation::apply(body.generation, Request { thinking_budget, logprobs, echo, constraint, ..request })
 }
 
@@ -59,7 +61,7 @@ fn text(body: TextRequest) -> Result<Request> {
     refuse(picks_best, "best_of", "is not supported. Ask for `n` replies with `logprobs`, and pick one")?;
     let logprobs = body.logprobs.map(|count| generation::alternatives(count, "logprobs")).transpose()?;
     let constraint = constraint::parse(body.constraint)?;
-    let request = plain(raw_prompt(required(body.prompt, "prompt")?)?, body.common.token_healing);
+    let request = common(raw_prompt(required(body.prompt, "prompt")?)?, body.common);
     generation::apply(body.generation, Request { logprobs, constraint, ..request })
 }
 
@@ -72,28 +74,12 @@ fn score(body: ScoreRequest) -> Result<Request> {
         limits::CANDIDATE_LENGTH.check(candidate.len(), &path)?;
     }
     let (chat, _) = conversation::parse(body.conversation)?;
-    Ok(Request { candidates: body.candidates, ..plain(Input::Chat(chat.into()), body.common.token_healing) })
+    Ok(Request { candidates: body.candidates, ..common(Input::Chat(chat.into()), body.common) })
 }
 
-/// A request with every other field at its default.
-fn plain(input: Input, token_healing: Option<bool>) -> Request {
-    Request {
-        input,
-        candidates: Vec::new(),
-        token_healing: token_healing.unwrap_or(true),
-        choices: 1,
-        max_tokens: None,
-        thinking_budget: None,
-        sampling: Sampling::default(),
-        stop: Vec::new(),
-        include_stop: false,
-        ignore_eos: false,
-        logprobs: None,
-        echo: false,
-        stream: false,
-        stream_usage: false,
-        constraint: None,
-    }
+/// A request with the fields that every endpoint takes.
+fn common(input: Input, fields: CommonFields) -> Request {
+    Request { token_healing: fields.token_healing != Some(false), ..Request::new(input) }
 }
 
 fn raw_prompt(prompt: TextPrompt) -> Result<Input> {

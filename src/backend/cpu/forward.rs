@@ -64,7 +64,7 @@ impl Transformer {
     }
 
     fn places(&self, runs: &[Run]) -> Vec<Place> {
-        let new = runs.iter().flat_map(|run| run.slots.iter().enumerate().skip(run.slots.len() - run.inputs.len()));
+        let new = runs.iter().flat_map(|run| run.slots.iter().enumerate().skip(run.start()));
         let rotations = |position| self.model.ropes.iter().map(|rope| Rotation::new(rope, position)).collect();
         new.map(|(position, &slot)| Place { slot, rotations: rotations(position) }).collect()
     }
@@ -103,7 +103,7 @@ impl Transformer {
         for index in 0..self.model.kv_heads {
             let mut row = 0;
             for run in runs {
-                let mut end = run.slots.len() - run.inputs.len();
+                let mut end = run.start();
                 for tokens in run.inputs.chunks(LANES).map(<[_]>::len) {
                     let rows = row * width..(row + tokens) * width;
                     (row, end) = (row + tokens, end + tokens);
@@ -133,13 +133,12 @@ impl Transformer {
     /// Works out logits only for the rows that are asked about.
     async fn answer(&self, stream: &[f32], queries: &[Query]) -> Result<Vec<Answer>> {
         let model = &self.model;
-        let output = if model.tied_output { Matrix::Embedding } else { Matrix::Output };
         let asked = |(row, _): &(usize, _)| queries.iter().any(|query| query.row == *row);
         let rows: Vec<(usize, &[f32])> = stream.chunks(model.hidden_size).enumerate().filter(asked).collect();
         let mut answers = vec![None; queries.len()];
         for rows in rows.chunks(LOGITS_AT_ONCE) {
             let stream: Vec<f32> = rows.iter().flat_map(|(_, values)| *values).copied().collect();
-            let logits = self.multiply(output, &self.normed(&stream, Vector::FinalNorm)).await;
+            let logits = self.multiply(model.logits_matrix(), &self.normed(&stream, Vector::FinalNorm)).await;
             for ((row, _), logits) in rows.iter().zip(logits.chunks(model.vocab_size)) {
                 for (query, place) in queries.iter().zip(&mut answers).filter(|(query, _)| query.row == *row) {
                     *place = Some(answer(&query.ask, logits)?);

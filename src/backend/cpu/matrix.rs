@@ -27,8 +27,8 @@ impl Packed {
     /// The memory that a matrix takes.
     pub fn bytes(layout: Layout, (rows, columns): (usize, usize)) -> u64 {
         let lengths = panel_lengths(layout, columns);
-        let words = lengths.codes + lengths.high + lengths.scales;
-        rows.div_ceil(PANEL) as u64 * (words * size_of::<F32x8>() + lengths.subscales * size_of::<U16x8>()) as u64
+        let words = (lengths.codes + lengths.high + lengths.scales) as u64 * size_of::<F32x8>() as u64;
+        rows.div_ceil(PANEL) as u64 * (words + lengths.subscales as u64 * size_of::<U16x8>() as u64)
     }
 
     /// Reads one of a model's matrices.

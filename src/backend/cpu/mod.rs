@@ -18,7 +18,7 @@ use forward::Transformer;
 pub use memory::check;
 pub use pace::Pause;
 
-use super::{Answer, Backend, Batch, Capacity, Input, Pending, Run};
+use super::{Answer, Backend, Batch, Capacity, Input, Pending};
 use crate::api::{Error, Result};
 use crate::model::{Description, Weights};
 use crate::vocab::TokenId;
@@ -52,9 +52,7 @@ impl Cpu {
     pub async fn load(model: &Description, weights: &dyn Weights, slots: usize, pause: Pause) -> Result<Self> {
         check(model, weights, slots)?;
         let transformer = Transformer::load(model, weights, pace::Pace::new(pause)).await?;
-        let sizes = model.matrices().map(|matrix| model.shape(matrix));
-        let work: u64 = sizes.map(|(rows, columns)| rows as u64 * columns as u64).sum();
-        let rows = (WORK_IN_CHUNK / work).next_power_of_two().clamp(32, 128) as usize;
+        let rows = (WORK_IN_CHUNK / model.weight_count()).next_power_of_two().clamp(32, 128) as usize;
         let capacity = Capacity { slots, rows, queries: 256, in_flight: 1, row_cost: ROW_COST, logits_are_cheap: true };
         Ok(Self { transformer: Rc::new(transformer), capacity, picks: Rc::default() })
     }
@@ -79,8 +77,8 @@ impl Backend for Cpu {
 }
 
 fn check_slots(batch: &Batch, slots: usize) -> Result<()> {
-    let fits = |run: &Run| run.inputs.len() <= run.slots.len() && run.slots.iter().all(|&slot| (slot as usize) < slots);
-    if batch.runs.iter().all(fits) { Ok(()) } else { Err(Error::internal("A token has no slot in the cache.")) }
+    let fits = batch.runs.iter().all(|run| run.fits(slots));
+    if fits { Ok(()) } else { Err(Error::internal("A token has no slot in the cache.")) }
 }
 
 fn tokens(batch: &Batch, picks: &[TokenId]) -> Result<Vec<TokenId>> {

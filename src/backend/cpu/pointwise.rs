@@ -46,8 +46,7 @@ pub struct Rotation {
 impl Rotation {
     /// Works out the angles, which all heads and layers share.
     pub fn new(rope: &Rope, position: usize) -> Self {
-        let angles = rope.frequencies.iter().map(|frequency| (position as f32 * frequency).sin_cos());
-        let (sines, cosines) = angles.map(|(sin, cos)| (sin * rope.magnitude, cos * rope.magnitude)).unzip();
+        let (cosines, sines) = rope.turns(position).map(|[cos, sin]| (cos, sin)).unzip();
         Self { sines, cosines }
     }
 

@@ -131,7 +131,7 @@ impl Scratch {
         let rows = |label, width| Buffer::storage(device, label, plan.rows as u64 * row_bytes(width));
         Self {
             residual: rows("residual", model.hidden_size),
-            projected: rows("projected", model.query_size() + 2 * model.kv_size()),
+            projected: rows("projected", model.qkv_size()),
             queries: rows("queries", model.query_size()),
             spans: Buffer::storage(device, "spans", plan.spans as u64 * span_bytes(model)),
             attended: rows("attended", model.query_size()),

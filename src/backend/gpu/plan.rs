@@ -40,16 +40,16 @@ impl Plan {
         fit(cache_bytes(model, slots), &format!("A cache of {slots} tokens"), &shorter)
             .map_err(|error| error.at("contextLength"))?;
         fit(row_bytes(model.vocab_size) * MAX_QUERIES as u64, "The model's vocabulary", other_model)?;
-        let projected = model.query_size() + 2 * model.kv_size();
-        let widest = row_bytes(model.hidden_size.max(model.feed_forward_size).max(projected));
+
+        let widest = row_bytes(model.hidden_size.max(model.feed_forward_size).max(model.qkv_size()));
         fit(widest * FEWEST_ROWS as u64, "The model's widest layer", other_model)?;
         for matrix in model.matrices() {
             let smallest_piece = super::stack::smallest_piece(weights.layout(matrix), model.shape(matrix).1);
             fit(smallest_piece, "The smallest piece of a weight matrix", other_model)?;
         }
 
-        let work: u64 = model.matrices().map(|matrix| model.shape(matrix)).map(|(r, c)| r as u64 * c as u64).sum();
-        let rows = (WORK_IN_CHUNK / work).min(limit / widest).clamp(FEWEST_ROWS as u64, MAX_ROWS as u64) as usize;
+        let rows = (WORK_IN_CHUNK / model.weight_count()).min(limit / widest);
+        let rows = rows.clamp(FEWEST_ROWS as u64, MAX_ROWS as u64) as usize;
         let spans = MOST_SPANS.min(limit / span_bytes(model)) as usize;
         Ok(Self { model: model.clone(), slots, rows: rows - rows % FEWEST_ROWS, spans })
     }

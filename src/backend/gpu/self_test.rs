@@ -59,7 +59,7 @@ fn miniature(model: &Description, weights: &dyn Weights) -> (Description, Random
         }
     }
     let embedding = weights.layout(Embedding);
-    let output = if model.tied_output { embedding } else { weights.layout(Output) };
+    let output = weights.layout(model.logits_matrix());
     let layout = move |matrix| -> Layout {
         match matrix {
             Embedding => embedding,

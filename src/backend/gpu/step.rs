@@ -108,12 +108,12 @@ impl Step {
 
     fn add_run(&mut self, run: &Run, ropes: &[Rope]) {
         let slots = self.list(run.slots.iter().copied());
-        for (position, input) in (run.slots.len() - run.inputs.len()..).zip(&run.inputs) {
+        for (position, input) in (run.start()..).zip(&run.inputs) {
             let (token, pick) = match *input {
                 Input::Token(token) => (token, NONE),
                 Input::Pick(query) => (0, query as u32),
             };
-            let turns = self.list(ropes.iter().flat_map(|rope| turns(rope, position)).map(f32::to_bits));
+            let turns = self.list(ropes.iter().flat_map(|rope| rope.turns(position)).flatten().map(f32::to_bits));
             self.header.rows[self.extent.rows] = Row { token, pick, position: position as u32, slots, turns };
             self.extent.rows += 1;
         }
@@ -175,12 +175,6 @@ pub(super) fn needs_all_logits(ask: &Ask) -> bool {
     }
 }
 
-/// The cosine and sine of each frequency. The angle is rounded to 32 bits, as it was when the model was trained.
-fn turns(rope: &Rope, position: usize) -> impl Iterator<Item = f32> {
-    let angles = rope.frequencies.iter().map(move |frequency| position as f32 * frequency);
-    angles.flat_map(|angle| [angle.cos() * rope.magnitude, angle.sin() * rope.magnitude])
-}
-
 /// A shader that reads out of bounds gets some other number, so a fault in the caller would otherwise become text.
 fn is_valid(plan: &Plan, batch: &Batch) -> bool {
     let is_token = |&token: &u32| (token as usize) < plan.model.vocab_size;
@@ -188,11 +182,7 @@ fn is_valid(plan: &Plan, batch: &Batch) -> bool {
         Input::Token(token) => is_token(token),
         Input::Pick(query) => *query < MAX_QUERIES,
     };
-    let is_run = |run: &Run| {
-        run.inputs.len() <= run.slots.len()
-            && run.inputs.iter().all(is_input)
-            && run.slots.iter().all(|&slot| (slot as usize) < plan.slots)
-    };
+    let is_run = |run: &Run| run.fits(plan.slots) && run.inputs.iter().all(is_input);
     let is_ask = |ask: &Ask| match ask {
         Ask::Logprobs(tokens) => tokens.iter().all(is_token),
         Ask::Top(selection) => (1..=MAX_TOP).contains(&selection.count),

@@ -9,7 +9,7 @@ use incipit::vocab::TokenMask;
 use super::*;
 use crate::conformance::{assert_top, random_selection};
 
-const PLAIN: Selection = Selection { count: MAX_TOP, mask: None, adjustments: Vec::new(), temperature: 1.0 };
+const PLAIN: Selection = Selection::best(MAX_TOP);
 
 /// The answers about one row of logits, and the picks that they leave.
 fn ask(rig: &mut Rig, logits: &[f32], asks: Vec<Ask>) -> Result<(Vec<Answer>, Vec<u32>)> {

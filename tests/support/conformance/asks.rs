@@ -6,14 +6,10 @@ use incipit::vocab::TokenMask;
 
 use super::*;
 
-pub fn best(count: usize) -> Selection {
-    Selection { count, mask: None, adjustments: Vec::new(), temperature: 1.0 }
-}
-
 pub fn picks_continue_without_waiting(load: Load) {
     let mut case = Case::new(load, plain_model(), Layout::F32, 4);
-    let nothing = Selection { mask: Some(Rc::new(TokenMask::none(77))), ..best(1) };
-    let asks = [Ask::Logprobs(vec![1]), Ask::Top(nothing), Ask::Top(best(3))];
+    let nothing = Selection { mask: Some(Rc::new(TokenMask::none(77))), ..Selection::best(1) };
+    let asks = [Ask::Logprobs(vec![1]), Ask::Top(nothing), Ask::Top(Selection::best(3))];
     let first = Batch { runs: vec![run(0..4, &case.tokens)], queries: asks.map(|ask| Query { row: 3, ask }).into() };
     let picked = |slot, query| Run { slots: vec![0, 1, 2, 3, slot], inputs: vec![Input::Pick(query)] };
     let queries = [0, 1].map(|row| Query { row, ask: Ask::Logits }).into();

@@ -40,7 +40,7 @@ pub fn rope(
     queries: &Buffer,
     cache: &Cache,
 ) -> Dispatch {
-    let width = model.query_size() + 2 * model.kv_size();
+    let width = model.qkv_size();
     let pairs = |rope: &Rope| rope.frequencies.len();
     let first_frequency = model.ropes[..layer.rope].iter().map(pairs).sum();
     let frequencies = pairs(&model.ropes[layer.rope]);
