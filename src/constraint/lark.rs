@@ -7,10 +7,9 @@ use llguidance::earley::CGrammar;
 use serde_json::{Deserializer, Value};
 
 use super::cursor::Cursor;
-use super::grammar::Grammar;
+use super::grammar::{Grammar, Rules};
 use super::json::{self, Dialect};
 use super::limits::{self, LARK_DEPTH, SYMBOLS};
-use super::recognizer::Rules;
 use super::{invalid, refused};
 use crate::api::{Error, Result};
 

@@ -4,21 +4,15 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use llguidance::earley::lexerspec::LexerSpec;
-use llguidance::earley::{self, Parser, ParserRecognizer, SlicedBiasComputer};
+use llguidance::earley::{Parser, ParserRecognizer, SlicedBiasComputer};
 use llguidance::toktrie::{INVALID_TOKEN, Recognizer as _, SimpleVob, TokEnv, TokRxInfo, TokTrie, TokenizerEnv};
 
-use super::grammar::PREFIX_ONLY;
+use super::grammar::{PREFIX_ONLY, Rules};
 use super::json::Dialect;
 use super::limits::{self, LEXER_FUEL};
 use super::refused;
 use crate::api::{Code, Error, Result};
 use crate::vocab::{TokenId, Vocab};
-
-/// A grammar as llguidance takes it.
-pub struct Rules {
-    pub grammar: earley::Grammar,
-    pub lexer: LexerSpec,
-}
 
 /// The vocabulary, arranged for computing masks.
 pub struct TokenIndex {

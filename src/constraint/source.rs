@@ -4,10 +4,9 @@ use serde_json::json;
 
 use super::calls::Calls;
 use super::cursor::plain_lines;
-use super::grammar::Grammar;
+use super::grammar::{Grammar, Rules};
 use super::json::{self, Dialect};
 use super::limits::{self, SOURCE_BYTES};
-use super::recognizer::Rules;
 use super::regex::Pattern;
 use super::{gbnf, invalid, lark, tags};
 use crate::api::{Result, Shape};

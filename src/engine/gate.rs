@@ -2,10 +2,9 @@
 
 use std::rc::Rc;
 
-use crate::api::Result;
+use crate::api::{Result, THINK_OPEN};
 use crate::constraint::Matcher;
 use crate::reply::{Kind, Phase, Splitter};
-use crate::vocab::tags::THINK_OPEN;
 use crate::vocab::{TokenId, TokenMask, Vocab};
 
 /// Follows a choice's text, and shows the matcher only the answer.

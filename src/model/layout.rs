@@ -105,6 +105,10 @@ impl Layout {
         Self::Q6_K,
     ];
 
+    pub(super) fn is_float(self) -> bool {
+        !matches!(self, Self::Quantized(_))
+    }
+
     /// The bytes that one row takes in each plane.
     pub fn row_bytes(self, columns: usize) -> Planes<usize> {
         let groups = columns.div_ceil(GROUP);

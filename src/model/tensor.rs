@@ -83,9 +83,3 @@ impl Tensor {
         Ok(values)
     }
 }
-
-impl Layout {
-    pub(super) fn is_float(self) -> bool {
-        !matches!(self, Self::Quantized(_))
-    }
-}

@@ -4,7 +4,6 @@ mod boundary;
 mod encode;
 mod mask;
 mod spelling;
-pub mod tags;
 
 use std::cell::OnceCell;
 
@@ -13,7 +12,10 @@ pub use encode::Escaped;
 pub use mask::TokenMask;
 use tokenizers::Tokenizer;
 
-use crate::api::{Code, Error, Result};
+use crate::api::{Code, Error, Result, THINK_CLOSE, THINK_OPEN};
+
+/// The tags that are control tokens in users' text, and text in a reply, whether or not they are marked special.
+const TAGS: [&str; 6] = [THINK_OPEN, THINK_CLOSE, "<tool_call>", "</tool_call>", "<tool_response>", "</tool_response>"];
 
 /// A row of the model's embedding.
 pub type TokenId = u32;
@@ -45,7 +47,7 @@ impl Vocab {
         let mut control = Vec::new();
         for (id, token) in tokenizer.get_added_tokens_decoder() {
             let Some(written) = bytes.get_mut(id as usize) else { continue };
-            let is_tag = tags::ALL.contains(&token.content.as_str());
+            let is_tag = TAGS.contains(&token.content.as_str());
             // Some vocabularies add runs of spaces, which are ordinary text.
             added.set(id, token.special || !token.content.trim_matches([' ', '▁', '\t', '\n']).is_empty());
             if token.special && !is_tag {

@@ -2,9 +2,9 @@
 
 use super::Device;
 use super::buffer::Buffer;
-use super::plan::{Plan, row_bytes, stride};
+use super::plan::{MAX_QUERIES, Plan, row_bytes, stride};
 use super::runner::Read;
-use super::step::{ANSWER_BODY, ANSWER_HEAD, MAX_QUERIES, NONE, Step, needs_all_logits};
+use super::step::{ANSWER_BODY, ANSWER_HEAD, NONE, Step, needs_all_logits};
 use crate::api::{Error, Result};
 use crate::backend::answer::check_finite;
 use crate::backend::{Answer, Ask, Candidate, Query, Top};

@@ -79,7 +79,7 @@ impl Watch {
 }
 
 fn explain(error: wgpu::Error, task: &str, needed: u64) -> Error {
-    let needed = size(needed);
+    let needed = readable_size(needed);
     match error {
         wgpu::Error::OutOfMemory { .. } => Error::new(
             Code::OutOfMemory,
@@ -96,7 +96,7 @@ fn explain(error: wgpu::Error, task: &str, needed: u64) -> Error {
 }
 
 /// Bytes, for a person to read.
-pub(super) fn size(bytes: u64) -> String {
+pub(super) fn readable_size(bytes: u64) -> String {
     let (unit, name) = if bytes < 1 << 20 { (1 << 10, "KiB") } else { (1 << 20, "MiB") };
     format!("{} {name}", bytes.div_ceil(unit))
 }

@@ -1,11 +1,20 @@
 //! The sizes of a model's buffers, worked out against the device's limit before anything is allocated.
 
-use super::faults::size;
-use super::runner::IN_FLIGHT;
-use super::step::{MAX_QUERIES, MAX_ROWS};
+use super::faults::readable_size;
 use crate::api::{Code, Error, Result};
 use crate::backend::Capacity;
-use crate::model::{Description, GROUP, Weights};
+use crate::model::{Description, GROUP, Layout, Weights};
+
+/// The lengths of the lists of rows and of queries in `step.wgsl`.
+pub(super) const MAX_ROWS: usize = 256;
+pub(super) const MAX_QUERIES: usize = 32;
+/// A readback can take as long as several steps, so this many are kept under way.
+pub(super) const IN_FLIGHT: usize = 8;
+/// The most matrices in a stack: queries, keys and values.
+pub(super) const MOST_PARTS: usize = 3;
+
+/// Stacks are cut at multiples of this many rows, where every plane is word-aligned.
+pub(super) const ROW_UNIT: usize = 16;
 
 /// The multiplications in a prefill chunk. A weak GPU does them within the two seconds that a watchdog allows.
 const WORK_IN_CHUNK: u64 = 1 << 39;
@@ -30,7 +39,7 @@ impl Plan {
     /// Fails if something that cannot be split is larger than `limit`, the most bytes in one buffer.
     pub fn new(model: &Description, weights: &dyn Weights, slots: usize, limit: u64) -> Result<Self> {
         let fit = |bytes: u64, what: &str, way_out: &str| {
-            let (needed, allowed) = (size(bytes), size(limit));
+            let (needed, allowed) = (readable_size(bytes), readable_size(limit));
             let message = format!("{what} needs a buffer of {needed}, and this GPU allows {allowed}. {way_out}.");
             if bytes <= limit { Ok(()) } else { Err(Error::new(Code::OutOfMemory, message)) }
         };
@@ -44,7 +53,7 @@ impl Plan {
         let widest = row_bytes(model.hidden_size.max(model.feed_forward_size).max(model.qkv_size()));
         fit(widest * FEWEST_ROWS as u64, "The model's widest layer", other_model)?;
         for matrix in model.matrices() {
-            let smallest_piece = super::stack::smallest_piece(weights.layout(matrix), model.shape(matrix).1);
+            let smallest_piece = smallest_piece(weights.layout(matrix), model.shape(matrix).1);
             fit(smallest_piece, "The smallest piece of a weight matrix", other_model)?;
         }
 
@@ -80,4 +89,9 @@ pub(super) fn cache_bytes(model: &Description, slots: usize) -> u64 {
 /// The bytes that one span of attention leaves for merging.
 pub(super) fn span_bytes(model: &Description) -> u64 {
     model.heads as u64 * (model.head_size as u64 + 4) * 4
+}
+
+/// An upper bound on the bytes of the smallest piece that holds rows of this matrix.
+fn smallest_piece(layout: Layout, columns: usize) -> u64 {
+    MOST_PARTS as u64 * layout.bytes((ROW_UNIT, columns))
 }

@@ -11,11 +11,9 @@ use super::Device;
 use super::buffer::Buffer;
 use super::dispatch::{Bound, Dispatch};
 use super::faults::Loss;
+use super::plan::IN_FLIGHT;
 use super::step::{Header, Step};
 use crate::api::Result;
-
-/// A readback can take as long as several steps, so this many are kept under way.
-pub(super) const IN_FLIGHT: usize = 8;
 
 /// Holds the answers of any batch that needs no whole row of logits.
 const READBACK_BYTES: u64 = 64 << 10;

@@ -7,16 +7,10 @@ use std::ops::Range;
 
 use super::Device;
 use super::buffer::Buffer;
-use super::plan::stride;
+use super::plan::{MOST_PARTS, ROW_UNIT, stride};
 use super::shaders::Overrides;
 use crate::api::Result;
 use crate::model::{Description, Layout, Matrix, Planes, Scaling, Weights, row_ranges};
-
-/// The most matrices in a stack: queries, keys and values.
-const MOST_PARTS: usize = 3;
-
-/// Parts are cut at multiples of this many rows, where every plane is word-aligned.
-const ROW_UNIT: usize = 16;
 
 /// The most rows in a piece: what the most workgroups in a dimension can cover.
 const MOST_ROWS: usize = 65_535 * 16;
@@ -118,11 +112,6 @@ impl Piece {
         let layouts = self.parts.iter().chain(self.parts.first().into_iter().cycle()).map(|part| part.layout);
         ["FORMAT_0", "FORMAT_1", "FORMAT_2"].into_iter().zip(layouts.map(format)).collect()
     }
-}
-
-/// An upper bound on the bytes of the smallest piece that holds rows of this matrix.
-pub(super) fn smallest_piece(layout: Layout, columns: usize) -> u64 {
-    MOST_PARTS as u64 * layout.bytes((ROW_UNIT, columns))
 }
 
 /// The parts of one of `count` pieces, and their bytes.

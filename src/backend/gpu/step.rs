@@ -2,13 +2,11 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use super::plan::Plan;
+use super::plan::{MAX_QUERIES, MAX_ROWS, Plan};
 use crate::api::{Error, Result};
 use crate::backend::{self, Ask, Batch, Input, MAX_TOP, Run, Selection};
 use crate::model::Rope;
 
-pub(super) const MAX_ROWS: usize = 256;
-pub(super) const MAX_QUERIES: usize = 32;
 pub(super) const NONE: u32 = u32::MAX;
 
 /// The words that start every answer.

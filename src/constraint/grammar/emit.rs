@@ -7,8 +7,13 @@ use llguidance::earley::{self, SymIdx, SymbolProps};
 use super::{Count, Grammar, Node, NodeId, Regex};
 use crate::api::Result;
 use crate::constraint::limits::SYMBOLS;
-use crate::constraint::recognizer::Rules;
 use crate::constraint::refused;
+
+/// A grammar as llguidance takes it.
+pub struct Rules {
+    pub grammar: earley::Grammar,
+    pub lexer: LexerSpec,
+}
 
 impl Grammar {
     /// The rules for the text that `root` matches.

@@ -10,6 +10,7 @@ mod regexes;
 
 use std::collections::{BTreeSet, HashMap};
 
+pub use emit::Rules;
 pub use regexes::{PREFIX_ONLY, Regex, Regexes, any_character, characters};
 
 /// A node of a [`Grammar`].

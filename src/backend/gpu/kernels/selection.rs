@@ -3,8 +3,8 @@
 use super::{Buffer, Dispatch, Results, THREADS, stride};
 use crate::backend::gpu::Device;
 use crate::backend::gpu::dispatch::Binding::{Parameters, Read, Write};
+use crate::backend::gpu::plan::MAX_QUERIES;
 use crate::backend::gpu::shaders::Kernel;
-use crate::backend::gpu::step::MAX_QUERIES;
 use crate::model::Description;
 
 const TOKENS_IN_CELL: usize = 32;
