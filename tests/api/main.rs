@@ -1,5 +1,7 @@
 //! Requests as callers write them, and replies as they read them.
 
+#[path = "../support/cases.rs"]
+mod cases;
 mod constraints;
 mod continuation;
 mod fields;

@@ -4,8 +4,9 @@ use fastrand::Rng;
 use incipit::api::{Endpoint, parse};
 use serde_json::json;
 
+use crate::cases::cases;
 use crate::chat;
-use crate::requests::{answered, awkward_text, cases, mutated, question, with};
+use crate::requests::{answered, awkward_text, mutated, question, with};
 
 #[test]
 fn every_spelling_gives_the_same_chat() {

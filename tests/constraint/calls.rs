@@ -6,6 +6,7 @@ use incipit::prompt::CallSyntax;
 use incipit::reply::{CallParser, Part};
 use serde_json::{Value, json};
 
+use crate::cases::cases;
 use crate::support::*;
 
 const SYNTAXES: [CallSyntax; 3] = [CallSyntax::TAGGED, CallSyntax::LLAMA3, CallSyntax::FALLBACK];
@@ -170,7 +171,7 @@ fn whatever_the_parser_calls_a_call_is_a_valid_one() {
     const NOISE: [&str; 10] = [" ", "\n    ", "        ", "\r", "x", "{", "\"", "<tool_call>", "{\"x\": 1}", "}"];
     let shapes = [None, Some(Shape::Json(json!({"type": "object"}))), Some(Shape::Regex("[^]*".into()))];
     let mut calls = 0;
-    for seed in cases(600) {
+    for seed in 0..cases(600) {
         let mut rng = Rng::with_seed(seed);
         let syntax = rng.choice(SYNTAXES).unwrap();
         let ask = Ask { shape: rng.choice(&shapes).unwrap().clone(), ..ask(syntax, ToolChoice::Auto) };

@@ -8,6 +8,7 @@ use fastrand::Rng;
 use incipit::api::{Code, Shape};
 use serde_json::{Value, json};
 
+use crate::cases::cases;
 use crate::support::*;
 
 /// Panics in libraries, counted even if something catches them: in wasm nothing can.
@@ -25,12 +26,12 @@ fn fuzz(usual: u64, make: fn(&mut Rng) -> Shape, may_dead_end: bool) {
     });
     on_small_stack(|| {
         let mut compiled = 0;
-        for seed in cases(usual) {
+        for seed in 0..cases(usual) {
             let shape = make(&mut Rng::with_seed(seed));
             let outcome = panic::catch_unwind(|| follow(&shape, &mut Rng::with_seed(seed), may_dead_end));
             compiled += u64::from(outcome.unwrap_or_else(|_| panic!("seed {seed}: {shape:?}")));
         }
-        assert!(compiled > cases(usual).end / 10, "only {compiled} compiled");
+        assert!(compiled > cases(usual) / 10, "only {compiled} compiled");
     });
     assert_eq!(LIBRARY_PANICS.load(Ordering::Relaxed), 0);
 }

@@ -3,6 +3,7 @@
 use fastrand::Rng;
 use incipit::api::Shape;
 
+use crate::cases::cases;
 use crate::plain_grammar::{self, ALPHABET, Expression};
 use crate::support::*;
 
@@ -73,7 +74,7 @@ fn random_grammars_agree_with_a_plain_recognizer() {
     let longer = |texts: &Vec<String>| Some(texts.iter().flat_map(|it| ALPHABET.map(|c| format!("{it}{c}"))).collect());
     let short: Vec<_> = std::iter::successors(Some(vec![String::new()]), longer).take(5).flatten().collect();
     let mut satisfiable = 0;
-    for seed in cases(120) {
+    for seed in 0..cases(120) {
         let mut rng = Rng::with_seed(seed);
         let count = rng.usize(1..4);
         let rules: Vec<_> = (0..count).map(|_| Expression::random(&mut rng, count, 2)).collect();

@@ -1,6 +1,8 @@
 //! What constraints accept, token by token and without a model.
 
 mod calls;
+#[path = "../support/cases.rs"]
+mod cases;
 mod fuzz;
 mod gbnf;
 mod json;

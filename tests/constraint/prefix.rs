@@ -4,6 +4,7 @@ use fastrand::Rng;
 use incipit::api::{Code, Scope, Shape};
 use serde_json::{Value, json};
 
+use crate::cases::cases;
 use crate::support::*;
 
 #[test]
@@ -100,7 +101,7 @@ fn a_valid_document_cut_anywhere_resumes_to_json() {
         "required": ["é/"],
     }));
     let document = json!({"é/": "🦀", "path": "/é\na", "list": [-1.5, {}, {"k\"": [null]}], "unasked": "\u{7F}"});
-    for seed in cases(2) {
+    for seed in 0..cases(2) {
         let mut rng = Rng::with_seed(seed);
         let text = scrawl(&document, &mut rng);
         for cut in (0..=text.len()).filter(|&cut| text.is_char_boundary(cut)) {

@@ -106,11 +106,6 @@ pub fn wander(mut matcher: Matcher, rng: &mut Rng, max_tokens: usize) -> Result<
     Ok((text, false))
 }
 
-/// How many cases a property test tries. `INCIPIT_FUZZ` multiplies it.
-pub fn cases(usual: u64) -> std::ops::Range<u64> {
-    0..usual * std::env::var("INCIPIT_FUZZ").map_or(1, |factor| factor.parse().unwrap())
-}
-
 /// An object with one string, `city`.
 pub fn city() -> Value {
     json!({"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"], "additionalProperties": false})

@@ -8,6 +8,7 @@ use incipit::backend::gpu::{Device, DeviceOptions, Gpu};
 use serde_json::json;
 
 use crate::boundary::assert_as_defined;
+use crate::requests::with;
 use crate::rig::{Rig, Setup, ask};
 use crate::{fixtures, reference};
 
@@ -34,10 +35,8 @@ fn holds_to_the_reference(mut rig: Rig) {
     assert_as_defined(&mut rig, &|tokens| reference.logits(tokens), 0.02);
 
     for fields in [json!({"temperature": 1, "seed": 3}), json!({})] {
-        let request = crate::rig::with(
-            json!({"prompt": [300, 301, 302], "n": 3, "max_tokens": 12, "logprobs": 0, "temperature": 0}),
-            fields,
-        );
+        let request =
+            with(json!({"prompt": [300, 301, 302], "n": 3, "max_tokens": 12, "logprobs": 0, "temperature": 0}), fields);
         let id = rig.try_start(incipit::api::Endpoint::Text, &request).unwrap();
         let choices = rig.finish(id).choices;
         assert_eq!(choices.len(), 3);

@@ -8,7 +8,8 @@ use incipit::engine::MOST_REQUESTS;
 use incipit::vocab::Escaped;
 use serde_json::json;
 
-use crate::rig::{Setup, ask, with};
+use crate::requests::with;
+use crate::rig::{Setup, ask};
 use crate::scripted::{LIKE_A_CPU, LIKE_A_GPU, rambling};
 
 fn endless(user: &str, tokens: usize) -> serde_json::Value {

@@ -4,7 +4,8 @@ use incipit::api::{FinishReason, Scope};
 use serde_json::{Value, json};
 
 use crate::reasoning::{ALWAYS_THINKS, assert_parts, thinker};
-use crate::rig::{Setup, ask, saying, with};
+use crate::requests::with;
+use crate::rig::{Setup, ask, saying};
 use crate::scripted::{LIKE_A_GPU, rambling, reciting};
 
 pub fn city_schema() -> Value {

@@ -10,6 +10,8 @@ mod fixtures;
 mod reasoning;
 #[path = "../support/reference.rs"]
 mod reference;
+#[path = "../support/requests.rs"]
+mod requests;
 mod rig;
 mod sampling;
 mod scripted;

@@ -3,7 +3,8 @@
 use incipit::api::FinishReason;
 use serde_json::{Value, json};
 
-use crate::rig::{Outcome, Rig, Setup, ask, saying, with};
+use crate::requests::with;
+use crate::rig::{Outcome, Rig, Setup, ask, saying};
 use crate::scripted::reciting;
 
 /// Opens a think block in its generation prompt, and drops the reasoning of closed turns.

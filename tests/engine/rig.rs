@@ -12,6 +12,7 @@ use incipit::vocab::{TokenId, Vocab};
 use serde_json::{Value, json};
 
 use crate::fixtures;
+use crate::requests::with;
 use crate::scripted::{LIKE_A_CPU, Log, Mind, Scripted, reciting};
 
 /// Has no think tags of its own, and says nothing of tools.
@@ -77,11 +78,6 @@ pub fn ask(user: &str, prefix: &str, fields: Value) -> Value {
     let mut messages = vec![json!({"role": "user", "content": user})];
     messages.extend((!prefix.is_empty()).then(|| json!({"role": "assistant", "content": prefix, "prefix": true})));
     with(json!({"messages": messages, "temperature": 0}), fields)
-}
-
-pub fn with(mut request: Value, fields: Value) -> Value {
-    request.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
-    request
 }
 
 impl Rig {

@@ -6,7 +6,8 @@ use incipit::api::{Code, Endpoint};
 use incipit::backend::Ask;
 use serde_json::{Value, json};
 
-use crate::rig::{Rig, Setup, ask, with};
+use crate::requests::with;
+use crate::rig::{Rig, Setup, ask};
 use crate::scripted::{LIKE_A_CPU, LIKE_A_GPU, Mind, rambling};
 
 /// The same logits at every position, falling slowly from token 256, so that much lies beyond the best 128.

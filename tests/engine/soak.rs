@@ -3,7 +3,8 @@
 use incipit::backend::Capacity;
 use serde_json::{Value, json};
 
-use crate::rig::{Setup, ask, with};
+use crate::requests::with;
+use crate::rig::{Setup, ask};
 use crate::scripted::{LIKE_A_CPU, LIKE_A_GPU, rambling};
 
 const CONTEXT: usize = 96;

@@ -3,6 +3,7 @@
 use incipit::api::{Endpoint, FinishReason, StopCause};
 use serde_json::json;
 
+use crate::requests::with;
 use crate::rig::{PLAIN, Setup, ask, saying};
 use crate::scripted::{LIKE_A_CPU, LIKE_A_GPU, rambling, reciting};
 
@@ -115,7 +116,7 @@ fn stops_limits_and_logprobs_agree_with_the_unstopped_text() {
         let piece = |_| characters.iter().skip(random.usize(..characters.len())).take(random.usize(1..6)).collect();
         let stops: Vec<String> = (0..3).map(piece).collect();
         let first = stops.iter().filter_map(|stop| text.find(stop).map(|at| (at + stop.len(), at))).min();
-        let stopped = rig.chat(&crate::rig::with(request, json!({"stop": stops})));
+        let stopped = rig.chat(&with(request, json!({"stop": stops})));
         assert_eq!(stopped.content(), text[..first.map_or(text.len(), |(_, at)| at)], "seed {seed}");
 
         for reply in [whole, stopped] {

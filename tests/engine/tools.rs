@@ -4,7 +4,8 @@ use incipit::api::FinishReason;
 use serde_json::{Value, json};
 
 use crate::constraints::city_schema;
-use crate::rig::{Rig, Setup, ask, with};
+use crate::requests::with;
+use crate::rig::{Rig, Setup, ask};
 use crate::scripted::reciting;
 
 /// Lists its tools, and writes each call as JSON between tags.

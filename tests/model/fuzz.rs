@@ -1,6 +1,4 @@
 //! Seeded mutations of every kind of file. A model may open or be refused, and nothing may panic.
-//!
-//! `INCIPIT_FUZZ_ROUNDS` makes the run longer.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
@@ -12,12 +10,13 @@ use memchr::memmem;
 use pollster::block_on;
 use serde_json::{Value, json};
 
+use crate::cases::cases;
 use crate::variant::Variant;
 
 const EDGES: [u64; 12] = [0, 1, 2, 3, 8, 9, 31, 256, 65_536, 1 << 31, u32::MAX as u64, u64::MAX];
 
 fn fuzz(fixtures: &[&str], mutate: impl Fn(Variant, &mut Rng) -> Variant) {
-    let rounds: u64 = std::env::var("INCIPIT_FUZZ_ROUNDS").map_or(300, |rounds| rounds.parse().unwrap());
+    let rounds = cases(300);
     let originals: Vec<_> = fixtures.iter().map(|name| Variant::of(name)).collect();
     let mut opened = 0;
     for seed in 0..rounds {

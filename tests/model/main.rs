@@ -2,6 +2,8 @@
 
 mod bad_gguf;
 mod bad_safetensors;
+#[path = "../support/cases.rs"]
+mod cases;
 #[path = "../support/fixtures.rs"]
 mod fixtures;
 mod fuzz;

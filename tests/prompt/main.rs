@@ -1,5 +1,7 @@
 //! Requests become the text and the tokens that a model reads.
 
+#[path = "../support/cases.rs"]
+mod cases;
 mod controls;
 mod cut;
 mod fit;

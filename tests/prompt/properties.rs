@@ -5,7 +5,8 @@ use incipit::api::{Endpoint, Input, parse};
 use incipit::prompt::Prompter;
 use serde_json::json;
 
-use crate::requests::{awkward_text, cases, mutated, user};
+use crate::cases::cases;
+use crate::requests::{awkward_text, mutated, user};
 use crate::support::{BOS, noon, source, vocab};
 use crate::templates::{ALWAYS_THINKS, LATE_SYSTEM, MAY_THINK, PLAIN, STRICT, TAGGED_CALL, TIGHT_THINK, with_calls};
 

@@ -1,5 +1,7 @@
 //! Requests as JSON: short ways to write them, and seeded damage to them.
 
+#![allow(dead_code, reason = "each test binary uses its own share")]
+
 use fastrand::Rng;
 use serde_json::{Value, json};
 
@@ -40,11 +42,6 @@ pub fn exchange(id: &str, result: &str) -> [Value; 2] {
         json!({ "role": "assistant", "content": null, "tool_calls": [call] }),
         json!({ "role": "tool", "tool_call_id": id, "content": result }),
     ]
-}
-
-/// How many cases a property is tried on. `INCIPIT_FUZZ=N` multiplies them by N.
-pub fn cases(usual: u64) -> u64 {
-    usual * std::env::var("INCIPIT_FUZZ").map_or(1, |factor| factor.parse().unwrap())
 }
 
 /// A text of up to six awkward pieces.

@@ -86,8 +86,7 @@ fn rows(count: usize) -> Vec<Run> {
 }
 
 fn normed(model: &Description, row: &[f32], weights: &[f32]) -> Vec<f32> {
-    let root = (reference::dot(row, row) / row.len() as f32 + model.norm_epsilon).sqrt();
-    row.iter().zip(weights).map(|(x, weight)| x / root * weight).collect()
+    reference::norm(row, weights, model.norm_epsilon)
 }
 
 fn sum(a: &[f32], b: &[f32]) -> Vec<f32> {
