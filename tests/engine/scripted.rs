@@ -7,7 +7,7 @@ use std::rc::Rc;
 
 use futures_util::FutureExt;
 use incipit::api::Error;
-use incipit::backend::{Answer, Backend, Batch, Capacity, Input, Pending, answer};
+use incipit::backend::{Answer, Ask, Backend, Batch, Capacity, Input, Pending, answer};
 use incipit::vocab::{TokenId, Vocab};
 
 /// The logits after a sequence.
@@ -32,12 +32,14 @@ pub struct Scripted {
     /// The token in each slot, and its position.
     slots: Vec<Option<(TokenId, usize)>>,
     previous: Vec<Answer>,
+    /// The last question and its logits, with the answer. Some tests ask one many thousand times.
+    last: Option<((Ask, Vec<f32>), Answer)>,
     log: Rc<RefCell<Log>>,
 }
 
 impl Scripted {
     pub fn new(vocab: Rc<Vocab>, mind: Mind, capacity: Capacity, log: Rc<RefCell<Log>>) -> Self {
-        Self { vocab, mind, capacity, slots: vec![None; capacity.slots], previous: Vec::new(), log }
+        Self { vocab, mind, capacity, slots: vec![None; capacity.slots], previous: Vec::new(), last: None, log }
     }
 
     fn token(&self, input: Input) -> TokenId {
@@ -74,7 +76,13 @@ impl Backend for Scripted {
         };
         let answers = batch.queries.iter().map(|query| {
             let context: Vec<_> = rows[query.row].iter().enumerate().map(read).collect();
-            answer(&query.ask, &(self.mind)(&self.vocab, &context)).unwrap()
+            let question = (query.ask.clone(), (self.mind)(&self.vocab, &context));
+            self.last.take_if(|(last, _)| *last != question);
+            let work_out = || {
+                let answer = answer(&question.0, &question.1).unwrap();
+                (question, answer)
+            };
+            self.last.get_or_insert_with(work_out).1.clone()
         });
         self.previous = answers.collect();
 
