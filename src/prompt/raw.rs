@@ -1,7 +1,7 @@
 //! The prompts of text completions, which go through no template.
 
 use super::{Prompt, fit};
-use crate::api::{Request, Result, Scope};
+use crate::api::{Error, Request, Result, Scope};
 use crate::vocab::{Escaped, TokenId, Vocab};
 
 /// Raw text is all prefix, and starts with the tokenizer's BOS once.
@@ -20,6 +20,10 @@ pub fn text(text: &str, request: &Request, vocab: &Vocab, context_length: usize)
 
 /// Ids are taken as they are, so there is no boundary to heal.
 pub fn tokens(tokens: &[TokenId], vocab: &Vocab, context_length: usize) -> Result<Prompt> {
+    if let Some(token) = tokens.iter().find(|&&token| token as usize >= vocab.size()) {
+        let message = format!("`prompt` holds token {token}, but this model's ids are below {}.", vocab.size());
+        return Err(Error::invalid("prompt", message));
+    }
     let mut prompt = Prompt {
         tokens: fit::check(Some(tokens.into()), context_length, "prompt", "Shorten it")?,
         ..Prompt::default()

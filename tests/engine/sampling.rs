@@ -125,3 +125,10 @@ fn a_bias_on_a_token_that_the_model_lacks_is_refused() {
     let error = rig.try_start(Endpoint::Chat, &ask("Hi", "", json!({"logit_bias": {"768": 1}}))).unwrap_err();
     assert_eq!((error.code, error.param.as_deref()), (Code::InvalidRequest, Some("logit_bias")));
 }
+
+#[test]
+fn a_prompt_with_a_token_that_the_model_lacks_is_refused() {
+    let mut rig = Setup::default().scripted(rambling());
+    let error = rig.try_start(Endpoint::Text, &json!({"prompt": [1, 768]})).unwrap_err();
+    assert_eq!((error.code, error.param.as_deref()), (Code::InvalidRequest, Some("prompt")));
+}
