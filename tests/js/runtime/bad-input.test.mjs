@@ -3,6 +3,7 @@ import { readFile, rm, stat, truncate, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { test } from "node:test";
 import { IncipitError } from "incipit";
+import { z } from "zod";
 import { assertFails, assertFailure } from "../support/expect.mjs";
 import { fixture } from "../support/paths.mjs";
 import { runInNode } from "../support/processes.mjs";
@@ -59,6 +60,8 @@ test("a bad request rejects create itself, streamed or not, and the next one wor
   const cases = [
     [{ messages: "Hello" }, { param: "messages" }],
     [{ temperature: Number.NaN }, { param: "temperature" }],
+    [{ guided_json: z.object({ a: z.boolean() }) }, { param: "guided_json", message: /toJSONSchema/ }],
+    [{ logit_bias: new Map([[5, 100]]) }, { param: "logit_bias" }],
     [{ temprature: 1 }, { code: "unknown_parameter", message: /temperature/ }],
     [
       { messages: [{ role: "user", content: "word ".repeat(200) }] },
