@@ -111,7 +111,8 @@ impl Compiler {
         if scope.is_none() && !holds_json {
             return Ok((fresh, Scope::Continuation));
         }
-        let order = if holds_json { "In JSON, key order must be the schema's. " } else { "" };
+        let at_a_key = holds_json && prefix.as_bytes()[..offset].contains(&b'{');
+        let order = if at_a_key { "In JSON, key order must be the schema's. " } else { "" };
         let advice = format!("{order}To constrain only the new text, set constraint_scope to \"continuation\".");
         Err(mismatch("cannot start a match of the constraint", prefix, offset, &advice))
     }

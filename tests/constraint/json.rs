@@ -210,3 +210,32 @@ fn what_nothing_satisfies_is_named_with_its_path() {
     refuse(needing(json!({"$ref": "#"})), &["never ends"]);
     check(city(), &[r#"{"city": "Oslo"}"#], &[]);
 }
+
+#[test]
+fn properties_without_a_type_make_the_model_write_an_object() {
+    check(json!({"properties": {"a": {"type": "null"}}, "required": ["a"]}), &[r#"{"a": null}"#], &["1", r#""a""#]);
+}
+
+#[test]
+fn base64_is_enforced_and_any_format_may_stand_beside_a_list() {
+    check(json!({"type": "string", "format": "byte"}), &[r#""""#, r#""YQ==""#, r#""YWJj""#], &[r#""YQ""#, r#""a=bc""#]);
+    check(json!({"enum": ["USD"], "format": "currency"}), &[r#""USD""#], &[r#""EUR""#]);
+}
+
+#[test]
+fn a_bounded_number_may_have_the_exponent_that_serializers_give_it() {
+    let schema = json!({"type": "number", "exclusiveMinimum": 0, "maximum": 1});
+    check(schema, &["1e-7", "2.5e-05"], &["-1e-7", "1e-400", "1e+21", "0e-7"]);
+    check(json!({"type": "number", "minimum": 0.5}), &["1e+21"], &["1e-7", "-1e+21"]);
+}
+
+#[test]
+fn a_prefix_may_write_a_whole_number_as_a_float() {
+    for item in [json!({"type": "integer", "maximum": 5}), json!({"enum": [1.0, 2.5]})] {
+        let shape = Shape::Json(json!({"type": "array", "items": item}));
+        assert!(matches(&resume(&shape, "[1.").unwrap(), "0]") && !matches(&resume(&shape, "[1.").unwrap(), "5]"));
+        assert!(
+            resume(&shape, "[1.00, ").is_ok() && resume(&shape, "[7.0").is_err() && resume(&shape, "[2.5.").is_err()
+        );
+    }
+}

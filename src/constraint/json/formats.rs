@@ -32,10 +32,11 @@ pub fn pattern(format: &str) -> Option<String> {
         "ipv6" => ipv6(&ipv4),
         "uri" => uri(&ipv4),
         "uuid" => uuid(HEX, HEX),
+        "base64" | "byte" => "([A-Za-z0-9+/]{4})*([A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?".into(),
         // The rest are Pydantic's.
         "uuid1" | "uuid3" | "uuid4" | "uuid5" | "uuid6" | "uuid7" | "uuid8" => uuid(&format[4..], "[89ABab]"),
         "ipvanyaddress" => format!("{ipv4}|{}", ipv6(&ipv4)),
-        "binary" | "password" | "path" => "[^]*".into(),
+        "binary" | "password" | "path" | "file-path" | "directory-path" => "[^]*".into(),
         _ => return None,
     };
     Some(format!("^({body})$"))

@@ -2,10 +2,10 @@
 
 use serde_json::Value;
 
-use super::formats;
 use super::number::{self, Side};
 use super::read::{Keyword, Reader};
 use super::schema::*;
+use super::{Dialect, formats};
 use crate::api::{Error, Result};
 use crate::constraint::grammar::{Count, Regex};
 use crate::constraint::regex::Pattern;
@@ -49,6 +49,10 @@ impl<'a> Reader<'a, '_> {
 
             "minProperties" | "maxProperties" => object.size = count(keyword)?,
             "properties" => {
+                // Any number satisfies such a schema too, but whoever wrote it wants an object.
+                if self.spelling.dialect == Dialect::Plain && !siblings.contains_key("type") {
+                    schema.excluded = EVERY_TYPE & !OBJECT;
+                }
                 let members = self.members(keyword)?;
                 object.order = Some(members.iter().map(|(key, _)| key.clone()).collect());
                 object.properties = members.into_iter().collect();
@@ -91,7 +95,7 @@ impl<'a> Reader<'a, '_> {
         lowered.map_err(|error| Error { message: format!("{} {error}", keyword.error("is at fault")), ..error })
     }
 
-    /// An unknown format is an annotation where a pattern says what it means, or the value is not a string.
+    /// An unknown format is an annotation where a pattern or a list says what it means, or the value is not a string.
     fn format(&mut self, keyword: Keyword) -> Result<Option<Regex>> {
         let name = keyword.expect(keyword.value.as_str(), "a string")?;
         if let Some(source) = formats::pattern(name) {
@@ -99,9 +103,10 @@ impl<'a> Reader<'a, '_> {
         }
         let siblings = keyword.siblings;
         let mut parts = siblings.get("allOf").and_then(Value::as_array).into_iter().flatten();
-        let has_pattern = siblings.contains_key("pattern") || parts.any(|part| part.get("pattern").is_some());
+        let is_spelt_out = ["pattern", "enum", "const"].iter().any(|key| siblings.contains_key(*key))
+            || parts.any(|part| part.get("pattern").is_some());
         let allowed = sibling(keyword, "type").map_or(Ok(EVERY_TYPE), types)?;
-        if has_pattern || allowed & STRING == 0 {
+        if is_spelt_out || allowed & STRING == 0 {
             return Ok(None);
         }
         Err(keyword.error(&format!("names \"{name:.40}\", which cannot be enforced. Give a pattern for it")))

@@ -1,4 +1,4 @@
-//! Numbers, and the keywords that bound them, as regular expressions. A bounded number has no exponent.
+//! Numbers, and the keywords that bound them, as regular expressions.
 
 use serde_json::Number;
 
@@ -29,6 +29,28 @@ pub enum Side {
 
 /// The numbers on one side of a bound.
 pub fn bounded(regexes: &mut Regexes, bound: &Number, side: Side, exclusive: bool) -> Regex {
+    let options = [in_plain_digits(regexes, bound, side, exclusive), with_exponent(regexes, bound, side)];
+    regexes.or(&options)
+}
+
+/// JavaScript and Python give very small and very large numbers an exponent. Each such range is allowed if all of it is.
+fn with_exponent(regexes: &mut Regexes, bound: &Number, side: Side) -> Regex {
+    const SMALL: &str = r"[1-9](\.[0-9]+)?e-(0?[5-9]|[1-9][0-9]|[12][0-9]{2})";
+    const LARGE: &str = r"[1-9](\.[0-9]+)?e\+?(1[6-9]|[2-9][0-9]|[12][0-9]{2})";
+    let ranges = [
+        ("-", LARGE, -1e301, -9e15),
+        ("-", SMALL, -2e-4, -1e-300),
+        ("", SMALL, 1e-300, 2e-4),
+        ("", LARGE, 9e15, 1e301),
+    ];
+    let bound = bound.as_f64().unwrap_or(f64::NAN);
+    let allowed =
+        ranges.into_iter().filter(|&(.., low, high)| if side == Side::Above { bound < low } else { bound > high });
+    let options: Vec<_> = allowed.map(|(sign, magnitude, ..)| regexes.fixed(&format!("{sign}{magnitude}"))).collect();
+    regexes.or(&options)
+}
+
+fn in_plain_digits(regexes: &mut Regexes, bound: &Number, side: Side, exclusive: bool) -> Regex {
     // 0.99999999999999999 is below 1 but is read as 1, so an exclusive bound moves to the next double.
     let bound = match (bound.as_f64().filter(|_| exclusive), side) {
         (None, _) => decimal(bound),

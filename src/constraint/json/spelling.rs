@@ -104,7 +104,7 @@ impl Spelling {
 }
 
 /// A match of `regex` that begins in the prefix.
-fn prefix_only(regexes: &mut Regexes, dialect: Dialect, regex: Regex) -> Regex {
+pub fn prefix_only(regexes: &mut Regexes, dialect: Dialect, regex: Regex) -> Regex {
     let marker = if dialect == Dialect::AnyPrefix { regexes.literal([PREFIX_ONLY]) } else { Regex::NO_MATCH };
     regexes.concat(&[marker, regex])
 }

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use super::conjunction::{Conjunction, Schemas};
 use super::number;
 use super::schema::*;
-use super::spelling::{Spelling, quoted};
+use super::spelling::{Spelling, prefix_only, quoted};
 use crate::api::Result;
 use crate::constraint::grammar::{Count, Grammar, NodeId, Regex};
 use crate::constraint::limits::SYMBOLS;
@@ -118,6 +118,13 @@ impl<'a> Builder<'a> {
                 all.extend(self.schemas.parts(parts).flat_map(|part| &part.number));
             }
             options.push(regexes.and(&all));
+            if kind & INTEGER != 0 && (values.is_some() || types & FRACTION == 0) {
+                // Python writes a whole float as 1.0.
+                let (integer, zeros) = (regexes.fixed(number::INTEGER), regexes.fixed(r"\.0+"));
+                all.push(integer);
+                let parts = [regexes.and(&all), prefix_only(regexes, self.spelling.dialect, zeros)];
+                options.push(regexes.concat(&parts));
+            }
         }
         Ok(regexes.or(&options))
     }
