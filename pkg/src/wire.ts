@@ -106,7 +106,7 @@ export type ChatRequest = {
   logprobs?: boolean | null,
   /** With `logprobs`, how many alternatives each token lists, up to 20. */
   top_logprobs?: number | null,
-  /** Closes the reasoning after this many tokens. */
+  /** Closes the reasoning after this many tokens. -1 is no limit. */
   thinking_token_budget?: number | null,
   /** Adds the JSON schema of the answer to the system message. */
   schema_in_prompt?: boolean | null,

@@ -94,15 +94,20 @@ impl Job {
         matcher: Option<Matcher>,
     ) -> Result<()> {
         self.tally.constraint_scope = matcher.as_ref().and_then(Matcher::scope);
-        let thinking = match prompt.thinking {
-            // A closing tag that may yet come must not hold back text that is known to be content.
-            Thinking::MayClose if matcher.is_some() || prompt.raw_lead.is_some() => Thinking::Off,
-            // With no budget to think in, a constraint holds from the first token.
-            Thinking::MayOpen if matcher.is_some() && request.thinking_budget == Some(0) => Thinking::Off,
-            thinking => thinking,
+        let splitter = |all_answer: bool| {
+            let thinking = match prompt.thinking {
+                Thinking::MayClose if all_answer => Thinking::Off,
+                // With no budget to think in, a constraint holds from the first token.
+                Thinking::MayOpen if request.constraint.is_some() && request.thinking_budget == Some(0) => {
+                    Thinking::Off
+                }
+                thinking => thinking,
+            };
+            Splitter::new(thinking, &prompt.text.text)
         };
-        let splitter = Splitter::new(thinking, &prompt.text.text);
-        let gate = Gate::new(Rc::clone(&profile.vocab), splitter.clone(), matcher, request.thinking_budget);
+        // The matcher cannot wait to see whether a closing tag comes. The reply can, unless its text is known to be content.
+        let gate = Gate::new(Rc::clone(&profile.vocab), splitter(true), matcher, request.thinking_budget);
+        let splitter = splitter(request.constraint.is_some() || prompt.raw_lead.is_some());
 
         let stops: Rc<[String]> = request.stop.as_slice().into();
         for index in 0..request.choices {

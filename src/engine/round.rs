@@ -9,6 +9,9 @@ use crate::backend::{Answer, Ask, Selection};
 use crate::sample::DrawKey;
 use crate::vocab::TokenId;
 
+/// The most tokens that a round forces. A draw follows them, and its step lets other requests and aborts through.
+const MOST_FORCED: usize = 31;
+
 /// Positions, and the questions that settle them.
 pub struct Round {
     pub survey: Survey,
@@ -45,7 +48,7 @@ impl Round {
         loop {
             let branch = &tokens[standing.tokens.len()..];
             let generated = standing.generated + branch.len();
-            let position = match forced.next() {
+            let position = match forced.next().filter(|_| branch.len() < MOST_FORCED) {
                 Some(token) => Position::Forced(token),
                 None => {
                     let mask = ahead.as_mut().unwrap_or(gate).mask()?;

@@ -33,11 +33,10 @@ impl Rules {
     ) -> Result<Self> {
         let vocab = Rc::clone(&profile.vocab);
         let eos = vocab.eos().iter().filter(|_| !request.ignore_eos).map(|&token| (token, StopCause::Eos));
-        // Special tokens write nothing, so a stop string that names one has to be matched by id.
-        let named = vocab
-            .control_tokens()
-            .iter()
-            .filter(|(name, token)| vocab.bytes(*token).is_empty() && request.stop.contains(name));
+        // Special tokens write nothing, so a stop string that holds one's name ends the reply at that token.
+        let named = vocab.control_tokens().iter().filter(|(name, token)| {
+            vocab.bytes(*token).is_empty() && request.stop.iter().any(|stop| stop.contains(name))
+        });
         Ok(Self {
             end_tokens: eos.chain(named.map(|&(_, token)| (token, StopCause::Stop))).collect(),
             sampler: Sampler::new(&request.sampling, &profile.sampling, vocab.size(), entropy)?,

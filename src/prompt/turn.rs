@@ -106,8 +106,7 @@ impl Turn<'_> {
         let echo = if self.keeps_tags {
             only_content(written)
         } else {
-            let before = tagged.before.filter(|before| !before.trim().is_empty()).unwrap_or_default();
-            Prefix { reasoning: tagged.reasoning.into(), content: format!("{before}{answer}") }
+            Prefix { reasoning: tagged.reasoning.into(), content: answer.into() }
         };
         Ok(Prompt { answer_prefix: answer.into(), echo, ..ending(lead, written, thinking) })
     }
@@ -122,7 +121,7 @@ impl Turn<'_> {
 
 /// The parts of a text with think tags.
 struct Tagged<'a> {
-    /// What stands before the opening tag, if there is one.
+    /// The whitespace before the opening tag, if there is one.
     before: Option<&'a str>,
     reasoning: &'a str,
     /// What follows the closing tag and its line breaks, if there is one.
@@ -130,12 +129,14 @@ struct Tagged<'a> {
 }
 
 impl<'a> Tagged<'a> {
-    /// A closing tag always counts, and an opening tag alone only if the model `has_tags`.
+    /// A closing tag counts, and an opening tag alone if the model `has_tags`. As in a reply, a block that opens after
+    /// other text is a part of the answer.
     fn find(text: &'a str, has_tags: bool) -> Option<Self> {
         let (block, answer) = text.split_once(THINK_CLOSE).map_or((text, None), |(block, rest)| (block, Some(rest)));
         let (before, inside) =
             block.split_once(THINK_OPEN).map_or((None, block), |(before, rest)| (Some(before), rest));
-        (answer.is_some() || (has_tags && before.is_some())).then(|| Self {
+        let opens_the_turn = before.is_none_or(|before| before.trim().is_empty());
+        (opens_the_turn && (answer.is_some() || (has_tags && before.is_some()))).then(|| Self {
             before,
             reasoning: inside.strip_prefix('\n').unwrap_or(inside),
             answer: answer.map(|answer| answer.trim_start_matches(['\r', '\n'])),

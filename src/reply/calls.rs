@@ -22,6 +22,7 @@ pub struct CallParser {
     syntax: CallSyntax,
     /// Each tool's name, and the words that begin a call to it.
     heads: Vec<(String, [String; 7])>,
+    is_forced: bool,
     state: State,
     /// Bytes that may be the start of a call.
     held: Vec<u8>,
@@ -55,9 +56,17 @@ impl CallParser {
     /// A parser for the text after the prefix. A forced call starts there; another may have begun in the prefix.
     pub fn new(syntax: CallSyntax, tools: &Tools, answer_prefix: &str) -> Self {
         let heads = tools.list.iter().map(|tool| (tool.name.clone(), syntax.head_words(&tool.name))).collect();
-        let mut parser =
-            Self { syntax, heads, state: State::Open, held: Vec::new(), held_from_prefix: 0, parts: Vec::new() };
-        if tools.choice == ToolChoice::Auto {
+        let is_forced = tools.choice != ToolChoice::Auto;
+        let mut parser = Self {
+            syntax,
+            heads,
+            is_forced,
+            state: State::Open,
+            held: Vec::new(),
+            held_from_prefix: 0,
+            parts: Vec::new(),
+        };
+        if !is_forced {
             parser.push(answer_prefix.as_bytes());
             parser.held_from_prefix = parser.held.len();
         }
@@ -94,6 +103,15 @@ impl CallParser {
     /// Whether there was a call, and none is unfinished.
     pub fn ended_after_calls(&self) -> bool {
         self.state == State::Called && self.held.trim_ascii().is_empty()
+    }
+
+    /// Whether it is certain that the rest of the answer is calls.
+    pub fn is_calling(&self) -> bool {
+        match self.state {
+            State::Open => self.is_forced || self.syntax.tag().is_some_and(|tag| self.held.starts_with(tag.as_bytes())),
+            State::Text => false,
+            State::Arguments { .. } | State::Tail(_) | State::Called => true,
+        }
     }
 
     fn seek_head(&mut self, byte: u8) {

@@ -64,7 +64,10 @@ impl Reply {
     pub fn push(&mut self, bytes: &[u8], logprobs: Option<TokenLogprobs>) -> bool {
         self.shares.push(bytes.len(), logprobs);
         self.before_stops.extend_from_slice(bytes);
-        match stop::scan(&self.before_stops, &self.stops) {
+        // A stop string inside a call would leave arguments that break their schema.
+        let answering = matches!(self.splitter.phase(), Phase::Gap(_) | Phase::MayOpen | Phase::Answer);
+        let calling = answering && self.calls.as_ref().is_some_and(CallParser::is_calling);
+        match stop::scan(&self.before_stops, if calling { &[] } else { &self.stops }) {
             Scan::Clear(length) => {
                 self.release(length.min(whole_characters(&self.before_stops)));
                 false

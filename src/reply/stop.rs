@@ -11,7 +11,7 @@ pub(super) enum Scan {
 
 /// Looks for stop strings. The earliest end wins, so that the result does not depend on where tokens begin.
 pub(super) fn scan(text: &[u8], stops: &[String]) -> Scan {
-    let found = stops.iter().filter_map(|stop| {
+    let found = stops.iter().filter(|stop| stop.len() <= text.len()).filter_map(|stop| {
         let start = memchr::memmem::find(text, stop.as_bytes())?;
         Some((start + stop.len(), start))
     });

@@ -155,3 +155,12 @@ fn every_sampled_reply_that_stops_matches_whatever_its_reasoning_and_prefix() {
         }
     }
 }
+
+#[test]
+fn long_forced_text_comes_over_several_steps() {
+    let request = ask("Hi", "", json!({"guided_regex": "(ab ){100}", "thinking_token_budget": 0}));
+    let mut rig = Setup::default().scripted(rambling());
+    let id = rig.start(&request);
+    assert!(rig.step() && !rig.outcomes[&id].is_settled());
+    assert_eq!(rig.finish(id).content(), "ab ".repeat(100));
+}

@@ -115,9 +115,18 @@ fn the_budget_closes_the_block() {
         assert_parts(&reply, reasoning, "done");
         assert_eq!(reply.summary().reasoning_tokens, budget);
     }
+    assert_parts(&rig.chat(&ask("Hi", "", json!({"thinking_token_budget": -1}))), "abcd", "");
 }
 
 fn resumed(reasoning: &str, content: &str) -> Value {
     let turn = json!({"role": "assistant", "reasoning_content": reasoning, "content": content, "prefix": true});
     with(ask("", "", json!({})), json!({"messages": [{"role": "user", "content": "Hi"}, turn]}))
+}
+
+#[test]
+fn a_tag_in_the_middle_of_a_prefix_is_text() {
+    for prefix in ["It has a <think> tag,", "It has <think> and </think>,"] {
+        let mut rig = Setup::default().scripted(reciting(&[&[prefix, " too"]]));
+        assert_parts(&rig.chat(&ask("Hi", prefix, json!({"echo": true}))), "", &format!("{prefix} too"));
+    }
 }

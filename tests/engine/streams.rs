@@ -47,7 +47,7 @@ fn stop_strings_are_looked_for_in_new_text_only() {
 fn a_stop_string_may_name_a_special_token() {
     let mut rig = saying(&["a"]);
     let (_, id) = rig.vocab.control_tokens().iter().find(|(name, _)| name == "<|im_start|>").unwrap().clone();
-    let reply = rig.chat(&ask("Hi", "", json!({"stop": "<|im_start|>", "logit_bias": {id.to_string(): 100}})));
+    let reply = rig.chat(&ask("Hi", "", json!({"stop": "<|im_start|>user", "logit_bias": {id.to_string(): 100}})));
     assert_eq!((reply.content().as_str(), reply.summary().details.stop_cause), ("", StopCause::Stop));
 }
 

@@ -4,6 +4,7 @@ use incipit::api::FinishReason;
 use serde_json::{Value, json};
 
 use crate::constraints::city_schema;
+use crate::reasoning::{assert_parts, thinker};
 use crate::requests::with;
 use crate::rig::{Rig, Setup, ask};
 use crate::scripted::reciting;
@@ -70,4 +71,22 @@ fn the_fallback_reads_the_assistants_json_as_a_call() {
     let setup = Setup { template: Some(crate::rig::PLAIN), ..Setup::default() };
     let reply = setup.scripted(reciting(&[&["assistant: ", CALL]])).chat(&with_tools("", json!({})));
     assert_eq!((reply.content().as_str(), reply.calls(), reply.finish()), ("", vec![oslo()], FinishReason::ToolCalls));
+}
+
+#[test]
+fn stop_strings_end_the_text_before_a_call_and_never_a_call() {
+    let call = ["<tool_call>", "\n", CALL, "\n", "</tool_call>"];
+    for choice in ["auto", "required"] {
+        let reply =
+            caller(&call).chat(&with_tools("", json!({"tool_choice": choice, "stop": ["\n", "Os", "</tool_call>"]})));
+        assert_eq!((reply.calls(), reply.finish()), (vec![oslo()], FinishReason::ToolCalls));
+    }
+    let reply = caller(&[&["See", ".\n"][..], &call].concat()).chat(&with_tools("", json!({"stop": "\n"})));
+    assert_eq!((reply.content().as_str(), reply.calls(), reply.finish()), ("See.", vec![], FinishReason::Stop));
+}
+
+#[test]
+fn tools_do_not_keep_a_late_closing_tag_from_ending_the_reasoning() {
+    let reply = thinker(&[&["Well", " hm", "</think>", "Nine"]]).chat(&with_tools("Well", json!({})));
+    assert_parts(&reply, " hm", "Nine");
 }

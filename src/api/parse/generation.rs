@@ -51,7 +51,7 @@ pub fn alternatives(count: usize, path: &str) -> Result<usize> {
 fn within(number: Option<f64>, range: RangeInclusive<f64>, path: &str) -> Result<Option<f32>> {
     match number {
         Some(number) if !range.contains(&number) => {
-            Err(invalid(path, &format!("must be from {} to {}, not {number}", range.start(), range.end())))
+            Err(invalid(path, &format!("must be from {} to {}, not {number:?}", range.start(), range.end())))
         }
         _ => Ok(number.map(|number| number as f32)),
     }

@@ -48,8 +48,10 @@ fn chat(body: ChatRequest) -> Result<Request> {
     if let (Some(true), Some(Constraint { shape: Shape::Json(schema), .. })) = (body.schema_in_prompt, &constraint) {
         chat.shown_schema = Some(schema.clone());
     }
+    let budget = body.thinking_token_budget;
+    refuse(budget.is_some_and(|count| count < -1), "thinking_token_budget", "must be a count, or -1 for no limit")?;
     // A model that opens a think block although its template was told not to has the block closed at once.
-    let thinking_budget = if chat.thinking_off { Some(0) } else { body.thinking_token_budget };
+    let thinking_budget = if chat.thinking_off { Some(0) } else { budget.and_then(|count| count.try_into().ok()) };
     let request = common(Input::Chat(chat.into()), body.common);
     generation::apply(body.generation, Request { thinking_budget, logprobs, echo, constraint, ..request })
 }

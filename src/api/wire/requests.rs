@@ -9,8 +9,8 @@ objects! {
         logprobs: Option<bool>,
         /// With `logprobs`, how many alternatives each token lists, up to 20.
         top_logprobs: Option<usize>,
-        /// Closes the reasoning after this many tokens.
-        thinking_token_budget: Option<usize>,
+        /// Closes the reasoning after this many tokens. -1 is no limit.
+        thinking_token_budget: Option<i64>,
         /// Adds the JSON schema of the answer to the system message.
         schema_in_prompt: Option<bool>,
         /// Only `"text"` is supported.
