@@ -10,6 +10,8 @@ export async function longestTask(browser, page, body) {
   await browser.startTracing(page, { categories: ["toplevel", "blink.user_timing"] });
   await page.evaluate((name) => performance.mark(name), MARK);
   await body();
+  // A task is in the trace only once it has ended.
+  await page.evaluate(() => new Promise((resolve) => setTimeout(resolve, 50)));
   const { traceEvents } = JSON.parse(await browser.stopTracing());
 
   const { pid, tid } = traceEvents.find((event) => event.name === MARK);
