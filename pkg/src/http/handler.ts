@@ -29,15 +29,12 @@ const CLIENT_CLOSED = 499;
 export function createFetchHandler(engine: Served): FetchHandler {
   const created = Math.floor(Date.now() / 1000);
 
-  async function route(request: Request, signal: AbortSignal): Promise<Response> {
+  async function route(request: Request, signal: AbortSignal, isServer: boolean): Promise<Response> {
     const path = new URL(request.url).pathname.replace(/\/+$/, "");
     if (path.endsWith("/completions")) {
       if (request.method !== "POST") return wrongMethod(request, "POST");
-      return complete(
-        path.endsWith("/chat/completions") ? engine.chat.completions : engine.completions,
-        request,
-        signal,
-      );
+      const endpoint = path.endsWith("/chat/completions") ? engine.chat.completions : engine.completions;
+      return complete(endpoint, request, signal, isServer);
     }
 
     const { model } = engine.info;
@@ -61,7 +58,7 @@ export function createFetchHandler(engine: Served): FetchHandler {
     const signal = options?.signal ?? (input instanceof Request ? input : request).signal;
     try {
       signal.throwIfAborted();
-      return await route(request, signal);
+      return await route(request, signal, isServer);
     } catch (error) {
       if (!signal.aborted) return errorResponse(error);
       // `fetch` rejects, but a server would log that as a fault.
@@ -71,13 +68,18 @@ export function createFetchHandler(engine: Served): FetchHandler {
   };
 }
 
-async function complete(endpoint: Endpoint, request: Request, signal: AbortSignal): Promise<Response> {
+async function complete(
+  endpoint: Endpoint,
+  request: Request,
+  signal: AbortSignal,
+  isServer: boolean,
+): Promise<Response> {
   const body = await readJson(request, signal);
   const work = new AbortController();
   const onEnd = onAbort(signal, (reason) => work.abort(reason));
   try {
     const reply = await endpoint.create(body as never, { signal: work.signal });
-    if (Symbol.asyncIterator in reply) return eventStream(reply as AsyncIterable<unknown>, work, onEnd);
+    if (Symbol.asyncIterator in reply) return eventStream(reply as AsyncIterable<unknown>, { work, onEnd, isServer });
     onEnd();
     return Response.json(reply);
   } catch (error) {

@@ -9,16 +9,22 @@ export function errorResponse(error: unknown, headers?: HeadersInit): Response {
 
 /**
  * Chunks as server-sent events. One is taken only when the reader wants one, so a slow client holds back its own
- * reply. `work` is aborted when the reader leaves, and aborting it fails the body.
+ * reply. `work` is aborted when the reader leaves. Aborting it fails the body, or in a server, which would log that as
+ * a fault, ends it.
  */
-export function eventStream(chunks: AsyncIterable<unknown>, work: AbortController, onEnd: () => void): Response {
+export function eventStream(
+  chunks: AsyncIterable<unknown>,
+  { work, onEnd, isServer }: { work: AbortController; onEnd: () => void; isServer: boolean },
+): Response {
   const iterator = chunks[Symbol.asyncIterator]();
   const encoder = new TextEncoder();
+  let cancelled = false;
   const body = new ReadableStream<Uint8Array>(
     {
       start(stream) {
         onAbort(work.signal, (reason) => {
-          stream.error(reason);
+          if (isServer && !cancelled) stream.close();
+          else stream.error(reason);
           iterator.return?.().catch(() => {});
           onEnd();
         });
@@ -31,7 +37,10 @@ export function eventStream(chunks: AsyncIterable<unknown>, work: AbortControlle
         stream.close();
         onEnd();
       },
-      cancel: (reason) => work.abort(reason),
+      cancel(reason) {
+        cancelled = true;
+        work.abort(reason);
+      },
     },
     { highWaterMark: 0 },
   );
