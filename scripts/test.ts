@@ -36,8 +36,8 @@ await main(async () => {
   ]);
   for (const result of results) if (result.status === "rejected") throw result.reason;
   // One file at a time: a software adapter takes every core.
-  if (jsFiles.length > 0)
-    await run(process.execPath, "--test", "--test-concurrency=1", "--test-reporter=spec", ...jsFiles);
+  const flags = ["--test-concurrency=1", "--test-reporter=spec", `--test-timeout=${(values.slow ? 30 : 10) * 60_000}`];
+  if (jsFiles.length > 0) await run(process.execPath, "--test", ...flags, ...jsFiles);
 });
 
 /** Runs the given areas, or with none every Rust test. */

@@ -38,8 +38,12 @@ export async function ensureWasmBindgen(): Promise<void> {
 export async function ensureDeno(): Promise<void> {
   if (which("deno")) return;
   const folder = inCache(`deno-${DENO_VERSION}`);
-  prependToPath(join(folder, "node_modules", ".bin"));
-  if (!which("deno")) await run("npm", "install", "--prefix", folder, "--ignore-scripts", `deno@${DENO_VERSION}`);
+  // Not the launcher in `.bin`, which passes no signal on. Its first run puts the real program beside it.
+  const programs = join(folder, "node_modules", "deno");
+  prependToPath(programs);
+  if (which("deno")) return;
+  await run("npm", "install", "--prefix", folder, "--ignore-scripts", `deno@${DENO_VERSION}`);
+  await run(process.execPath, join(programs, "bin.cjs"), "--version");
 }
 
 /** The path of a Chromium or Chrome. `CHROMIUM` names one that is not on the PATH. */
