@@ -1,4 +1,4 @@
-// npm start [-- --port N]
+// npm start [-- [--quick] [--port N]]
 
 import { parseArgs } from "node:util";
 import { ensureModel } from "./lib/model.js";
@@ -12,8 +12,8 @@ import { main } from "./lib/shell.js";
 const USUAL_PORT = 4455;
 
 await main(async () => {
-  const { values } = parseArgs({ options: { port: { type: "string" } } });
-  await Promise.all([ensureModel(), buildPackage("quick")]);
+  const { values } = parseArgs({ options: { quick: { type: "boolean" }, port: { type: "string" } } });
+  await Promise.all([ensureModel(), buildPackage(values.quick ? "quick" : "release")]);
   const site = await localSite(inProject("target", "page"));
   const { url } = await (values.port
     ? serve(site, { port: Number(values.port) })
