@@ -4,7 +4,7 @@ import { readFile } from "node:fs/promises";
 import { createEngine } from "incipit";
 import { z } from "zod";
 import { inProject } from "../scripts/lib/paths.js";
-import { median, seeded } from "./lib/measure.js";
+import { mean, median, seeded, timed } from "./lib/measure.js";
 import { printTable } from "./lib/report.js";
 
 const VOCABULARY = 151_936;
@@ -69,20 +69,17 @@ export async function run(): Promise<void> {
   const messages = [{ role: "user" as const, content: "" }];
   // The bias ends strings now and then. It is also on the free replies, so that both sample in the same way.
   const sampling = { messages, reasoning_effort: "none" as const, temperature: 1, top_k: 20, logit_bias: { 1: 9 } };
-  // The figures are small differences, which processor time shows more steadily than a clock.
-  const reply = async (max_tokens: number, seed: number, guided_json?: Record<string, unknown>) => {
-    const start = process.cpuUsage();
-    const completion = await engine.chat.completions.create({ ...sampling, max_tokens, seed, guided_json });
-    const { user, system } = process.cpuUsage(start);
-    return [completion, (user + system) / 1000] as const;
-  };
+  const reply = (max_tokens: number, seed: number, guided_json?: Record<string, unknown>) =>
+    timed(() => engine.chat.completions.create({ ...sampling, max_tokens, seed, guided_json }));
 
   await reply(30, 0);
   const [, setUp] = await reply(1, 0, { type: "null" });
+  // V8 optimizes the wasm as it runs.
+  for (const type of Object.values(schemas)) for (const seed of [1, 2, 3]) await reply(80, seed, z.toJSONSchema(type));
   const rows = [];
   for (const [name, type] of Object.entries(schemas)) {
     const [compiles, masks]: [number[], number[]] = [[], []];
-    for (let round = 0; round < 7; round++) {
+    for (let round = 0; round < 15; round++) {
       // A new title makes it a new schema, whose lexer has built no states yet.
       const schema = { ...z.toJSONSchema(type), title: `${round}` };
       compiles.push((await reply(1, round, schema))[1] - (await reply(1, round))[1]);
@@ -90,9 +87,9 @@ export async function run(): Promise<void> {
       const [, free] = await reply(incipit.forward_passes, round);
       masks.push((constrained - free) / incipit.forward_passes);
     }
-    rows.push([name, median(compiles), median(masks)]);
+    rows.push([name, median(compiles), mean(masks)]);
   }
   await engine.dispose();
-  const head = ["Schema", "Compile, ms", "Added to each step, ms"];
+  const head = ["Schema", "Compile and first mask, ms", "Added to each step, mean ms"];
   printTable(`Constraints, after ${Math.round(setUp)} ms to index the vocabulary`, [head, ...rows]);
 }

@@ -4,6 +4,7 @@ import { basename, dirname, resolve } from "node:path";
 import { type Browser, chromium, type Page } from "playwright-core";
 import { inProject } from "../scripts/lib/paths.js";
 import { serve } from "../scripts/lib/server.js";
+import { outputOf } from "../scripts/lib/shell.js";
 import { ensureChromium } from "../scripts/lib/tools.js";
 import { bundle } from "./lib/bundle.js";
 import { ensureGguf } from "./lib/gguf.js";
@@ -14,19 +15,19 @@ import type { trials } from "./page/trials.js";
 
 type Trial = keyof typeof trials;
 
-const ROWS: [Trial, string][] = [
+const ROWS: [Trial | "memory", string][] = [
   ["load", "Load from the cache, ms"],
   ["prefill", "Prefill of 256, tokens a second"],
   ["decode", "Decode, tokens a second"],
   ["constrained", "Decode under a schema, tokens a second"],
+  ["memory", "Resident memory of the tab after these, MB"],
   ["decodeLong", "Decode at 2,048, tokens a second"],
   ["continuation", "First token of a cached continuation, ms"],
-  ["memory", "Memory of the page and its workers, MB"],
 ];
 
-/** wllama's threads and the measure of memory both need an isolated page. Incipit does not. */
+/** wllama's threads need an isolated page. Incipit does not. */
 const ISOLATION = { "Cross-Origin-Opener-Policy": "same-origin", "Cross-Origin-Embedder-Policy": "require-corp" };
-const FLAGS = ["--enable-unsafe-webgpu", "--enable-features=Vulkan", "--enable-blink-features=ForceEagerMeasureMemory"];
+const FLAGS = ["--enable-unsafe-webgpu", "--enable-features=Vulkan"];
 
 export async function run(settings: Settings): Promise<void> {
   const files = settings.ggufs.length > 0 ? settings.ggufs : [await ensureGguf("Q8_0"), await ensureGguf("Q4_0")];
@@ -50,8 +51,10 @@ async function compareOn(browser: Browser, file: string, { rounds, threads }: Se
     const pages = { Incipit: await openPage(browser, server.url), wllama: await openPage(browser, server.url) };
     const url = `${server.url}/models/${encodeURIComponent(basename(file))}`;
     for (const gpu of (await call(pages.Incipit, "hasGpu")) ? [false, true] : [false]) {
-      const take = (name: keyof typeof pages, trial: Trial, round: number) =>
-        call(pages[name], trial, ...(trial === "load" ? [name, { url, gpu, threads }] : [round]));
+      const take = async (name: keyof typeof pages, trial: Trial | "memory", round: number) => {
+        if (trial === "memory") return residentMegabytes(browser, pages[name]);
+        return call(pages[name], trial, ...(trial === "load" ? [name, { url, gpu, threads }] : [round]));
+      };
       // The first load fills each one's cache.
       for (const name of ["Incipit", "wllama"] as const) await take(name, "load", 0);
 
@@ -82,6 +85,17 @@ async function openPage(browser: Browser, url: string): Promise<Page> {
   await page.addScriptTag({ type: "module", path: bundle("page", "trials") });
   await page.waitForFunction("globalThis.trials");
   return page;
+}
+
+/** That of the page's process, which its workers share. The browser's own measure leaves out a worker's wasm memory. */
+async function residentMegabytes(browser: Browser, page: Page): Promise<number> {
+  await browser.startTracing(page, { categories: ["blink.user_timing"] });
+  await page.evaluate("performance.mark('here').name");
+  const { traceEvents } = JSON.parse(`${await browser.stopTracing()}`) as {
+    traceEvents: { name: string; pid: number }[];
+  };
+  const pid = traceEvents.find((event) => event.name === "here")?.pid;
+  return (Number(outputOf("ps", "-o", "rss=", "-p", `${pid}`)) * 1024) / 1e6;
 }
 
 function call(page: Page, trial: Trial, ...args: unknown[]): Promise<number> {

@@ -59,11 +59,6 @@ export const trials = {
     return (await timed(() => loaded().text({ prompt: prompt + filler(2, round), max_tokens: 1 })))[1];
   },
 
-  async memory(): Promise<number> {
-    const measuring = performance as unknown as { measureUserAgentSpecificMemory(): Promise<{ bytes: number }> };
-    return (await measuring.measureUserAgentSpecificMemory()).bytes / 1e6;
-  },
-
   async hasGpu(): Promise<boolean> {
     const adapter = await navigator.gpu?.requestAdapter();
     return Boolean(adapter && !adapter.info.isFallbackAdapter);
