@@ -1,11 +1,14 @@
-/** Gives a function that tells the size of the next wasm instance's memory. It never shrinks, so that is its peak. */
+/** Gives a function that tells the size of the next engine's wasm memory. It never shrinks, so that is its peak. */
 export function watchWasmMemory(): () => number {
   const { instantiate } = WebAssembly;
   let memory: WebAssembly.Memory | undefined;
   WebAssembly.instantiate = (async (module: WebAssembly.Module, imports: WebAssembly.Imports) => {
-    WebAssembly.instantiate = instantiate;
     const instance = await instantiate(module, imports);
-    memory = instance.exports.memory as WebAssembly.Memory;
+    // Node's `fetch` has a wasm instance of its own.
+    if (instance.exports?.renderPrompt) {
+      memory = instance.exports.memory as WebAssembly.Memory;
+      WebAssembly.instantiate = instantiate;
+    }
     return instance;
   }) as typeof instantiate;
   return () => {
