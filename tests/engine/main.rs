@@ -4,12 +4,15 @@ mod backends;
 mod batching;
 mod boundary;
 mod caching;
+#[path = "../support/cases.rs"]
+mod cases;
 mod constraints;
 #[path = "../support/fixtures.rs"]
 mod fixtures;
 mod reasoning;
 #[path = "../support/reference.rs"]
 mod reference;
+mod reply_fuzz;
 #[path = "../support/requests.rs"]
 mod requests;
 mod rig;
