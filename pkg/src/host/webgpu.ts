@@ -37,7 +37,10 @@ export class Devices {
 
   /** Tells of the loss of the device, even while no request is running. */
   onLost(listener: (error: IncipitError) => void): void {
-    this.#device?.lost.then(({ reason, message }) => listener(deviceLost(message.trim() || reason)));
+    this.#device?.lost.then(({ reason, message }) => {
+      // Deno's message for a destroyed device says only that it was lost.
+      listener(deviceLost(reason === "destroyed" ? "it was destroyed" : message.trim() || reason));
+    });
   }
 
   #watch(adapter: GPUAdapter): GPUAdapter {
