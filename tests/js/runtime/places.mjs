@@ -1,21 +1,12 @@
-import { after, before } from "node:test";
-import { launchChromium, openPage, serveSite } from "../support/chromium.mjs";
+import { sharedChromium } from "../support/chromium.mjs";
 import { fixture, realModel } from "../support/paths.mjs";
 import { runInDeno, runInNode } from "../support/processes.mjs";
 
 /** Each runtime's way to run a function, and where it finds the models. Chromium lasts as long as the test file. */
 export async function places() {
-  let browser;
-  let site;
-  before(async () => {
-    [browser, site] = await Promise.all([launchChromium(), serveSite()]);
-  });
-  after(async () => {
-    await browser.close();
-    site.close();
-  });
+  const newPage = sharedChromium();
   async function runInChromium(body, argument) {
-    const page = await openPage(browser, site.url);
+    const page = await newPage();
     return page.run(body, argument).finally(page.close);
   }
   const onDisk = { tiny: fixture("llama"), real: await realModel() };

@@ -2,9 +2,9 @@
 
 import assert from "node:assert/strict";
 import { readdir, readFile } from "node:fs/promises";
-import { after, before, describe, test } from "node:test";
+import { describe, test } from "node:test";
 import * as incipit from "incipit";
-import { launchChromium, openPage, serveSite } from "../support/chromium.mjs";
+import { sharedChromium } from "../support/chromium.mjs";
 import { assertFailure } from "../support/expect.mjs";
 import { fixture } from "../support/paths.mjs";
 import { faultyServer, LFS_POINTER, PAGE, under } from "./faulty-server.mjs";
@@ -32,29 +32,21 @@ async function attempt({ createEngine, listCachedModels }, options) {
 const { logprobs } = await attempt({ ...incipit, listCachedModels: () => [] }, { model: fixture("llama") });
 assert.ok(logprobs.content.length > 0);
 
-let browser;
-let site;
-before(async () => {
-  [browser, site] = await Promise.all([launchChromium(), serveSite()]);
-});
-after(async () => {
-  await browser.close();
-  site.close();
-});
+const newPage = sharedChromium();
 
 const PLACES = {
   async Node(t) {
     return { ...(await inNode(t)), attempt: (options) => attempt(incipit, options) };
   },
   async Chromium(t) {
-    const { page, run, close } = await openPage(browser, site.url);
+    const { page, run, close } = await newPage();
     t.after(close);
     const devtools = await page.context().newCDPSession(page);
     let worker = true;
     return {
       attempt: (options) => run(attempt, { ...options, worker }),
       limitStorage: (quotaSize) =>
-        devtools.send("Storage.overrideQuotaForOrigin", { origin: new URL(site.url).origin, quotaSize }),
+        devtools.send("Storage.overrideQuotaForOrigin", { origin: new URL(page.url()).origin, quotaSize }),
       async removeStorage() {
         await page.evaluate(() => delete Navigator.prototype.storage);
         worker = false;

@@ -1,3 +1,4 @@
+import { after, before } from "node:test";
 import { chromium } from "playwright-core";
 import { fixture, inProject, realModel } from "./paths.mjs";
 import { script } from "./scripts.mjs";
@@ -38,4 +39,18 @@ export async function openPage(browser, url, { from = "/incipit/index.js" } = {}
     return result;
   }
   return { page, run, close: () => page.close() };
+}
+
+/** Keeps a Chromium and the site for as long as the test file runs, and gives a function that opens a page there. */
+export function sharedChromium() {
+  let browser;
+  let site;
+  before(async () => {
+    [browser, site] = await Promise.all([launchChromium(), serveSite()]);
+  });
+  after(async () => {
+    await browser.close();
+    site.close();
+  });
+  return () => openPage(browser, site.url);
 }
