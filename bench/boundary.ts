@@ -2,11 +2,13 @@
 
 import { type ChatCompletion, createEngine } from "incipit";
 import { ensureModel } from "../scripts/lib/model.js";
-import { ask, contentOf, stepTime } from "./lib/chat.js";
+import { ask, contentOf, forgetLogits, stepTime } from "./lib/chat.js";
 import { mean, STEADY, seeded } from "./lib/measure.js";
 import { printTable, share } from "./lib/report.js";
 
 const CUTS = 500;
+/** One cut in so many is timed, which needs a cache without logits. */
+const TIMED = 10;
 const QUESTIONS = {
   prose: ["Explain why the sky is blue.", "Tell me about the history of the bicycle.", "How do bees make honey?"],
   code: [
@@ -35,17 +37,21 @@ export async function run(): Promise<void> {
     let [healed, unhealed] = [0, 0];
     for (const question of questions) {
       const answer = [...contentOf(await create(ask(question, "", { max_tokens: 80 })))];
+      await forgetLogits(engine);
       stepTimes.push(stepTime(await create(ask(question, "", { ...STEADY, max_tokens: 40 }))));
       for (let cut = 0; cut < cutsOfEach; cut++) {
         const at = 1 + random(answer.length - 1);
         const [prefix, rest] = [answer.slice(0, at).join(""), answer.slice(at).join("")];
         // Two tokens, so that a first one that is part of a character shows.
-        const first = (token_healing: boolean) =>
-          create(ask(question, prefix, { token_healing, max_tokens: 2, logprobs: true }));
+        const isTimed = cut % TIMED === 0;
+        const first = async (token_healing: boolean) => {
+          if (isTimed) await forgetLogits(engine);
+          return create(ask(question, prefix, { token_healing, max_tokens: 2, logprobs: true }));
+        };
         const [withHealing, without] = [await first(true), await first(false)];
         healed += Number(agrees(withHealing, rest));
         unhealed += Number(agrees(without, rest));
-        extraTimes.push(withHealing.incipit.prefill_ms - without.incipit.prefill_ms);
+        if (isTimed) extraTimes.push(withHealing.incipit.prefill_ms - without.incipit.prefill_ms);
       }
     }
     rows.push([kind, healed, unhealed, questions.length * cutsOfEach]);

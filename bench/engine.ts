@@ -3,7 +3,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { createEngine, type Engine } from "incipit";
 import { ensureModel } from "../scripts/lib/model.js";
-import { ask, contentOf } from "./lib/chat.js";
+import { ask, contentOf, forgetLogits } from "./lib/chat.js";
 import { filler, median, STEADY, timed } from "./lib/measure.js";
 import { watchWasmMemory } from "./lib/memory.js";
 import { printTable } from "./lib/report.js";
@@ -24,6 +24,7 @@ async function together(engine: Engine, rounds: number): Promise<void> {
   const speed = async (requests: number, n: number) => {
     const one = (_: unknown, at: number) =>
       engine.chat.completions.create(ask(`Tell story ${at}.`, "", { ...STEADY, n, max_tokens: 64 }));
+    await forgetLogits(engine);
     const [, time] = await timed(() => Promise.all(Array.from({ length: requests }, one)));
     return (requests * n * 64_000) / time;
   };
@@ -73,18 +74,16 @@ async function drafts(engine: Engine, rounds: number): Promise<void> {
     const request = ask(user, prefix, { max_tokens: 96, stop: ["```\n"] });
     // So cold a sampler writes the greedy text, and gets no drafts.
     const undrafted = { ...request, temperature: 1e-4, top_k: 2 };
-    const reply = await engine.chat.completions.create(request);
+    const afresh = (fields: typeof request) => forgetLogits(engine).then(() => engine.chat.completions.create(fields));
+    const reply = await afresh(request);
     const speedups = [];
     let same = true;
     for (let round = 0; round < rounds; round++) {
-      const [plain, drafted] = [
-        await engine.chat.completions.create(undrafted),
-        await engine.chat.completions.create(request),
-      ];
+      const [plain, drafted] = [await afresh(undrafted), await afresh(request)];
       speedups.push(plain.incipit.decode_ms / drafted.incipit.decode_ms);
       same &&= contentOf(plain) === contentOf(drafted);
     }
-    const passes = (await engine.chat.completions.create(request)).incipit.forward_passes;
+    const passes = (await afresh(request)).incipit.forward_passes;
     rows.push([name, reply.usage.completion_tokens, passes, median(speedups), same ? "yes" : "no"]);
   }
   printTable("Drafts from the prompt", [
@@ -100,23 +99,37 @@ async function typing(engine: Engine): Promise<void> {
   const [, cold] = await timed(() => engine.chat.completions.create(request(0)));
 
   const times: number[] = [];
-  const uncached: number[] = [];
+  const cachedOf = new Map([[0, 0]]);
   for (let length = 1; length <= typed.length; length++) {
     const keystroke = new AbortController();
     const answered = timed(() => engine.chat.completions.create(request(length), { signal: keystroke.signal })).then(
       ([{ usage }, time]) => {
         times.push(time);
-        uncached.push(usage.prompt_tokens - usage.prompt_tokens_details.cached_tokens);
+        cachedOf.set(length, usage.prompt_tokens_details.cached_tokens);
       },
       (error) => (keystroke.signal.aborted ? undefined : Promise.reject(error)),
     );
     await (length < typed.length ? sleep(80) : answered);
     keystroke.abort();
   }
+
+  const earlier: number[][] = [];
+  let [run, again] = [0, 0];
+  for (const [length, cached] of cachedOf) {
+    const { tokens } = await engine.render(request(length));
+    if (length > 0) run += tokens.length - cached;
+    again += Math.max(0, ...earlier.map((other) => commonLength(tokens, other) - cached));
+    earlier.push(tokens);
+  }
   printTable(`Typing ${typed.length} characters, 80 ms apart, onto a 1,000-token prefix`, [
-    ["Cold, ms", "Answered before the next key", "First token, median ms", "Prompt tokens run, median", "At most"],
-    [cold, times.length, median(times), median(uncached), Math.max(...uncached)],
+    ["Cold, ms", "Answered before the next key", "First token, median ms", "Prompt tokens run", "Had run before"],
+    [cold, times.length, median(times), run, again],
   ]);
+}
+
+function commonLength(tokens: number[], others: number[]): number {
+  const first = tokens.findIndex((token, at) => token !== others[at]);
+  return first < 0 ? tokens.length : first;
 }
 
 async function memory(): Promise<void> {

@@ -114,7 +114,7 @@ fn benchmark(device: Device, model: &Description, layout: Layout) -> Result<()> 
 fn batch(rows: usize, context: usize) -> Batch {
     let run = Run { slots: (0..context as Slot).collect(), inputs: (0..rows as u32).map(Input::Token).collect() };
     let ask = Ask::Top(Selection::best(1));
-    Batch { runs: vec![run], queries: vec![Query { row: rows - 1, ask }] }
+    Batch { runs: vec![run], queries: vec![Query::new(rows - 1, ask)] }
 }
 
 /// The seconds that a step takes, with several in flight as the engine has them.

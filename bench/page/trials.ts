@@ -25,7 +25,11 @@ async function decodeSpeed(generate: (max_tokens: number) => Promise<number>): P
   return (1000 * (tokens - 1)) / (all - first);
 }
 
-const decodeAfter = (prompt: string) => decodeSpeed((max_tokens) => loaded().text({ prompt, ...STEADY, max_tokens }));
+/** Each round has a last word of its own, since a reply that was written before would come partly from the cache. */
+function decodeAfter(start: string, round: number): Promise<number> {
+  const prompt = start + filler(1, round);
+  return decodeSpeed((max_tokens) => loaded().text({ prompt, ...STEADY, max_tokens }));
+}
 
 export const trials = {
   async load(name: RuntimeName, options: Load): Promise<number> {
@@ -40,12 +44,12 @@ export const trials = {
     return 256_000 / time;
   },
 
-  decode: () => decodeAfter(filler(16, 0)),
+  decode: (round: number) => decodeAfter(filler(15, 0), round),
 
-  decodeLong: () => decodeAfter(filler(2048, 1)),
+  decodeLong: (round: number) => decodeAfter(filler(2047, 1), round),
 
-  constrained(): Promise<number> {
-    const messages = [{ role: "user" as const, content: "Describe a famous novel at length, as JSON." }];
+  constrained(round: number): Promise<number> {
+    const messages = [{ role: "user" as const, content: `${round + 1}. Describe a famous novel at length, as JSON.` }];
     const format = {
       response_format: { type: "json_schema", json_schema: { name: "book", schema: SCHEMA } },
       temperature: 0,

@@ -35,7 +35,7 @@ fn token_count() -> u32 {
 fn input_start(token: u32) -> u32 {
     var row = token;
     if QUERIED {
-        row = batch.outputs[token];
+        row = batch.outputs[token].row;
     }
     return row * piece.strips * 4u;
 }
@@ -86,7 +86,11 @@ fn store(token: u32, line: u32, value: f32) {
     if place.row >= part.rows {
         return;
     }
-    let at = token * projection.output_stride + part.first_row + place.row;
+    var row = token;
+    if QUERIED {
+        row = batch.outputs[token].place;
+    }
+    let at = row * projection.output_stride + part.first_row + place.row;
     if ADDS {
         output[at] += value;
     } else {

@@ -41,7 +41,7 @@ fn beats(a: Candidate, b: Candidate) -> bool {
 }
 
 fn logit_of(query: Query, token: u32) -> f32 {
-    return logits[query.output * vocabulary.stride + token];
+    return logits[query.place * vocabulary.stride + token];
 }
 
 // NOBODY, if the token is not allowed.

@@ -21,9 +21,15 @@ struct Row {
     turns: u32,
 }
 
-// A question about one row of logits.
+// A row that needs logits, and the row of the logits buffer that takes them.
+struct Output {
+    row: u32,
+    place: u32,
+}
+
+// A question about one row of the logits buffer.
 struct Query {
-    output: u32,
+    place: u32,
     // Where in the answers its own starts.
     answer: u32,
     // How many of the best tokens it wants.
@@ -45,8 +51,7 @@ struct Step {
     output_count: u32,
     // Into how many spans attention cuts each context.
     splits: u32,
-    // The rows that need logits.
-    outputs: array<u32, MAX_QUERIES>,
+    outputs: array<Output, MAX_QUERIES>,
     queries: array<Query, MAX_QUERIES>,
     rows: array<Row, MAX_ROWS>,
     // Everything of varying length. A field that is "a list" is an offset into this.

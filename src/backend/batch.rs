@@ -10,13 +10,16 @@ pub type Slot = u32;
 /// The most candidates that [`Ask::Top`] may ask for.
 pub const MAX_TOP: usize = 128;
 
+/// The rows of logits that a backend keeps for later batches.
+pub const SHELVES: usize = 32;
+
 /// New tokens for several sequences, and what is wanted of them.
 ///
 /// Each layer writes the keys and values of the whole batch before it attends, so a run's earlier slots may be ones
 /// that another run of the same batch fills. No slot is written twice in a batch.
 #[derive(Clone, Debug, Default)]
 pub struct Batch {
-    /// The sequences. Their inputs, end to end, are the batch's rows.
+    /// The sequences. Their inputs, end to end, are the batch's rows. There are none if shelves answer every query.
     pub runs: Vec<Run>,
     /// What to return. A row may have any number of queries, and they come in any order.
     pub queries: Vec<Query>,
@@ -60,13 +63,52 @@ pub enum Input {
     Pick(usize),
 }
 
-/// A question about the token that follows a row.
+/// A question about a next token.
 #[derive(Clone, Debug)]
 pub struct Query {
-    /// The row, counted over the whole batch.
-    pub row: usize,
+    /// The logits that answer it.
+    pub source: Source,
     /// The question.
     pub ask: Ask,
+}
+
+impl Query {
+    /// A question about the token that follows a row.
+    pub fn new(row: usize, ask: Ask) -> Self {
+        Self { source: Source::Row { row, shelf: None }, ask }
+    }
+}
+
+/// Where logits come from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Source {
+    /// Those that follow a row.
+    Row {
+        /// Counted over the whole batch.
+        row: usize,
+        /// Where to keep them, below [`SHELVES`]. No two rows of a batch name the same one.
+        shelf: Option<usize>,
+    },
+    /// Those that were last put on a shelf, by this batch or an earlier one.
+    Shelf(usize),
+}
+
+impl Source {
+    /// The row whose logits have to be worked out.
+    pub fn row(self) -> Option<usize> {
+        match self {
+            Self::Row { row, .. } => Some(row),
+            Self::Shelf(_) => None,
+        }
+    }
+
+    /// The shelf that is written or read.
+    pub fn shelf(self) -> Option<usize> {
+        match self {
+            Self::Row { shelf, .. } => shelf,
+            Self::Shelf(shelf) => Some(shelf),
+        }
+    }
 }
 
 /// The kinds of question.

@@ -1,9 +1,10 @@
-//! Which token's keys and values each slot holds.
+//! Which token's keys and values each slot holds, and for a few slots, where the logits after it are.
 //!
 //! The slots form a tree in which a path from the root spells a sequence. Sequences with a common start share its
 //! slots, so reuse across requests, `n`, the boundary's branches and scoring need no bookkeeping of their own, and
 //! nothing is ever copied.
 
+use super::shelves::Shelves;
 use crate::backend::Slot;
 use crate::vocab::TokenId;
 
@@ -14,6 +15,7 @@ pub struct Cache {
     nodes: Vec<Node>,
     roots: Vec<Slot>,
     free: Vec<Slot>,
+    shelves: Shelves,
     /// The number of the batch that is being planned. Slots that it uses cannot be taken.
     now: u64,
     /// The parent of the slot that was last taken, which is usually the next to go.
@@ -31,7 +33,8 @@ struct Node {
 
 impl Cache {
     pub fn new(capacity: usize) -> Self {
-        Self { capacity, nodes: Vec::new(), roots: Vec::new(), free: Vec::new(), now: 0, next_victim: None }
+        let shelves = Shelves::new();
+        Self { capacity, nodes: Vec::new(), roots: Vec::new(), free: Vec::new(), shelves, now: 0, next_victim: None }
     }
 
     /// Starts on a new batch: the slots of earlier ones may be taken again.
@@ -63,7 +66,17 @@ impl Cache {
             self.nodes.push(Node::default());
             return Some(self.nodes.len() as Slot - 1);
         }
-        self.free.pop().or_else(|| self.evict())
+        self.free.pop().or_else(|| self.evict()).inspect(|&slot| self.shelves.forget(slot))
+    }
+
+    /// The shelf that holds the logits after a slot, if they were kept.
+    pub fn find_shelf(&mut self, slot: Slot) -> Option<usize> {
+        self.shelves.find(slot, self.now)
+    }
+
+    /// A shelf on which this batch is to keep the logits after a slot.
+    pub fn take_shelf(&mut self, slot: Slot) -> Option<usize> {
+        self.shelves.take(slot, self.now)
     }
 
     /// Records that an allocated slot holds `token` after `parent`.

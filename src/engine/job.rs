@@ -158,7 +158,7 @@ impl Job {
         let tally = &mut self.tally;
         tally.forward_passes += 1;
         if !writing {
-            let cached = tally.cached_tokens.unwrap_or(tally.prompt_tokens.saturating_sub(1));
+            let cached = tally.cached_tokens.unwrap_or(tally.prompt_tokens);
             tally.cached_tokens = Some(first_run.map_or(cached, |first| first.min(cached)));
         }
     }

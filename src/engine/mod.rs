@@ -17,6 +17,7 @@ mod round;
 mod rules;
 mod scheduler;
 mod scoring;
+mod shelves;
 mod survey;
 mod weighing;
 

@@ -40,7 +40,8 @@ impl Opening {
             wanted.logits_after(&cut.branch);
         }
         let (survey, branches) = wanted.survey(&boundary.stem);
-        Self { boundary, gate, survey, branches }
+        // When the prefix grows by a keystroke, nearly the same branches are weighed again.
+        Self { boundary, gate, survey: Survey { kept_depth: usize::MAX, ..survey }, branches }
     }
 
     /// Writes the first token of each choice.

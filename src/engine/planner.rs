@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 use super::cache::Cache;
-use super::survey::Survey;
-use crate::backend::{Ask, Batch, Capacity, Input, Query, Run, Slot};
+use super::survey::{Question, Survey};
+use crate::backend::{Ask, Batch, Capacity, Input, Query, Run, Slot, Source};
 use crate::vocab::TokenId;
 
 /// A batch in the making.
@@ -16,6 +16,17 @@ pub struct Planner<'a> {
     /// The row that fills each slot, so that sequences which need the same token share it.
     rows: HashMap<Slot, usize>,
     row_limit: usize,
+}
+
+/// A token that runs before it is known.
+pub struct Pick<'a> {
+    /// The sequence before it: tokens that are known, and then the slots of earlier picks.
+    pub known: &'a [TokenId],
+    pub loose: Vec<Slot>,
+    /// The query of the batch before whose best token it is.
+    pub query: usize,
+    pub asks: Vec<Ask>,
+    pub keeps_logits: bool,
 }
 
 /// What a survey or a pick got into the batch.
@@ -51,8 +62,7 @@ impl<'a> Planner<'a> {
         (first_run.is_some() || !queries.is_empty()).then_some(Placed { queries, first_run, loose: None })
     }
 
-    /// Runs the pick of a query of the batch before, after `known` and the picks that are still `loose`.
-    pub fn place_pick(&mut self, known: &[TokenId], loose: &[Slot], query: usize, asks: Vec<Ask>) -> Option<Placed> {
+    pub fn place_pick(&mut self, Pick { known, loose, query, asks, keeps_logits }: Pick) -> Option<Placed> {
         let first_query = self.batch.queries.len();
         if first_query + asks.len() > self.capacity.queries {
             return None;
@@ -61,7 +71,8 @@ impl<'a> Planner<'a> {
         let slot = self.allocate()?;
         slots.extend(loose.iter().chain([&slot]));
         let row = self.add_row(&slots, Input::Pick(query));
-        self.batch.queries.extend(asks.into_iter().map(|ask| Query { row, ask }));
+        let source = self.row_source(row, slot, keeps_logits);
+        self.batch.queries.extend(asks.into_iter().map(|ask| Query { source, ask }));
         Some(Placed { queries: first_query..self.batch.queries.len(), first_run: None, loose: Some(slot) })
     }
 
@@ -75,18 +86,37 @@ impl<'a> Planner<'a> {
         for question in survey.unanswered().iter().take(self.capacity.queries - self.batch.queries.len()) {
             slots.truncate(survey.stem.len());
             self.extend(&mut slots, question.branch(), first_run)?;
-            let row = match self.rows.get(slots.last()?) {
-                Some(&row) => row,
-                // The cache holds keys and values but no logits, so the last token runs again, into its own slot.
-                None if self.rows.len() < self.row_limit => {
-                    let token = question.branch().last().or(survey.stem.last())?;
-                    self.run(&slots, *token, first_run)
-                }
-                None => return None,
-            };
-            self.batch.queries.push(Query { row, ask: question.ask.clone() });
+            let source = self.source(survey, question, &slots, first_run)?;
+            self.batch.queries.push(Query { source, ask: question.ask.clone() });
         }
         Some(())
+    }
+
+    /// The logits for a question whose tokens all have their slots.
+    fn source(
+        &mut self,
+        survey: &Survey,
+        question: &Question,
+        slots: &[Slot],
+        first_run: &mut Option<usize>,
+    ) -> Option<Source> {
+        let slot = *slots.last()?;
+        if let Some(shelf) = self.cache.find_shelf(slot) {
+            return Some(Source::Shelf(shelf));
+        }
+        let row = match self.rows.get(&slot) {
+            Some(&row) => row,
+            // Its logits were not kept, so the last token runs again, into its own slot.
+            None if self.rows.len() < self.row_limit => {
+                self.run(slots, *question.branch().last().or(survey.stem.last())?, first_run)
+            }
+            None => return None,
+        };
+        Some(self.row_source(row, slot, question.length < survey.kept_depth))
+    }
+
+    fn row_source(&mut self, row: usize, slot: Slot, keeps_logits: bool) -> Source {
+        Source::Row { row, shelf: keeps_logits.then(|| self.cache.take_shelf(slot)).flatten() }
     }
 
     /// Adds the slots of `tokens`, running those that are not cached, or stops when rows or slots run out.

@@ -5,12 +5,16 @@ use super::rules::Rules;
 use super::survey::Survey;
 use crate::api::{Error, Logprob, Result, TokenLogprobs};
 use crate::backend::logits::{adjusted, log_sum_exp};
-use crate::backend::{Answer, Ask, Selection};
+use crate::backend::{Answer, Ask, SHELVES, Selection};
 use crate::sample::DrawKey;
 use crate::vocab::TokenId;
 
 /// The most tokens that a round forces. A draw follows them, and its step lets other requests and aborts through.
 const MOST_FORCED: usize = 31;
+
+/// The tokens at the start of a reply whose logits are kept, since whoever is typing may type just them. A long reply
+/// leaves the other shelves to its boundary.
+pub const KEPT_OF_REPLY: usize = SHELVES / 2;
 
 /// Positions, and the questions that settle them.
 pub struct Round {
@@ -40,7 +44,8 @@ pub struct Standing<'a> {
 impl Round {
     /// Plans the positions after `standing`, trying the tokens of `draft` for as long as the gate lets them through.
     pub fn new(rules: &Rules, standing: Standing, gate: &mut Gate, draft: &[TokenId]) -> Result<Self> {
-        let mut round = Self { survey: Survey::new(standing.tokens), positions: Vec::new() };
+        let kept_depth = KEPT_OF_REPLY.saturating_sub(standing.generated);
+        let mut round = Self { survey: Survey { kept_depth, ..Survey::new(standing.tokens) }, positions: Vec::new() };
         let mut tokens = standing.tokens.to_vec();
         let mut forced = gate.forced()?.into_iter();
         // The choice's own gate only moves with tokens that are settled.

@@ -3,7 +3,8 @@
 use std::collections::VecDeque;
 
 use super::job::{Asker, Job};
-use super::planner::{Placed, Planner};
+use super::planner::{Pick, Placed, Planner};
+use super::round::KEPT_OF_REPLY;
 
 /// Requests that take part in steps at once. Later ones wait their turn.
 const MOST_RUNNING: usize = 16;
@@ -65,16 +66,17 @@ pub fn plan_ahead(jobs: &[Job], in_flight: &VecDeque<Vec<Claim>>, planner: &mut 
             let own: Vec<&Claim> = in_flight.iter().flatten().filter(is_own).collect();
             let Some(asks) = choice.asks_after(own.len()) else { continue };
             let pick = in_flight.back().and_then(|newest| newest.iter().find(is_own)?.pick);
-            let Some(pick) = pick.filter(|_| !(may_draft && choice.has_draft())) else { return Vec::new() };
+            let Some(query) = pick.filter(|_| !(may_draft && choice.has_draft())) else { return Vec::new() };
 
             // If the oldest step in flight ran a pick too, that is the choice's last token, and its slot is loose.
             let loose: Vec<_> = own.iter().filter_map(|claim| claim.placed.loose).collect();
             let known = &choice.tokens[..choice.tokens.len() - usize::from(loose.len() == own.len())];
-            steps.push((job.id, Asker::Choice(index), known, loose, pick, asks));
+            let keeps_logits = choice.generated + own.len() < KEPT_OF_REPLY;
+            steps.push((job.id, Asker::Choice(index), Pick { known, loose, query, asks, keeps_logits }));
         }
     }
-    let claims = steps.into_iter().filter_map(|(job, asker, known, loose, pick, asks)| {
-        let placed = planner.place_pick(known, &loose, pick, asks)?;
+    let claims = steps.into_iter().filter_map(|(job, asker, pick)| {
+        let placed = planner.place_pick(pick)?;
         Some(Claim { job, asker, pick: Some(placed.queries.start), placed })
     });
     claims.collect()

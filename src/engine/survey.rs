@@ -10,6 +10,8 @@ pub struct Survey {
     pub stem: Vec<TokenId>,
     pub questions: Vec<Question>,
     pub answers: Vec<Answer>,
+    /// A later request is likely to want the logits after branches shorter than this, so they are kept.
+    pub kept_depth: usize,
 }
 
 /// A question about the token after the stem and a branch.
@@ -28,7 +30,7 @@ impl Question {
 
 impl Survey {
     pub fn new(stem: &[TokenId]) -> Self {
-        Self { stem: stem.to_vec(), questions: Vec::new(), answers: Vec::new() }
+        Self { stem: stem.to_vec(), questions: Vec::new(), answers: Vec::new(), kept_depth: 0 }
     }
 
     pub fn ask(&mut self, branch: &[TokenId], ask: Ask) {

@@ -26,8 +26,8 @@ fn weights_that_do_not_fit_are_refused_with_the_way_out() {
     let error =
         block_on(Cpu::load(&model, &RandomWeights::new(&model, Layout::Bf16, 1), 4096, no_pause())).err().unwrap();
     assert_eq!(error.code, Code::OutOfMemory);
-    // 3,212,574,720 weights of 17 bits, and 4,096 tokens of 113.75 KiB.
-    for part in ["6511 MiB", "455 MiB", "quantize", "WebGPU"] {
+    // 3,212,574,720 weights of 17 bits, 4,096 tokens of 113.75 KiB, and 32 shelves of 501 KiB.
+    for part in ["6511 MiB", "471 MiB", "quantize", "WebGPU"] {
         assert!(error.message.contains(part), "{error}");
     }
     assert!(!error.message.contains("contextLength"), "{error}");

@@ -1,9 +1,12 @@
 //! What runs again, and what does not.
 
+use std::collections::HashSet;
+
 use incipit::api::{Code, Error};
-use incipit::backend::Capacity;
+use incipit::backend::{Capacity, SHELVES};
 use serde_json::{Value, json};
 
+use crate::requests::with;
 use crate::rig::{Rig, Setup, ask, saying};
 use crate::scripted::{LIKE_A_CPU, LIKE_A_GPU, rambling, reciting};
 
@@ -17,7 +20,7 @@ fn uncached(rig: &mut Rig, request: &Value) -> usize {
 }
 
 #[test]
-fn a_repeated_prompt_runs_one_token_and_an_added_turn_only_its_own() {
+fn a_repeated_prompt_runs_nothing_and_an_added_turn_only_its_own() {
     for capacity in [LIKE_A_CPU, LIKE_A_GPU] {
         let mut rig = Setup { capacity, ..Setup::default() }.scripted(reciting(&[&[
             "assistant\n",
@@ -29,7 +32,7 @@ fn a_repeated_prompt_runs_one_token_and_an_added_turn_only_its_own() {
         let request = ask(&long("A"), "", json!({}));
         assert_eq!(rig.chat(&request).summary().cached_tokens, 0);
         let again = rig.chat(&request);
-        assert_eq!(again.summary().cached_tokens, again.summary().prompt_tokens - 1);
+        assert_eq!(again.summary().cached_tokens, again.summary().prompt_tokens);
 
         let turns = json!([request["messages"][0], {"role": "assistant", "content": "The sky is blue"}, {"role": "user", "content": "Why?"}]);
         let next = rig.chat(&json!({"messages": turns, "temperature": 0}));
@@ -38,13 +41,53 @@ fn a_repeated_prompt_runs_one_token_and_an_added_turn_only_its_own() {
 }
 
 #[test]
-fn typing_onto_a_prefix_runs_only_the_last_word_again() {
-    let mut rig = saying(&["a"]);
-    let typed = "The capital of France is Paris";
-    rig.chat(&ask(&long("A"), "", json!({"max_tokens": 1})));
-    for end in 1..=typed.len() {
-        assert!(uncached(&mut rig, &ask(&long("A"), &typed[..end], json!({"max_tokens": 1}))) <= 6, "{end}");
+fn typing_onto_a_prefix_runs_nothing_twice() {
+    let typed = "The baker wakes early, and the shop is open:\n        unbelievable!";
+    // A GPU's greedy reply runs ahead of its own tokens, and so cannot look them up.
+    let (greedy, sampled) = (json!({"max_tokens": 4}), json!({"max_tokens": 4, "temperature": 1, "top_k": 3}));
+    let first_token = json!({"max_tokens": 1});
+    for (capacity, fields, steps) in
+        [(LIKE_A_CPU, &greedy, 1), (LIKE_A_CPU, &greedy, 3), (LIKE_A_GPU, &first_token, 1), (LIKE_A_GPU, &sampled, 3)]
+    {
+        let mut rig = Setup { capacity, ..Setup::default() }.scripted(rambling());
+        let request =
+            |end: usize| with(ask(&long("A"), &typed[..end], json!({"seed": 1, "logprobs": true})), fields.clone());
+        rig.log.borrow_mut().sequences = Some(Vec::new());
+        rig.chat(&request(1));
+        for end in 2..typed.len() {
+            let id = rig.start(&request(end));
+            (0..steps).for_each(|_| _ = rig.step());
+            rig.engine.abort(id);
+        }
+        let cold = Setup { capacity, ..Setup::default() }.scripted(rambling()).chat(&request(typed.len()));
+        assert_eq!(rig.chat(&request(typed.len())).logprobs(), cold.logprobs());
+
+        let sequences = rig.log.borrow_mut().sequences.take().unwrap();
+        assert!(sequences.len() > cold.summary().prompt_tokens);
+        assert_eq!(sequences.iter().collect::<HashSet<_>>().len(), sequences.len(), "{capacity:?}, {fields}");
     }
+}
+
+#[test]
+fn a_long_reply_leaves_the_logits_of_its_boundary_kept() {
+    let mut rig = Setup::default().scripted(rambling());
+    let request = |max_tokens| ask(&long("A"), "The bak", json!({"max_tokens": max_tokens, "ignore_eos": true}));
+    rig.chat(&request(100));
+    rig.take_rows();
+    rig.chat(&request(1));
+    assert_eq!(rig.take_rows(), 0);
+}
+
+#[test]
+fn a_token_whose_logits_have_left_the_shelves_runs_again() {
+    let mut rig = Setup::default().scripted(rambling());
+    let request = |topic: usize| ask(&topic.to_string(), "", json!({"max_tokens": 1, "logprobs": true}));
+    let first = rig.chat(&request(0));
+    (1..=SHELVES).for_each(|topic| _ = rig.chat(&request(topic)));
+    assert_eq!(uncached(&mut rig, &request(1)), 0);
+    rig.take_rows();
+    assert_eq!(rig.chat(&request(0)).logprobs(), first.logprobs());
+    assert_eq!(rig.take_rows(), 1);
 }
 
 #[test]
@@ -71,7 +114,7 @@ fn the_least_recently_used_conversation_leaves_first() {
     for topic in ["A", "B", "C", "A", "D"] {
         rig.chat(&request(topic));
     }
-    assert_eq!(["A", "C", "D"].map(|topic| uncached(&mut rig, &request(topic))), [1, 1, 1]);
+    assert_eq!(["A", "C", "D"].map(|topic| uncached(&mut rig, &request(topic))), [0, 0, 0]);
     assert!(uncached(&mut rig, &request("B")) > length / 2);
 }
 

@@ -7,7 +7,7 @@ use std::rc::Rc;
 
 use futures_util::FutureExt;
 use incipit::api::Error;
-use incipit::backend::{Answer, Ask, Backend, Batch, Capacity, Input, Pending, answer};
+use incipit::backend::{Answer, Ask, Backend, Batch, Capacity, Input, Pending, SHELVES, Source, answer};
 use incipit::vocab::{TokenId, Vocab};
 
 /// The logits after a sequence.
@@ -21,6 +21,8 @@ pub const LIKE_A_GPU: Capacity = Capacity { in_flight: 8, row_cost: 0.05, logits
 #[derive(Default)]
 pub struct Log {
     pub batches: Vec<Batch>,
+    /// The sequence that each row has ended, while this is not `None`.
+    pub sequences: Option<Vec<Vec<TokenId>>>,
     /// Fails the next batch.
     pub fault: Option<Error>,
 }
@@ -31,6 +33,8 @@ pub struct Scripted {
     capacity: Capacity,
     /// The token in each slot, and its position.
     slots: Vec<Option<(TokenId, usize)>>,
+    /// The sequence whose logits each shelf holds.
+    shelves: [Option<Vec<TokenId>>; SHELVES],
     previous: Vec<Answer>,
     /// The last question and its logits, with the answer. Some tests ask one many thousand times.
     last: Option<((Ask, Vec<f32>), Answer)>,
@@ -39,7 +43,8 @@ pub struct Scripted {
 
 impl Scripted {
     pub fn new(vocab: Rc<Vocab>, mind: Mind, capacity: Capacity, log: Rc<RefCell<Log>>) -> Self {
-        Self { vocab, mind, capacity, slots: vec![None; capacity.slots], previous: Vec::new(), last: None, log }
+        let (slots, shelves) = (vec![None; capacity.slots], Default::default());
+        Self { vocab, mind, capacity, slots, shelves, previous: Vec::new(), last: None, log }
     }
 
     fn token(&self, input: Input) -> TokenId {
@@ -59,7 +64,8 @@ impl Backend for Scripted {
     }
 
     fn submit(&mut self, batch: Batch) -> Pending {
-        assert!((1..=self.capacity.rows).contains(&batch.rows()) && batch.queries.len() <= self.capacity.queries);
+        assert!(batch.rows() <= self.capacity.rows && batch.queries.len() <= self.capacity.queries);
+        assert!(batch.rows() + batch.queries.len() > 0);
         let mut written = HashSet::new();
         let mut rows = Vec::new();
         for run in &batch.runs {
@@ -74,8 +80,18 @@ impl Backend for Scripted {
             assert_eq!(written_at, position, "a slot is read at another position than its own");
             token
         };
+        let sequence = |row: usize| rows[row].iter().enumerate().map(read).collect::<Vec<_>>();
+        if let Some(sequences) = &mut self.log.borrow_mut().sequences {
+            sequences.extend((0..rows.len()).map(sequence));
+        }
+        for query in &batch.queries {
+            if let Source::Row { row, shelf: Some(shelf) } = query.source {
+                self.shelves[shelf] = Some(sequence(row));
+            }
+        }
         let answers = batch.queries.iter().map(|query| {
-            let context: Vec<_> = rows[query.row].iter().enumerate().map(read).collect();
+            let shelved = query.source.shelf().map(|shelf| self.shelves[shelf].clone().expect("a shelf is empty"));
+            let context = shelved.or_else(|| query.source.row().map(sequence)).unwrap();
             let question = (query.ask.clone(), (self.mind)(&self.vocab, &context));
             self.last.take_if(|(last, _)| *last != question);
             let work_out = || {
@@ -91,6 +107,7 @@ impl Backend for Scripted {
         let result = log.fault.take().map_or_else(|| Ok(self.previous.clone()), Err);
         if result.is_err() {
             self.slots.iter_mut().flatten().for_each(|(token, _)| *token = 0);
+            self.shelves = Default::default();
         }
         std::future::ready(result).boxed_local()
     }

@@ -23,7 +23,7 @@ fn top(count: usize) -> Ask {
 /// One new token for each of some sequences that share a context.
 fn decode(sequences: usize, context: Slot, asks: &[Ask]) -> Batch {
     let runs = (0..sequences as Slot).map(|index| run((0..context).chain([context + index]), &[1])).collect();
-    let queries = (0..sequences).flat_map(|row| asks.iter().map(move |ask| Query { row, ask: ask.clone() })).collect();
+    let queries = (0..sequences).flat_map(|row| asks.iter().map(move |ask| Query::new(row, ask.clone()))).collect();
     Batch { runs, queries }
 }
 

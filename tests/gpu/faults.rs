@@ -14,7 +14,7 @@ fn weights() -> RandomWeights {
 }
 
 fn asking(row: usize, ask: Ask) -> Batch {
-    Batch { runs: vec![run([0], &[1])], queries: vec![Query { row, ask }] }
+    Batch { runs: vec![run([0], &[1])], queries: vec![Query::new(row, ask)] }
 }
 
 #[test]
@@ -59,7 +59,7 @@ fn a_batch_out_of_bounds_is_an_error_and_the_next_one_works() {
         running(vec![run([0], &[1]); rows + 1]),
         asking(1, Ask::Logits),
         asking(0, Ask::Logprobs(vec![77])),
-        Batch { queries: vec![Query { row: 0, ask: Ask::Logits }; queries + 1], ..asking(0, Ask::Logits) },
+        Batch { queries: vec![Query::new(0, Ask::Logits); queries + 1], ..asking(0, Ask::Logits) },
     ];
     for batch in batches {
         assert_eq!(block_on(gpu.submit(batch)).unwrap_err().code, Code::Internal);

@@ -36,10 +36,10 @@ fn tensors_larger_than_a_binding_are_split() {
     let sizes = Description { hidden_size: 250, feed_forward_size: 301, heads: 6, head_size: 52, ..plain_model() };
     for tied_output in [true, false] {
         let layers = sizes.layers[..1].to_vec();
-        let model = Description { vocab_size: 499, attention_scale: 0.1, tied_output, layers, ..sizes.clone() };
+        let model = Description { vocab_size: 251, attention_scale: 0.1, tied_output, layers, ..sizes.clone() };
         let weights = RandomWeights::new(&model, Layout::Q8_0, 1);
-        let smallest =
-            [Matrix::AttentionOutput(0), Matrix::Down(0)].map(|matrix| Layout::Q8_0.bytes(model.shape(matrix)));
+        let smallest = [Matrix::Embedding, Matrix::AttentionOutput(0), Matrix::Down(0)]
+            .map(|matrix| Layout::Q8_0.bytes(model.shape(matrix)));
         assert!(smallest.iter().all(|&bytes| Some(bytes) > SMALL.buffer_limit));
         let chunks: &[_] = if tied_output { &[17, 1] } else { &[3] };
         assert_matches_reference(&mut load_with(SMALL, &model, &weights, 20), &model, &weights, chunks);
@@ -50,7 +50,7 @@ fn tensors_larger_than_a_binding_are_split() {
 fn what_cannot_be_split_is_refused_with_its_size() {
     let cases = [
         (plain_model(), 10_000, "A cache of 10000 tokens needs a buffer of 235 KiB, and this GPU allows 64 KiB"),
-        (Description { vocab_size: 1024, ..plain_model() }, 10, "vocabulary needs a buffer of 128 KiB"),
+        (Description { vocab_size: 512, ..plain_model() }, 10, "vocabulary needs a buffer of 128 KiB"),
         (Description { feed_forward_size: 1 << 20, ..plain_model() }, 10, "widest layer needs a buffer of 128 MiB"),
         (Description { hidden_size: 512, ..plain_model() }, 10, "weight matrix needs a buffer of 96 KiB"),
     ];

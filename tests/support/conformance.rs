@@ -46,6 +46,7 @@ macro_rules! conformance_tests {
             a_slot_can_be_written_again,
             picks_continue_without_waiting,
             every_ask_is_answered,
+            shelved_logits_answer_later_batches,
             a_full_batch_is_answered,
             huge_keys_and_values_do_not_overflow,
             logits_that_are_not_finite_are_an_error,
@@ -78,7 +79,7 @@ pub fn run(slots: impl IntoIterator<Item = Slot>, tokens: &[TokenId]) -> Run {
 
 /// Runs a batch, and returns the logits of these rows.
 pub fn logits(backend: &mut dyn Backend, runs: Vec<Run>, rows: Range<usize>) -> Result<Vec<Vec<f32>>> {
-    let queries = rows.map(|row| Query { row, ask: Ask::Logits }).collect();
+    let queries = rows.map(|row| Query::new(row, Ask::Logits)).collect();
     let logits = |answer| if let Answer::Logits(logits) = answer { logits } else { panic!("got {answer:?}") };
     Ok(block_on(backend.submit(Batch { runs, queries }))?.into_iter().map(logits).collect())
 }

@@ -9,8 +9,9 @@ use super::matrix::Packed;
 use super::pace::Pace;
 use super::pointwise::{Rotation, add, gate, norm};
 use super::product::Inputs;
+use super::shelves::Shelves;
 use crate::api::{Error, Result};
-use crate::backend::{Answer, Query, Run, Slot, answer};
+use crate::backend::{Answer, Query, Run, Slot, Source, answer};
 use crate::model::{Description, Matrix, Vector, Weights};
 use crate::vocab::TokenId;
 
@@ -24,6 +25,7 @@ pub struct Transformer {
     /// Only the norms and biases that the model has.
     vectors: HashMap<Vector, Vec<f32>>,
     cache: RefCell<Cache>,
+    shelves: RefCell<Shelves>,
     pace: Pace,
 }
 
@@ -43,11 +45,17 @@ impl Transformer {
         for vector in model.vectors() {
             vectors.insert(vector, weights.vector(vector).await?);
         }
-        Ok(Self { model: model.clone(), matrices, vectors, cache: RefCell::new(Cache::new(model)), pace })
+        let cache = RefCell::new(Cache::new(model));
+        Ok(Self { model: model.clone(), matrices, vectors, cache, shelves: RefCell::default(), pace })
     }
 
     /// Runs the rows of a batch, whose tokens these are, and answers its queries.
     pub async fn step(&self, runs: &[Run], tokens: &[TokenId], queries: &[Query]) -> Result<Vec<Answer>> {
+        self.answer(&self.run(runs, tokens).await?, queries).await
+    }
+
+    /// The residual stream after the last layer.
+    async fn run(&self, runs: &[Run], tokens: &[TokenId]) -> Result<Vec<f32>> {
         let Some(&last_slot) = runs.iter().flat_map(|run| &run.slots).max() else { return Ok(Vec::new()) };
         self.cache.borrow_mut().claim(last_slot)?;
         let places = self.places(runs);
@@ -60,7 +68,7 @@ impl Transformer {
             let output = self.feed_forward(layer, &stream).await;
             self.join(&mut stream, output, Vector::FeedForwardOutputNorm(layer));
         }
-        self.answer(&stream, queries).await
+        Ok(stream)
     }
 
     fn places(&self, runs: &[Run]) -> Vec<Place> {
@@ -133,17 +141,27 @@ impl Transformer {
     /// Works out logits only for the rows that are asked about.
     async fn answer(&self, stream: &[f32], queries: &[Query]) -> Result<Vec<Answer>> {
         let model = &self.model;
-        let asked = |(row, _): &(usize, _)| queries.iter().any(|query| query.row == *row);
+        let asked = |(row, _): &(usize, _)| queries.iter().any(|query| query.source.row() == Some(*row));
         let rows: Vec<(usize, &[f32])> = stream.chunks(model.hidden_size).enumerate().filter(asked).collect();
         let mut answers = vec![None; queries.len()];
         for rows in rows.chunks(LOGITS_AT_ONCE) {
             let stream: Vec<f32> = rows.iter().flat_map(|(_, values)| *values).copied().collect();
             let logits = self.multiply(model.logits_matrix(), &self.normed(&stream, Vector::FinalNorm)).await;
             for ((row, _), logits) in rows.iter().zip(logits.chunks(model.vocab_size)) {
-                for (query, place) in queries.iter().zip(&mut answers).filter(|(query, _)| query.row == *row) {
+                let own = queries.iter().zip(&mut answers).filter(|(query, _)| query.source.row() == Some(*row));
+                for (query, place) in own {
+                    if let Some(shelf) = query.source.shelf() {
+                        self.shelves.borrow_mut().put(shelf, logits)?;
+                    }
                     *place = Some(answer(&query.ask, logits)?);
                     self.pace.breathe().await;
                 }
+            }
+        }
+        for (query, place) in queries.iter().zip(&mut answers) {
+            if let Source::Shelf(shelf) = query.source {
+                *place = Some(answer(&query.ask, self.shelves.borrow().get(shelf)?)?);
+                self.pace.breathe().await;
             }
         }
         answers.into_iter().collect::<Option<_>>().ok_or_else(|| Error::internal("A query's row is not in its batch."))

@@ -4,6 +4,7 @@ use std::hint::black_box;
 
 use super::cache::Cache;
 use super::matrix::Packed;
+use super::shelves::Shelves;
 use crate::api::{Code, Error, Result};
 use crate::model::{Description, Weights};
 
@@ -19,7 +20,7 @@ const SCRATCH: usize = 24 << 20;
 pub fn check(model: &Description, weights: &dyn Weights, slots: usize) -> Result<()> {
     let matrices = model.matrices().map(|matrix| Packed::bytes(weights.layout(matrix), model.shape(matrix)));
     let weights = matrices.fold(0, u64::saturating_add);
-    let cache = Cache::new(model).bytes(slots);
+    let cache = Cache::new(model).bytes(slots).saturating_add(Shelves::bytes(model.vocab_size));
     if weights.saturating_add(cache) <= LIMIT {
         return Ok(());
     }

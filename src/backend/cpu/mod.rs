@@ -10,6 +10,7 @@ mod pace;
 mod panel;
 mod pointwise;
 mod product;
+mod shelves;
 
 use std::cell::RefCell;
 use std::rc::Rc;

@@ -2,7 +2,7 @@
 
 use super::Device;
 use super::buffer::Buffer;
-use super::plan::{MAX_QUERIES, Plan, row_bytes, stride};
+use super::plan::{LOGIT_ROWS, MAX_QUERIES, Plan, row_bytes, stride};
 use super::runner::Read;
 use super::step::{ANSWER_BODY, ANSWER_HEAD, NONE, Step, needs_all_logits};
 use crate::api::{Error, Result};
@@ -11,7 +11,7 @@ use crate::backend::{Answer, Ask, Candidate, Query, Top};
 
 /// The buffers in which a step leaves its results.
 pub struct Results {
-    /// A row for each row of the batch that has queries.
+    /// A row for each row of the batch that has queries, and for each shelf.
     pub logits: Buffer,
     /// As `answer.wgsl` lays them out.
     pub(super) answers: Buffer,
@@ -26,7 +26,7 @@ impl Results {
         let vocab_size = plan.model.vocab_size;
         let per_query = |label, bytes: u64| Buffer::storage(device, label, bytes * MAX_QUERIES as u64);
         Self {
-            logits: per_query("logits", row_bytes(vocab_size)),
+            logits: Buffer::storage(device, "logits", LOGIT_ROWS as u64 * row_bytes(vocab_size)),
             answers: per_query("answers", 4 * (ANSWER_HEAD + ANSWER_BODY) as u64),
             picks: per_query("picks", 4),
             vocab_size,
@@ -48,7 +48,7 @@ impl Results {
             let head = encoded.answer as usize;
             let mut body = head + ANSWER_HEAD..head + ANSWER_HEAD + encoded.body_words();
             if needs_all_logits(&query.ask) {
-                let row = encoded.output as usize * stride(vocab_size);
+                let row = encoded.place as usize * stride(vocab_size);
                 reads.push((&self.logits, row..row + vocab_size));
                 body = length..length + vocab_size;
                 length = body.end;

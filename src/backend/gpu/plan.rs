@@ -2,12 +2,14 @@
 
 use super::faults::readable_size;
 use crate::api::{Code, Error, Result};
-use crate::backend::Capacity;
+use crate::backend::{Capacity, SHELVES};
 use crate::model::{Description, GROUP, Layout, Weights};
 
 /// The lengths of the lists of rows and of queries in `step.wgsl`.
 pub(super) const MAX_ROWS: usize = 256;
 pub(super) const MAX_QUERIES: usize = 32;
+/// The rows of the logits buffer: one for each query of a batch, and then the shelves.
+pub(super) const LOGIT_ROWS: usize = MAX_QUERIES + SHELVES;
 /// A readback can take as long as several steps, so this many are kept under way.
 pub(super) const IN_FLIGHT: usize = 8;
 /// The most matrices in a stack: queries, keys and values.
@@ -48,7 +50,7 @@ impl Plan {
         let shorter = format!("Set `contextLength` well below {}", limit / cache_bytes(model, 1));
         fit(cache_bytes(model, slots), &format!("A cache of {slots} tokens"), &shorter)
             .map_err(|error| error.at("contextLength"))?;
-        fit(row_bytes(model.vocab_size) * MAX_QUERIES as u64, "The model's vocabulary", other_model)?;
+        fit(row_bytes(model.vocab_size) * LOGIT_ROWS as u64, "The model's vocabulary", other_model)?;
 
         let widest = row_bytes(model.hidden_size.max(model.feed_forward_size).max(model.qkv_size()));
         fit(widest * FEWEST_ROWS as u64, "The model's widest layer", other_model)?;

@@ -100,8 +100,8 @@ fn batch(slots: Vec<Slot>, rows: usize) -> Batch {
         adjustments: vec![Adjustment { token: 5, penalty: 1.5, bias: 2.0 }],
         temperature: 0.7,
     };
-    let mut queries: Vec<_> = (0..rows).map(|row| Query { row, ask: Ask::Logits }).collect();
-    queries.extend([Ask::Top(selection), Ask::Logprobs(vec![3, 77])].map(|ask| Query { row: rows - 1, ask }));
+    let mut queries: Vec<_> = (0..rows).map(|row| Query::new(row, Ask::Logits)).collect();
+    queries.extend([Ask::Top(selection), Ask::Logprobs(vec![3, 77])].map(|ask| Query::new(rows - 1, ask)));
     Batch { runs: vec![Run { slots, inputs }], queries }
 }
 

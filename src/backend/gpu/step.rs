@@ -4,7 +4,7 @@ use bytemuck::{Pod, Zeroable};
 
 use super::plan::{MAX_QUERIES, MAX_ROWS, Plan};
 use crate::api::{Error, Result};
-use crate::backend::{self, Ask, Batch, Input, MAX_TOP, Run, Selection};
+use crate::backend::{self, Ask, Batch, Input, MAX_TOP, Run, SHELVES, Selection, Source};
 use crate::model::Rope;
 
 pub(super) const NONE: u32 = u32::MAX;
@@ -31,8 +31,15 @@ struct Row {
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
+struct Output {
+    row: u32,
+    place: u32,
+}
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
 pub(super) struct Query {
-    pub output: u32,
+    pub place: u32,
     pub answer: u32,
     count: u32,
     sharpness: f32,
@@ -56,7 +63,7 @@ pub(super) struct Header {
     row_count: u32,
     output_count: u32,
     splits: u32,
-    outputs: [u32; MAX_QUERIES],
+    outputs: [Output; MAX_QUERIES],
     pub queries: [Query; MAX_QUERIES],
     rows: [Row; MAX_ROWS],
 }
@@ -118,8 +125,8 @@ impl Step {
     }
 
     fn add_query(&mut self, query: &backend::Query, vocab_size: usize) {
-        let (output, answer) = (self.output_of(query.row as u32), self.answer_words as u32);
-        let plain = Query { output, answer, sharpness: 1.0, mask: NONE, ..Query::zeroed() };
+        let (place, answer) = (self.place_of(query.source), self.answer_words as u32);
+        let plain = Query { place, answer, sharpness: 1.0, mask: NONE, ..Query::zeroed() };
         let encoded = match &query.ask {
             Ask::Top(selection) => self.selecting(plain, selection, vocab_size),
             Ask::Logprobs(tokens) if !needs_all_logits(&query.ask) => {
@@ -146,14 +153,18 @@ impl Step {
         }
     }
 
-    /// Which row of the logits belongs to a row of the batch. Queries of one row share it.
-    fn output_of(&mut self, row: u32) -> u32 {
-        let known = self.header.outputs[..self.extent.outputs].iter().position(|&other| other == row);
-        known.unwrap_or_else(|| {
-            self.header.outputs[self.extent.outputs] = row;
-            self.extent.outputs += 1;
-            self.extent.outputs - 1
-        }) as u32
+    /// The row of the logits buffer that a source stands for. Queries with the same source share it.
+    fn place_of(&mut self, source: Source) -> u32 {
+        let shelved = source.shelf().map(|shelf| (MAX_QUERIES + shelf) as u32);
+        let place = shelved.unwrap_or(self.extent.outputs as u32);
+        let Some(row) = source.row().map(|row| row as u32) else { return place };
+        let serves = |output: &&Output| output.row == row && shelved.is_none_or(|place| output.place == place);
+        if let Some(known) = self.header.outputs[..self.extent.outputs].iter().find(serves) {
+            return known.place;
+        }
+        self.header.outputs[self.extent.outputs] = Output { row, place };
+        self.extent.outputs += 1;
+        place
     }
 
     /// Adds a list, and returns its offset.
@@ -187,8 +198,10 @@ fn is_valid(plan: &Plan, batch: &Batch) -> bool {
         Ask::Logits => true,
     };
     let rows = batch.rows();
+    let is_source =
+        |source: Source| source.row().is_none_or(|row| row < rows) && source.shelf().is_none_or(|at| at < SHELVES);
     rows <= plan.rows
         && batch.runs.iter().all(is_run)
         && batch.queries.len() <= MAX_QUERIES
-        && batch.queries.iter().all(|query| query.row < rows && is_ask(&query.ask))
+        && batch.queries.iter().all(|query| is_source(query.source) && is_ask(&query.ask))
 }

@@ -49,7 +49,7 @@ fn check(rig: &mut Rig, kind: Kind, layouts: [Layout; 3], tokens: RangeInclusive
     if kind == Kind::Logits {
         let mut queried: Vec<_> = (0..tokens + 2).collect();
         rig.rng.shuffle(&mut queried);
-        let queries = queried[..tokens].iter().map(|&row| Query { row, ask: Ask::Logits }).collect();
+        let queries = queried[..tokens].iter().map(|&row| Query::new(row, Ask::Logits)).collect();
         batch = Batch { runs: rows(tokens + 2), queries };
         input = queried.iter().map(|&row| input[row].clone()).collect();
     }

@@ -16,7 +16,7 @@ fn ask(rig: &mut Rig, logits: &[f32], asks: Vec<Ask>) -> Result<(Vec<Answer>, Ve
     let model = Description { vocab_size: logits.len(), ..plain_model() };
     let results = Results::new(&rig.device, &plan(&model));
     results.logits.write(&rig.device, 0, logits);
-    let batch = Batch { runs: rows(1), queries: asks.into_iter().map(|ask| Query { row: 0, ask }).collect() };
+    let batch = Batch { runs: rows(1), queries: asks.into_iter().map(|ask| Query::new(0, ask)).collect() };
     let step = Step::new(&plan(&model), &batch)?;
     let (reads, decode) = results.request(&step, batch.queries);
     let words = block_on(rig.runner.run(&rig.device, &answer(&rig.device, &model, &results), &step, &reads))?;

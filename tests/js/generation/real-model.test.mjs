@@ -90,6 +90,20 @@ test("chat.score is as transformers computes it, for candidates of several token
   }
 });
 
+test("a keystroke runs no token that an earlier one ran", async () => {
+  const typed = "It is unbelievable that the lighthouse";
+  const earlier = [];
+  for (let length = 1; length <= typed.length; length++) {
+    const request = ask("Write about the sea.", typed.slice(0, length), { max_tokens: 1 });
+    const { tokens } = await engine.render(request);
+    const { cached_tokens } = (await create(request)).usage.prompt_tokens_details;
+    const firstRun = tokens.slice(0, cached_tokens + 1).join();
+    const ranBefore = earlier.some((other) => other.slice(0, cached_tokens + 1).join() === firstRun);
+    assert.ok(cached_tokens === tokens.length || !ranBefore, typed.slice(0, length));
+    earlier.push(tokens);
+  }
+});
+
 test("a reply that is cut off and sent back goes on as the uncut one, from the cache", async () => {
   const fields = { logprobs: true, top_logprobs: 2, token_healing: false };
   const user = "Name three rivers of Europe.";

@@ -10,9 +10,9 @@ pub fn picks_continue_without_waiting(load: Load) {
     let mut case = Case::new(load, plain_model(), Layout::F32, 4);
     let nothing = Selection { mask: Some(Rc::new(TokenMask::none(77))), ..Selection::best(1) };
     let asks = [Ask::Logprobs(vec![1]), Ask::Top(nothing), Ask::Top(Selection::best(3))];
-    let first = Batch { runs: vec![run(0..4, &case.tokens)], queries: asks.map(|ask| Query { row: 3, ask }).into() };
+    let first = Batch { runs: vec![run(0..4, &case.tokens)], queries: asks.map(|ask| Query::new(3, ask)).into() };
     let picked = |slot, query| Run { slots: vec![0, 1, 2, 3, slot], inputs: vec![Input::Pick(query)] };
-    let queries = [0, 1].map(|row| Query { row, ask: Ask::Logits }).into();
+    let queries = [0, 1].map(|row| Query::new(row, Ask::Logits)).into();
     let second = Batch { runs: vec![picked(4, 2), picked(5, 1)], queries };
 
     let pending = [case.backend.submit(first), case.backend.submit(second)];
@@ -66,7 +66,7 @@ pub fn every_ask_is_answered(load: Load) {
     let mut rng = Rng::with_seed(4);
     let mut asks = vec![Ask::Logits, Ask::Logprobs(vec![1030, 0, 5, 5]), Ask::Logprobs((0..1031).rev().collect())];
     asks.extend((0..12).map(|_| Ask::Top(random_selection(&mut rng, 1031))));
-    let queries: Vec<_> = asks.iter().flat_map(|ask| [2, 0].map(|row| Query { row, ask: ask.clone() })).collect();
+    let queries: Vec<_> = asks.iter().flat_map(|ask| [2, 0].map(|row| Query::new(row, ask.clone()))).collect();
     let batch = Batch { runs: vec![run(0..3, &case.tokens)], queries: queries.clone() };
     let answers = block_on(case.backend.submit(batch)).unwrap();
 
@@ -75,7 +75,7 @@ pub fn every_ask_is_answered(load: Load) {
         let Answer::Logits(logits) = &answers[index % 2] else { panic!("got {:?}", answers[index % 2]) };
         match (&query.ask, answer) {
             (Ask::Logits, Answer::Logits(actual)) => {
-                assert_close(actual, &case.expected[query.row], TOLERANCE, "logits")
+                assert_close(actual, &case.expected[query.source.row().unwrap()], TOLERANCE, "logits")
             }
             (Ask::Top(selection), Answer::Top(top)) => assert_top(top, selection, logits),
             (Ask::Logprobs(tokens), Answer::Logprobs(actual)) => {
@@ -94,11 +94,41 @@ pub fn a_full_batch_is_answered(load: Load) {
     assert!(capacity.slots == SLOTS && capacity.rows >= 32 && capacity.queries >= 32 && capacity.in_flight >= 1);
     let rows = capacity.rows.min(SLOTS);
     let runs = (SLOTS - rows..SLOTS).map(|slot| run([slot as Slot], &case.tokens)).collect();
-    let queries = (0..capacity.queries).map(|query| Query { row: rows - 1 - query % rows, ask: Ask::Logits }).collect();
+    let queries = (0..capacity.queries).map(|query| Query::new(rows - 1 - query % rows, Ask::Logits)).collect();
     let answers = block_on(case.backend.submit(Batch { runs, queries })).unwrap();
     assert_eq!(answers.len(), capacity.queries);
     for answer in answers {
         let Answer::Logits(actual) = answer else { panic!("got {answer:?}") };
         assert_close(&actual, &case.expected[0], TOLERANCE, "a full batch");
     }
+}
+
+pub fn shelved_logits_answer_later_batches(load: Load) {
+    let mut case = Case::new(load, plain_model(), Layout::F32, 5);
+    let (tokens, last) = (case.tokens.clone(), SHELVES - 1);
+    let expected = case.reference(&tokens);
+    let kept = |row, shelf| Source::Row { row, shelf: Some(shelf) };
+    let plain = |row| Source::Row { row, shelf: None };
+    // Each query's source, and the position whose logits it should give.
+    let batches = [
+        (
+            vec![run(0..3, &tokens[..3])],
+            vec![(Source::Shelf(0), 1), (plain(1), 1), (kept(1, 0), 1), (kept(2, last), 2)],
+        ),
+        (vec![run(0..4, &tokens[3..4])], vec![(plain(0), 3), (Source::Shelf(last), 2)]),
+        (vec![], vec![(Source::Shelf(last), 2), (Source::Shelf(0), 1)]),
+        (vec![run(0..5, &tokens[4..])], vec![(kept(0, 0), 4), (plain(0), 4)]),
+        (vec![], vec![(Source::Shelf(0), 4), (Source::Shelf(last), 2)]),
+    ];
+    for (runs, sources) in batches {
+        let queries = sources.iter().map(|&(source, _)| Query { source, ask: Ask::Logits }).collect();
+        let answers = block_on(case.backend.submit(Batch { runs, queries })).unwrap();
+        assert_eq!(answers.len(), sources.len());
+        for (answer, (source, position)) in answers.iter().zip(sources) {
+            let Answer::Logits(actual) = answer else { panic!("got {answer:?}") };
+            assert_close(actual, &expected[position], TOLERANCE, &format!("{source:?}"));
+        }
+    }
+    let beyond = Batch { runs: vec![], queries: vec![Query { source: Source::Shelf(SHELVES), ask: Ask::Logits }] };
+    assert!(block_on(case.backend.submit(beyond)).is_err());
 }

@@ -38,7 +38,7 @@ pub fn logits_that_are_not_finite_are_an_error(load: Load) {
     for broken in [(Vector::FinalNorm, f32::INFINITY), (Vector::FeedForwardNorm(0), f32::NAN)] {
         let mut backend = load(&model, &Filled(RandomWeights::new(&model, Layout::Q8_0, 1), vec![broken]), SLOTS);
         for ask in [Ask::Logits, Ask::Logprobs(vec![0]), Ask::Top(Selection::best(1))] {
-            let batch = Batch { runs: vec![run(0..2, &[1, 2])], queries: vec![Query { row: 1, ask }] };
+            let batch = Batch { runs: vec![run(0..2, &[1, 2])], queries: vec![Query::new(1, ask)] };
             assert_eq!(block_on(backend.submit(batch)).unwrap_err().code, Code::NonFiniteLogits);
         }
     }

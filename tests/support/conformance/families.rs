@@ -32,7 +32,7 @@ fn check(load: Load, fixture: &Fixture) -> Model {
         for tokens in fixture.ids[end..step.length].chunks(backend.capacity().rows) {
             end += tokens.len();
             let ask = Ask::Logprobs(step.top.iter().map(|candidate| candidate.id).collect());
-            let queries = (end == step.length).then(|| Query { row: tokens.len() - 1, ask }).into_iter().collect();
+            let queries = (end == step.length).then(|| Query::new(tokens.len() - 1, ask)).into_iter().collect();
             answers = block_on(backend.submit(Batch { runs: vec![run(0..end as Slot, tokens)], queries })).unwrap();
         }
         let [Answer::Logprobs(actual)] = &answers[..] else { panic!("got {answers:?}") };
