@@ -1,7 +1,7 @@
 export { createEngine } from "./engine.js";
 export { IncipitError } from "./error.js";
 export { renderPrompt } from "./render.js";
-export { deleteCachedModel, listCachedModels } from "./source/index.js";
+export { type CachedModel, deleteCachedModel, listCachedModels } from "./source/index.js";
 export type {
   Engine,
   EngineInfo,

@@ -1,12 +1,10 @@
 // The models on offer, and those that the browser has stored.
 
 import { computed, signal } from "@preact/signals";
-import { listCachedModels } from "incipit";
+import { type CachedModel, listCachedModels } from "incipit";
 
 /** Set by the build: the URL of a local copy of the first model, or null. */
 declare const LOCAL_MODEL: string | null;
-
-type CachedModel = Awaited<ReturnType<typeof listCachedModels>>[number];
 
 export interface Listing {
   /** A name on the Hub, or a URL. */
