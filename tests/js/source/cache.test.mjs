@@ -5,7 +5,7 @@ import { promisify } from "node:util";
 import { temporaryFolder } from "../support/folders.mjs";
 import { deno } from "../support/processes.mjs";
 import { faultyServer, noise, under } from "./faulty-server.mjs";
-import { assertLoaded, bundlePath, inEachRealm, MIB, MODEL } from "./realms.mjs";
+import { assertLoaded, bundlePath, inChromium, inEachRealm, MIB, MODEL } from "./realms.mjs";
 
 const SIZE = MODEL["model.safetensors"].length;
 const TINY = { ...MODEL, "model.safetensors": noise(1000) };
@@ -147,4 +147,38 @@ test("processes of Node and Deno share one cache, and Deno runs with no right to
   await Promise.all([inDeno("--allow-net", "--allow-env", "--allow-read", "--allow-write"), inNode()]);
   server.stop();
   await Promise.all([inDeno("--allow-env", "--allow-read"), inNode()]);
+});
+
+test("in a browser, reads of a block do not open it again, unless another tab has rewritten it", async (t) => {
+  const { page, load } = await inChromium(t, under("/m", MODEL));
+  assertLoaded(await load({ model: "/m" }));
+  const reads = await page.evaluate(async () => {
+    const source = await (await import("/loader.mjs")).openSource({ model: "/m" });
+    const { getFile } = FileSystemFileHandle.prototype;
+    let opened;
+    FileSystemFileHandle.prototype.getFile = function () {
+      opened++;
+      return getFile.call(this);
+    };
+    const read = async () => {
+      opened = 0;
+      return { bytes: [...(await source.read("model.safetensors", 5, 4))], opened };
+    };
+    await read();
+    const before = await read();
+
+    let folder = await navigator.storage.getDirectory();
+    for (const name of ["incipit", "v1"]) folder = await folder.getDirectoryHandle(name);
+    for await (const block of (await folder.values().next()).value.values()) {
+      const [bytes, writable] = [await (await block.getFile()).arrayBuffer(), await block.createWritable()];
+      await writable.write(bytes);
+      await writable.close();
+    }
+    return [before, await read()];
+  });
+  const bytes = [...MODEL["model.safetensors"].subarray(5, 9)];
+  assert.deepEqual(reads, [
+    { bytes, opened: 0 },
+    { bytes, opened: 1 },
+  ]);
 });
