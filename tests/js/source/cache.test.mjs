@@ -182,3 +182,18 @@ test("in a browser, reads of a block do not open it again, unless another tab ha
     { bytes, opened: 1 },
   ]);
 });
+
+test("the room is given back when a browser reports a full quota as an aborted write", async (t) => {
+  const { page, load, listCachedModels } = await inChromium(t, under("/m", MODEL));
+  await page.evaluate((room) => {
+    const { write } = FileSystemWritableFileStream.prototype;
+    FileSystemWritableFileStream.prototype.write = async function (bytes) {
+      room -= bytes.length;
+      if (room >= 0) return write.call(this, bytes);
+      await this.abort();
+      throw new DOMException("The operation was aborted.", "AbortError");
+    };
+  }, 12 * MIB);
+  assertLoaded(await load({ model: "/m" }));
+  assert.deepEqual(await listCachedModels(), []);
+});

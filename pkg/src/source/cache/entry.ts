@@ -126,7 +126,8 @@ export class CacheEntry {
       await this.#store.write(this.folder, file, bytes);
     } catch (error) {
       const { name, code } = error as NodeJS.ErrnoException;
-      const isFull = name === "QuotaExceededError" || code === "ENOSPC" || code === "EDQUOT";
+      // Chromium sometimes reports a write past the quota as aborted.
+      const isFull = name === "QuotaExceededError" || name === "AbortError" || code === "ENOSPC" || code === "EDQUOT";
       this.#trouble = isFull ? "full" : "unusable";
     }
     return this.isWritable;
