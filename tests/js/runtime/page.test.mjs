@@ -97,15 +97,18 @@ test("in a worker, an abort or leaving a stream ends the request within a step",
         }
       };
       const engine = await createEngine({ model: "/model/", backend: "cpu" });
+      // A repeated request would be answered from kept logits, in steps too quick for a message to come between.
+      let asked = 0;
+      const fresh = () => ({ ...request, messages: [{ role: "user", content: `Tell story ${asked++}.` }] });
       const late = [];
       for (const leave of [(_, controller) => controller.abort(), (stream) => stream.return()]) {
         const controller = new AbortController();
-        const stream = await engine.chat.completions.create(request, { signal: controller.signal });
+        const stream = await engine.chat.completions.create(fresh(), { signal: controller.signal });
         for (let count = 0; count < 3; count++) await stream.next();
         leave(stream, controller);
         outputs = 0;
         // Had it gone on, it would have added a chunk in each step of this other request, which has one output.
-        await engine.chat.completions.create({ ...request, max_tokens: 10, stream: false });
+        await engine.chat.completions.create({ ...fresh(), max_tokens: 10, stream: false });
         late.push(outputs - 1);
       }
       return late;
