@@ -25,16 +25,18 @@ async function roundTrip(): Promise<number> {
 async function overlap(): Promise<void> {
   const trip = await roundTrip();
   const engine = await createEngine({ model: tinyModel, backend: "webgpu" });
-  const stepOf = async (fields: object) => {
+  const stepOf = async (replies: number, fields: object) => {
     const steps = [];
-    for (const user of ["Hello", "Go on", "What is the capital?", "Why?", "See"]) {
+    for (let reply = 0; reply < replies; reply++) {
+      const user = `Tell story ${reply}.`;
       steps.push(
         stepTime(await engine.chat.completions.create(ask(user, "", { max_tokens: 100, ignore_eos: true, ...fields }))),
       );
     }
     return median(steps);
   };
-  const [greedy, sampled] = [await stepOf({}), await stepOf({ temperature: 0.7, top_k: 40 })];
+  // A greedy reply is over so soon that a busy moment decides its time, so there are many.
+  const [greedy, sampled] = [await stepOf(40, {}), await stepOf(5, { temperature: 0.7, top_k: 40 })];
   printTable(`A tiny model in Deno on ${engine.info.adapter}, where a readback takes ${trip.toFixed(1)} ms`, [
     ["", "A token, ms", "Tokens a round trip"],
     ["Greedy, with steps in flight", greedy, trip / greedy],
