@@ -11,7 +11,7 @@ pub(super) const MAX_QUERIES: usize = 32;
 /// The rows of the logits buffer: one for each query of a batch, and then the shelves.
 pub(super) const LOGIT_ROWS: usize = MAX_QUERIES + SHELVES;
 /// A readback can take as long as several steps, so this many are kept under way.
-pub(super) const IN_FLIGHT: usize = 8;
+pub(super) const IN_FLIGHT: usize = 16;
 /// The most matrices in a stack: queries, keys and values.
 pub(super) const MOST_PARTS: usize = 3;
 
