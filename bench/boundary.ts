@@ -42,8 +42,8 @@ export async function run(): Promise<void> {
       for (let cut = 0; cut < cutsOfEach; cut++) {
         const at = 1 + random(answer.length - 1);
         const [prefix, rest] = [answer.slice(0, at).join(""), answer.slice(at).join("")];
-        // Two tokens, so that a first one that is part of a character shows.
         const isTimed = cut % TIMED === 0;
+        // Two tokens, so that a first one that is part of a character shows.
         const first = async (token_healing: boolean) => {
           if (isTimed) await forgetLogits(engine);
           return create(ask(question, prefix, { token_healing, max_tokens: 2, logprobs: true }));

@@ -83,7 +83,7 @@ async function drafts(engine: Engine, rounds: number): Promise<void> {
       speedups.push(plain.incipit.decode_ms / drafted.incipit.decode_ms);
       same &&= contentOf(plain) === contentOf(drafted);
     }
-    const passes = (await afresh(request)).incipit.forward_passes;
+    const passes = reply.incipit.forward_passes;
     rows.push([name, reply.usage.completion_tokens, passes, median(speedups), same ? "yes" : "no"]);
   }
   printTable("Drafts from the prompt", [
