@@ -5,7 +5,7 @@ struct Embedding {
 }
 
 @group(1) @binding(2) var<uniform> embedding: Embedding;
-@group(1) @binding(3) var<storage> picks: array<u32>;
+@group(1) @binding(3) var<storage> device_tokens: array<u32>;
 @group(1) @binding(4) var<storage, read_write> residual: array<vec4f>;
 
 @compute @workgroup_size(64)
@@ -13,8 +13,8 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
     let strip = id.x;
     let row = batch.rows[id.y];
     var token = row.token;
-    if row.pick != NONE {
-        token = picks[row.pick];
+    if row.device_token != NONE {
+        token = device_tokens[row.device_token];
     }
     let part = piece.parts[0];
     if strip >= piece.strips || token < part.first_row || token >= part.first_row + part.rows {

@@ -60,7 +60,7 @@ fn rotated(head: Head, index: u32) -> f32 {
     if index >= 2u * rope.frequencies {
         return weighed(head, index);
     }
-    let turn = batch.rows[head.row].turns + 2u * (rope.first_frequency + index % rope.frequencies);
+    let turn = batch.rows[head.row].cos_sin + 2u * (rope.first_frequency + index % rope.frequencies);
     let cosine = listed_float(turn);
     let sine = listed_float(turn + 1u);
     if index < rope.frequencies {

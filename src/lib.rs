@@ -8,10 +8,16 @@ pub mod api;
 pub mod backend;
 pub mod constraint;
 pub mod engine;
+mod error;
+pub mod limits;
 pub mod model;
+pub mod output;
 pub mod prompt;
 pub mod reply;
+pub mod request;
 pub mod sample;
 pub mod vocab;
 #[cfg(target_arch = "wasm32")]
 mod wasm;
+
+pub use error::{Code, Error, Result};

@@ -1,4 +1,4 @@
-// What attention and the merging of its spans share.
+// What attention and the merging of its splits share.
 
 struct Attention {
     heads: u32,
@@ -12,10 +12,10 @@ struct Attention {
 }
 
 @group(1) @binding(0) var<uniform> attention: Attention;
-// For each row, span and head: the weighted values, then a quad with the top score and the sum of the weights.
-@group(1) @binding(1) var<storage, read_write> spans: array<vec4f>;
+// For each row, split and head: the weighted values, then a quad with the top score and the sum of the weights.
+@group(1) @binding(1) var<storage, read_write> splits: array<vec4f>;
 @group(1) @binding(2) var<storage, read_write> output: array<vec4f>;
 
-fn span_start(row: u32, span: u32, head: u32) -> u32 {
-    return ((row * batch.splits + span) * attention.heads + head) * (attention.quads + 1u);
+fn split_start(row: u32, split: u32, head: u32) -> u32 {
+    return ((row * batch.splits + split) * attention.heads + head) * (attention.quads + 1u);
 }

@@ -18,7 +18,7 @@ struct Candidate {
 // Every candidate beats this one.
 const NOBODY = Candidate(LOWEST, NONE);
 
-struct Tally {
+struct PartialTopK {
     // The best allowed token, and the sum of exp((score - best score) / temperature) over the allowed ones.
     best: Candidate,
     mass: f32,
@@ -29,12 +29,12 @@ struct Tally {
     broken: u32,
 }
 
-const NO_TOKENS = Tally(NOBODY, 0.0, LOWEST, 0.0, 0u);
+const NO_TOKENS = PartialTopK(NOBODY, 0.0, LOWEST, 0.0, 0u);
 
 @group(1) @binding(0) var<uniform> vocabulary: Vocabulary;
 @group(1) @binding(1) var<storage> logits: array<f32>;
 // For each query and cell.
-@group(1) @binding(2) var<storage, read_write> tallies: array<Tally>;
+@group(1) @binding(2) var<storage, read_write> partials: array<PartialTopK>;
 
 fn beats(a: Candidate, b: Candidate) -> bool {
     return a.score > b.score || (a.score == b.score && a.token < b.token);
@@ -76,14 +76,14 @@ fn decay(exponent: f32) -> f32 {
     return exp(max(exponent, -200.0));
 }
 
-fn merge(query: Query, a: Tally, b: Tally) -> Tally {
+fn merge(query: Query, a: PartialTopK, b: PartialTopK) -> PartialTopK {
     var best = a.best;
     if beats(b.best, best) {
         best = b.best;
     }
-    let mass = a.mass * decay((a.best.score - best.score) * query.sharpness) +
-        b.mass * decay((b.best.score - best.score) * query.sharpness);
+    let mass = a.mass * decay((a.best.score - best.score) * query.inv_temperature) +
+        b.mass * decay((b.best.score - best.score) * query.inv_temperature);
     let top_logit = max(a.top_logit, b.top_logit);
     let total = a.total * decay(a.top_logit - top_logit) + b.total * decay(b.top_logit - top_logit);
-    return Tally(best, mass, top_logit, total, a.broken | b.broken);
+    return PartialTopK(best, mass, top_logit, total, a.broken | b.broken);
 }

@@ -13,12 +13,12 @@ const LOWEST = -1e30;
 struct Row {
     token: u32,
     // The query of the previous batch whose best candidate replaces `token`, or NONE.
-    pick: u32,
+    device_token: u32,
     position: u32,
     // A list: the cache slot of each position in the sequence.
     slots: u32,
     // A list: a cosine and a sine for each frequency of each rope.
-    turns: u32,
+    cos_sin: u32,
 }
 
 // A row that needs logits, and the row of the logits buffer that takes them.
@@ -35,7 +35,7 @@ struct Query {
     // How many of the best tokens it wants.
     count: u32,
     // One over the temperature.
-    sharpness: f32,
+    inv_temperature: f32,
     // A list with a bit for each token, or NONE.
     mask: u32,
     // A list of token, penalty and bias, sorted by token.
@@ -49,7 +49,7 @@ struct Query {
 struct Step {
     row_count: u32,
     output_count: u32,
-    // Into how many spans attention cuts each context.
+    // Into how many splits attention cuts each context.
     splits: u32,
     outputs: array<Output, MAX_QUERIES>,
     queries: array<Query, MAX_QUERIES>,

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use serde_json::Value;
 
-use super::{Code, Error, Result, limits};
+use crate::{Code, Error, Result, limits};
 
 /// Parses `text`, which errors call `subject`. A byte order mark is skipped, and a lone surrogate reads as U+FFFD.
 pub(super) fn parse(text: &str, subject: &str) -> Result<Value> {

@@ -1,17 +1,10 @@
-//! The API. A body is read as [`wire`] types, and [`parse`] makes one validated [`Request`] of every vendor's spelling.
+//! The API. A body is read as [`wire`] types, and [`parse`] makes one validated request of every vendor's dialect.
 //! On the way back, a [`Responder`] gives the deltas their endpoint's shape.
 
-mod error;
 mod json;
-pub mod limits;
 mod parse;
-mod request;
 mod responder;
-mod response;
 pub mod wire;
 
-pub use error::*;
 pub use parse::parse;
-pub use request::*;
 pub use responder::{Output, Responder};
-pub use response::*;

@@ -7,7 +7,8 @@ use super::wire::{
     FunctionCall, FunctionCallDelta, PromptTokensDetails, ReplyHead, ReplyMessage, ReplyTail, TextChoice,
     TextCompletion, TextLogprobs, ToolCall, ToolCallDelta, Usage,
 };
-use super::{CallDelta, Delta, FinishReason, Input, Request, Summary};
+use crate::output::{CallDelta, Delta, FinishReason, Summary};
+use crate::request::{Input, Request};
 
 /// Mistral's templates refuse a call id of any other length.
 const CALL_ID_LENGTH: usize = 9;

@@ -7,11 +7,11 @@ use crate::vocab::{TokenId, TokenMask};
 /// The place of one token's keys and values in the cache.
 pub type Slot = u32;
 
-/// The most candidates that [`Ask::Top`] may ask for.
+/// The most candidates that [`QueryKind::Top`] may ask for.
 pub const MAX_TOP: usize = 128;
 
 /// The rows of logits that a backend keeps for later batches.
-pub const SHELVES: usize = 32;
+pub const CACHED_LOGITS: usize = 32;
 
 /// New tokens for several sequences, and what is wanted of them.
 ///
@@ -19,7 +19,7 @@ pub const SHELVES: usize = 32;
 /// that another run of the same batch fills. No slot is written twice in a batch.
 #[derive(Clone, Debug, Default)]
 pub struct Batch {
-    /// The sequences. Their inputs, end to end, are the batch's rows. There are none if shelves answer every query.
+    /// The sequences. Their inputs, end to end, are the batch's rows. There are none if cached logits answer every query.
     pub runs: Vec<Run>,
     /// What to return. A row may have any number of queries, and they come in any order.
     pub queries: Vec<Query>,
@@ -58,9 +58,9 @@ impl Run {
 pub enum Input {
     /// This token.
     Token(TokenId),
-    /// The best candidate of the [`Ask::Top`] query with this index in the batch submitted just before, whose result
+    /// The best candidate of the [`QueryKind::Top`] query with this index in the batch submitted just before, whose result
     /// may not have been awaited. Token 0 if it had no candidate.
-    Pick(usize),
+    DeviceToken(usize),
 }
 
 /// A question about a next token.
@@ -69,13 +69,13 @@ pub struct Query {
     /// The logits that answer it.
     pub source: Source,
     /// The question.
-    pub ask: Ask,
+    pub kind: QueryKind,
 }
 
 impl Query {
     /// A question about the token that follows a row.
-    pub fn new(row: usize, ask: Ask) -> Self {
-        Self { source: Source::Row { row, shelf: None }, ask }
+    pub fn new(row: usize, kind: QueryKind) -> Self {
+        Self { source: Source::Row { row, cache_row: None }, kind }
     }
 }
 
@@ -86,11 +86,11 @@ pub enum Source {
     Row {
         /// Counted over the whole batch.
         row: usize,
-        /// Where to keep them, below [`SHELVES`]. No two rows of a batch name the same one.
-        shelf: Option<usize>,
+        /// Where to keep them, below [`CACHED_LOGITS`]. No two rows of a batch name the same one.
+        cache_row: Option<usize>,
     },
-    /// Those that were last put on a shelf, by this batch or an earlier one.
-    Shelf(usize),
+    /// Those that were last put in this row of the logits cache, by this batch or an earlier one.
+    CachedRow(usize),
 }
 
 impl Source {
@@ -98,22 +98,22 @@ impl Source {
     pub fn row(self) -> Option<usize> {
         match self {
             Self::Row { row, .. } => Some(row),
-            Self::Shelf(_) => None,
+            Self::Cached(_) => None,
         }
     }
 
-    /// The shelf that is written or read.
-    pub fn shelf(self) -> Option<usize> {
+    /// The cached row that is written or read.
+    pub fn cache_row(self) -> Option<usize> {
         match self {
-            Self::Row { shelf, .. } => shelf,
-            Self::Shelf(shelf) => Some(shelf),
+            Self::Row { cache_row, .. } => cache_row,
+            Self::Cached(cache_row) => Some(cache_row),
         }
     }
 }
 
-/// The kinds of question.
+/// The kinds of query.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Ask {
+pub enum QueryKind {
     /// The model's log-probabilities of these tokens, of which there may be as many as the vocabulary has.
     Logprobs(Vec<TokenId>),
     /// The best tokens.
@@ -160,9 +160,9 @@ impl Adjustment {
     }
 }
 
-/// The reply to the [`Ask`] of the same name.
+/// The reply to the [`QueryKind`] of the same name.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Answer {
+pub enum QueryResult {
     /// In the order asked.
     Logprobs(Vec<f32>),
     /// The best tokens.

@@ -1,23 +1,23 @@
-//! What runs the transformer. Prefill, decode, the boundary, forced text and scoring are all one call:
+//! What runs the transformer. Prefill, decode, token healing, forced text and scoring are all one call:
 //! [`Backend::submit`].
 
-mod answer;
 mod batch;
 pub mod cpu;
 pub mod gpu;
 pub mod logits;
+mod query;
 mod simd;
 
-pub use answer::*;
 pub use batch::*;
 use futures_util::future::LocalBoxFuture;
+pub use query::*;
 
-use crate::api::Result;
+use crate::Result;
 
 /// The answers of a submitted batch, one for each of its queries, in their order.
-pub type Pending = LocalBoxFuture<'static, Result<Vec<Answer>>>;
+pub type Pending = LocalBoxFuture<'static, Result<Vec<QueryResult>>>;
 
-/// A model on a device, with a cache of keys and values.
+/// A model on a device, with a KV cache.
 pub trait Backend {
     /// What a batch may hold. It never changes.
     fn capacity(&self) -> Capacity;
@@ -40,6 +40,6 @@ pub struct Capacity {
     pub in_flight: usize,
     /// What one more row in a small batch costs, as a share of a step of one row.
     pub row_cost: f32,
-    /// Whether [`Ask::Logits`] costs no more than [`Ask::Top`], because nothing is read back.
+    /// Whether [`QueryKind::Logits`] costs no more than [`QueryKind::Top`], because nothing is read back.
     pub logits_are_cheap: bool,
 }

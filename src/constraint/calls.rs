@@ -4,8 +4,9 @@ use std::fmt::Write;
 
 use super::grammar::{Count, Grammar, NodeId, Regex, Regexes};
 use super::{json, limits};
-use crate::api::{Result, Tool, ToolChoice, Tools};
+use crate::Result;
 use crate::prompt::CallSyntax;
+use crate::request::{Tool, ToolChoice, Tools};
 
 /// The calls that a reply may make.
 #[derive(Clone, Copy)]

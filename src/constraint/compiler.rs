@@ -2,26 +2,27 @@
 
 use std::rc::Rc;
 
-use super::cache::Cache;
 use super::calls::Calls;
+use super::grammar_cache::GrammarCache;
 use super::json::Dialect;
 use super::matcher::{Branch, Matcher};
 use super::recognizer::Recognizer;
 use super::source::Source;
-use crate::api::{Code, Constraint, Error, Input, Request, Result, Scope, Shape, ToolChoice};
 use crate::prompt::Prompt;
+use crate::request::{Constraint, Input, Request, Scope, Shape, ToolChoice};
 use crate::vocab::Vocab;
+use crate::{Code, Error, Result};
 
 /// Makes the matchers for one vocabulary.
 pub struct Compiler {
     vocab: Rc<Vocab>,
-    cache: Cache,
+    cache: GrammarCache,
 }
 
 impl Compiler {
     /// Does no work until a request has a constraint or tools.
     pub fn new(vocab: Rc<Vocab>) -> Self {
-        Self { vocab, cache: Cache::default() }
+        Self { vocab, cache: GrammarCache::default() }
     }
 
     /// A matcher that stands at the start of the new text, or `None` if nothing constrains the answer.

@@ -8,7 +8,7 @@ use super::cursor::Cursor;
 use super::grammar::{Grammar, NodeId, any_character, characters};
 use super::invalid;
 use super::limits::DEPTH;
-use crate::api::{Error, Result};
+use crate::{Error, Result};
 
 /// Whether some line starts a rule with `::=`.
 pub fn is_gbnf(source: &str) -> bool {

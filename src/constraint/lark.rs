@@ -11,7 +11,7 @@ use super::grammar::{Grammar, Rules};
 use super::json::{self, Dialect};
 use super::limits::{self, LARK_DEPTH, SYMBOLS};
 use super::{invalid, refused};
-use crate::api::{Error, Result};
+use crate::{Error, Result};
 
 pub fn compile(source: &str) -> Result<Rules> {
     inspect(source)?;

@@ -3,8 +3,8 @@
 use llguidance::api::ParserLimits;
 use serde_json::Value;
 
-use crate::api::Result;
-use crate::api::limits::Limit;
+use crate::Result;
+use crate::limits::Limit;
 
 /// The text of a schema, regex, list of choices, grammar or structural tag, or of all the tools' schemas.
 pub const SOURCE_BYTES: Limit = Limit { most: 256 << 10, unit: "bytes in a constraint" };

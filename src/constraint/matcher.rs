@@ -6,8 +6,9 @@ use super::dead_end;
 use super::grammar::PREFIX_ONLY;
 use super::limits::FORCED_BYTES;
 use super::recognizer::{Recognizer, is_writable};
-use crate::api::{Error, Result, Scope};
+use crate::request::Scope;
 use crate::vocab::{TokenId, TokenMask, Vocab};
+use crate::{Error, Result};
 
 /// How many tokens at the end of forced text might be replaced by a longer one.
 const MERGE_REACH: usize = 4;

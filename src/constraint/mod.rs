@@ -3,12 +3,12 @@
 //! Each kind of constraint becomes a grammar, which llguidance follows byte by byte. A [`Compiler`] puts together those
 //! that a request calls for and moves them past the prefix. The result is a [`Matcher`].
 
-mod cache;
 mod calls;
 mod compiler;
 mod cursor;
 mod gbnf;
 mod grammar;
+mod grammar_cache;
 mod json;
 mod lark;
 pub mod limits;
@@ -21,7 +21,7 @@ mod tags;
 pub use compiler::Compiler;
 pub use matcher::Matcher;
 
-use crate::api::{Code, Error};
+use crate::{Code, Error};
 
 /// A constraint that is malformed, unsatisfiable or unsupported.
 fn invalid(message: impl Into<String>) -> Error {

@@ -11,8 +11,8 @@ use super::grammar::{PREFIX_ONLY, Rules};
 use super::json::Dialect;
 use super::limits::{self, LEXER_FUEL};
 use super::refused;
-use crate::api::{Code, Error, Result};
 use crate::vocab::{TokenId, Vocab};
+use crate::{Code, Error, Result};
 
 /// The vocabulary, arranged for computing masks.
 pub struct TokenIndex {

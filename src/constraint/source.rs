@@ -9,7 +9,8 @@ use super::json::{self, Dialect};
 use super::limits::{self, SOURCE_BYTES};
 use super::regex::Pattern;
 use super::{gbnf, invalid, lark, tags};
-use crate::api::{Result, Shape};
+use crate::Result;
+use crate::request::Shape;
 
 /// A language of texts.
 #[derive(Clone, Copy)]

@@ -4,31 +4,33 @@ use std::rc::Rc;
 
 use web_time::Instant;
 
-use super::boundary::Boundary;
-use super::choice::Choice;
-use super::gate::Gate;
-use super::opening::Opening;
-use super::rules::Rules;
+use super::generation_config::GenerationConfig;
+use super::healing::TokenHealing;
+use super::healing::Tokenizations;
+use super::query_set::QuerySet;
 use super::scoring::Scoring;
-use super::survey::Survey;
-use super::{Event, Profile};
-use crate::api::{Details, Error, Request, Result, Scope, StopCause, Summary};
-use crate::backend::{Answer, Capacity};
+use super::sequence::Sequence;
+use super::token_filter::TokenFilter;
+use super::{Event, ModelInfo};
+use crate::backend::{Capacity, QueryResult};
 use crate::constraint::{Compiler, Matcher};
+use crate::output::{Details, StopCause, Summary};
 use crate::prompt::{Prompt, Thinking};
 use crate::reply::{Reply, Splitter};
+use crate::request::{Request, Scope};
+use crate::{Error, Result};
 
-/// Who a survey belongs to.
+/// Who a query set belongs to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Asker {
+pub enum Owner {
     /// The request as a whole: its boundary or its candidates.
     Job,
-    Choice(usize),
+    Sequence(usize),
 }
 
 /// What a request has to do before its choices, if it has any, go their own ways.
 enum Prelude {
-    Opening(Box<Opening>),
+    TokenHealing(Box<TokenHealing>),
     Scoring(Scoring),
 }
 
@@ -36,8 +38,8 @@ enum Prelude {
 pub struct Job {
     pub id: u32,
     pub paused: bool,
-    pub choices: Vec<Choice>,
-    rules: Rc<Rules>,
+    pub choices: Vec<Sequence>,
+    config: Rc<GenerationConfig>,
     prelude: Option<Prelude>,
     /// The event that ends the request, if it is not a summary.
     outcome: Option<Event>,
@@ -57,7 +59,7 @@ struct Tally {
 
 /// What a job is made with.
 pub struct Setting<'a> {
-    pub profile: &'a Profile,
+    pub model_info: &'a ModelInfo,
     pub compiler: &'a mut Compiler,
     pub capacity: Capacity,
     pub started: Instant,
@@ -66,8 +68,8 @@ pub struct Setting<'a> {
 
 impl Job {
     pub fn new(id: u32, request: &Request, prompt: &Prompt, setting: Setting) -> Result<Self> {
-        let Setting { profile, compiler, capacity, started, entropy } = setting;
-        let rules = Rc::new(Rules::new(profile, capacity, request, prompt.tokens.len(), entropy)?);
+        let Setting { model_info, compiler, capacity, started, entropy } = setting;
+        let config = Rc::new(GenerationConfig::new(model_info, capacity, request, prompt.tokens.len(), entropy)?);
         let tally = Tally {
             prompt_tokens: prompt.tokens.len(),
             cached_tokens: None,
@@ -77,18 +79,18 @@ impl Job {
             started,
             first_token: None,
         };
-        let mut job = Self { id, paused: false, choices: Vec::new(), rules, prelude: None, outcome: None, tally };
+        let mut job = Self { id, paused: false, choices: Vec::new(), config, prelude: None, outcome: None, tally };
         if request.candidates.is_empty() {
-            job.start_choices(profile, request, prompt, compiler.matcher(request, prompt)?)?;
+            job.start_choices(model_info, request, prompt, compiler.matcher(request, prompt)?)?;
         } else {
-            job.prelude = Some(Prelude::Scoring(Scoring::new(profile, request, prompt)?));
+            job.prelude = Some(Prelude::Scoring(Scoring::new(model_info, request, prompt)?));
         }
         Ok(job)
     }
 
     fn start_choices(
         &mut self,
-        profile: &Profile,
+        model_info: &ModelInfo,
         request: &Request,
         prompt: &Prompt,
         matcher: Option<Matcher>,
@@ -106,34 +108,36 @@ impl Job {
             Splitter::new(thinking, &prompt.text.text)
         };
         // The matcher cannot wait to see whether a closing tag comes. The reply can, unless its text is known to be content.
-        let gate = Gate::new(Rc::clone(&profile.vocab), splitter(true), matcher, request.thinking_budget);
+        let filter = TokenFilter::new(Rc::clone(&model_info.vocab), splitter(true), matcher, request.thinking_budget);
         let splitter = splitter(request.constraint.is_some() || prompt.raw_lead.is_some());
 
         let stops: Rc<[String]> = request.stop.as_slice().into();
         for index in 0..request.choices {
             let reply = Reply::new(request, prompt, Rc::clone(&stops), splitter.clone());
-            self.choices.push(Choice::new(Rc::clone(&self.rules), index, &prompt.tokens, gate.clone(), reply)?);
+            self.choices.push(Sequence::new(Rc::clone(&self.config), index, &prompt.tokens, filter.clone(), reply)?);
         }
 
-        let healing = request.token_healing && !gate.is_over_budget() && self.live_choices().next().is_some();
-        let boundary = Boundary::new(&profile.vocab, prompt, healing, usize::MAX, profile.context_length);
-        if !boundary.cuts.is_empty() {
-            self.prelude = Some(Prelude::Opening(Box::new(Opening::new(boundary, gate, &self.rules))));
+        let healing = request.token_healing && !filter.is_over_budget() && self.live_choices().next().is_some();
+        let tokenizations =
+            Tokenizations::new(&model_info.vocab, prompt, healing, usize::MAX, model_info.context_length);
+        if !tokenizations.alternatives.is_empty() {
+            self.prelude =
+                Some(Prelude::TokenHealing(Box::new(TokenHealing::new(tokenizations, filter, &self.config))));
         }
         Ok(())
     }
 
     /// The choices that are still writing, with their indices.
-    pub fn live_choices(&self) -> impl Iterator<Item = (usize, &Choice)> {
+    pub fn live_choices(&self) -> impl Iterator<Item = (usize, &Sequence)> {
         self.choices.iter().enumerate().filter(|(_, choice)| choice.ended.is_none())
     }
 
     /// Whether the prompt has run, and tokens are coming.
-    pub fn is_writing(&self) -> bool {
+    pub fn is_decoding(&self) -> bool {
         self.tally.first_token.is_some()
     }
 
-    /// Makes ready the surveys for the next step.
+    /// Makes ready the query sets for the next step.
     pub fn prepare(&mut self, may_draft: bool) -> &Self {
         self.attempt(|job| match job.prelude {
             Some(_) => job.receive_prelude(Vec::new()),
@@ -143,18 +147,20 @@ impl Job {
     }
 
     /// What the request is waiting to know.
-    pub fn surveys(&self) -> Vec<(Asker, &Survey)> {
+    pub fn query_sets(&self) -> Vec<(Owner, &QuerySet)> {
         match &self.prelude {
             _ if self.outcome.is_some() => Vec::new(),
-            Some(Prelude::Opening(opening)) => vec![(Asker::Job, &opening.survey)],
-            Some(Prelude::Scoring(scoring)) => vec![(Asker::Job, &scoring.survey)],
-            None => self.live_choices().filter_map(|(i, choice)| Some((Asker::Choice(i), choice.survey()?))).collect(),
+            Some(Prelude::TokenHealing(healing_step)) => vec![(Owner::Job, &healing_step.query_set)],
+            Some(Prelude::Scoring(scoring)) => vec![(Owner::Job, &scoring.query_set)],
+            None => {
+                self.live_choices().filter_map(|(i, choice)| Some((Owner::Sequence(i), choice.query_set()?))).collect()
+            }
         }
     }
 
     /// Counts a step that the request took part in, in which it ran nothing before position `first_run`.
     pub fn count_pass(&mut self, first_run: Option<usize>) {
-        let writing = self.is_writing();
+        let writing = self.is_decoding();
         let tally = &mut self.tally;
         tally.forward_passes += 1;
         if !writing {
@@ -163,12 +169,12 @@ impl Job {
         }
     }
 
-    /// Takes the answers to the next questions of a survey.
-    pub fn receive(&mut self, asker: Asker, answers: Vec<Answer>) {
-        self.attempt(|job| match asker {
-            Asker::Job => job.receive_prelude(answers),
-            Asker::Choice(index) => {
-                // A step that ran ahead of its result had no round yet.
+    /// Takes the answers to the next queries of a query set.
+    pub fn receive(&mut self, owner: Owner, answers: Vec<QueryResult>) {
+        self.attempt(|job| match owner {
+            Owner::Job => job.receive_prelude(answers),
+            Owner::Sequence(index) => {
+                // A step that ran ahead of its result had no decode step yet.
                 job.choices[index].prepare(false)?;
                 job.choices[index].receive(answers)
             }
@@ -199,17 +205,17 @@ impl Job {
         }
     }
 
-    fn receive_prelude(&mut self, answers: Vec<Answer>) -> Result<()> {
+    fn receive_prelude(&mut self, answers: Vec<QueryResult>) -> Result<()> {
         let answered = |prelude: &mut Prelude| {
-            let survey = match prelude {
-                Prelude::Opening(opening) => &mut opening.survey,
-                Prelude::Scoring(scoring) => &mut scoring.survey,
+            let query_set = match prelude {
+                Prelude::TokenHealing(healing_step) => &mut healing_step.query_set,
+                Prelude::Scoring(scoring) => &mut scoring.query_set,
             };
-            survey.answers.extend(answers);
-            survey.unanswered().is_empty()
+            query_set.answers.extend(answers);
+            query_set.unanswered().is_empty()
         };
         match self.prelude.take_if(answered) {
-            Some(Prelude::Opening(opening)) => opening.draw(&self.rules, &mut self.choices)?,
+            Some(Prelude::TokenHealing(healing_step)) => healing_step.draw(&self.config, &mut self.choices)?,
             Some(Prelude::Scoring(scoring)) => self.outcome = Some(Event::Scores(scoring.scores()?)),
             None => {}
         }

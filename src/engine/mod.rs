@@ -3,39 +3,40 @@
 //! The engine never waits. Its owner calls [`Engine::submit`], awaits the result, and hands it to
 //! [`Engine::complete`]; in between, requests may start and stop.
 
-mod boundary;
-mod cache;
-mod choice;
-mod draft;
-mod gate;
+mod batch_builder;
+mod branch_logprobs;
+mod decode_step;
+mod generation_config;
+mod healing;
 mod job;
-mod opening;
+mod logits_cache;
+mod model_info;
 mod pipeline;
-mod planner;
-mod profile;
-mod round;
-mod rules;
+mod prefix_cache;
+mod query_set;
 mod scheduler;
 mod scoring;
-mod shelves;
-mod survey;
-mod weighing;
+mod sequence;
+mod speculative;
+mod token_filter;
 
 use std::rc::Rc;
 
-use cache::Cache;
+use batch_builder::BatchBuilder;
 use chrono::NaiveDateTime;
-use job::{Asker, Job, Setting};
+use job::{Job, Owner, Setting};
+pub use model_info::{ModelInfo, cache_slots};
 use pipeline::Pipeline;
-use planner::Planner;
-pub use profile::{Profile, cache_slots};
-use scheduler::Claim;
+use prefix_cache::PrefixCache;
+use scheduler::ScheduledItem;
 use web_time::Instant;
 
-use crate::api::{Code, Delta, Error, Request, Result, Score, Summary};
-use crate::backend::{Answer, Backend, Pending};
+use crate::backend::{Backend, Pending, QueryResult};
 use crate::constraint::Compiler;
+use crate::output::{Delta, Score, Summary};
 use crate::prompt::Prompt;
+use crate::request::Request;
+use crate::{Code, Error, Result};
 
 /// Requests that may be running or waiting at once. Streams that nobody reads do not count.
 pub const MOST_REQUESTS: usize = 256;
@@ -60,10 +61,10 @@ pub enum Event {
 
 /// A model that serves requests.
 pub struct Engine {
-    profile: Profile,
+    model_info: ModelInfo,
     backend: Box<dyn Backend>,
     compiler: Compiler,
-    cache: Cache,
+    cache: PrefixCache,
     /// Oldest first.
     jobs: Vec<Job>,
     pipeline: Pipeline,
@@ -71,21 +72,21 @@ pub struct Engine {
 
 impl Engine {
     /// Serves a model on the backend that holds its weights.
-    pub fn new(profile: Profile, backend: Box<dyn Backend>) -> Self {
+    pub fn new(model_info: ModelInfo, backend: Box<dyn Backend>) -> Self {
         let capacity = backend.capacity();
         Self {
-            compiler: Compiler::new(Rc::clone(&profile.vocab)),
-            cache: Cache::new(capacity.slots),
+            compiler: Compiler::new(Rc::clone(&model_info.vocab)),
+            cache: PrefixCache::new(capacity.slots),
             jobs: Vec::new(),
             pipeline: Pipeline::new(capacity.in_flight),
-            profile,
+            model_info,
             backend,
         }
     }
 
     /// The prompt of a request.
     pub fn render(&self, request: &Request, now: NaiveDateTime) -> Result<Prompt> {
-        self.profile.prompter.prepare(request, &self.profile.vocab, self.profile.context_length, now)
+        self.model_info.prompter.prepare(request, &self.model_info.vocab, self.model_info.context_length, now)
     }
 
     /// Takes on a request under an id that has not been used, or refuses it. `entropy` seeds one that has no seed.
@@ -98,7 +99,8 @@ impl Engine {
         let started = Instant::now();
         let prompt = self.render(&request, now)?;
         let capacity = self.backend.capacity();
-        let setting = Setting { profile: &self.profile, compiler: &mut self.compiler, capacity, started, entropy };
+        let setting =
+            Setting { model_info: &self.model_info, compiler: &mut self.compiler, capacity, started, entropy };
         self.jobs.push(Job::new(id, &request, &prompt, setting)?);
         Ok(())
     }
@@ -116,25 +118,25 @@ impl Engine {
     /// Submits what can run, and returns the result to await next. `None` means that there is nothing to do.
     pub fn submit(&mut self) -> Option<Pending> {
         while self.pipeline.has_room() {
-            let mut planner = Planner::new(&mut self.cache, self.backend.capacity());
-            let claims = match self.pipeline.claims.is_empty() {
-                true => scheduler::plan(&mut self.jobs, &mut planner),
-                false => scheduler::plan_ahead(&self.jobs, &self.pipeline.claims, &mut planner),
+            let mut builder = BatchBuilder::new(&mut self.cache, self.backend.capacity());
+            let items = match self.pipeline.items.is_empty() {
+                true => scheduler::plan(&mut self.jobs, &mut builder),
+                false => scheduler::plan_ahead(&self.jobs, &self.pipeline.items, &mut builder),
             };
-            if claims.is_empty() {
+            if items.is_empty() {
                 break;
             }
-            self.pipeline.push(claims, self.backend.submit(planner.finish()));
+            self.pipeline.push(items, self.backend.submit(builder.finish()));
         }
         self.pipeline.oldest_result()
     }
 
     /// Takes the result that [`Engine::submit`] last returned.
-    pub fn complete(&mut self, result: Result<Vec<Answer>>) {
-        let claims = self.pipeline.pop();
+    pub fn complete(&mut self, result: Result<Vec<QueryResult>>) {
+        let items = self.pipeline.pop();
         match result {
-            Ok(answers) => self.deliver(claims, answers),
-            Err(_) if claims.is_empty() => {}
+            Ok(answers) => self.deliver(items, answers),
+            Err(_) if items.is_empty() => {}
             Err(error) => self.fail_all(&error),
         }
     }
@@ -146,28 +148,28 @@ impl Engine {
         events
     }
 
-    fn deliver(&mut self, claims: Vec<Claim>, answers: Vec<Answer>) {
+    fn deliver(&mut self, items: Vec<ScheduledItem>, answers: Vec<QueryResult>) {
         let mut answers = answers.into_iter();
-        for claims in claims.chunk_by(|a, b| a.job == b.job) {
-            let mut job = self.jobs.iter_mut().find(|job| job.id == claims[0].job);
+        for items in items.chunk_by(|a, b| a.job == b.job) {
+            let mut job = self.jobs.iter_mut().find(|job| job.id == items[0].job);
             if let Some(job) = &mut job {
-                job.count_pass(claims.iter().filter_map(|claim| claim.placed.first_run).min());
+                job.count_pass(items.iter().filter_map(|item| item.placed.first_run).min());
             }
-            for Claim { asker, placed, .. } in claims {
+            for ScheduledItem { owner, placed, .. } in items {
                 let own = answers.by_ref().take(placed.queries.len()).collect();
-                let choice = match (&job, asker) {
-                    (Some(job), Asker::Choice(index)) => {
+                let choice = match (&job, owner) {
+                    (Some(job), Owner::Sequence(index)) => {
                         Some(&job.choices[*index]).filter(|choice| choice.ended.is_none())
                     }
                     _ => None,
                 };
-                match (placed.loose, choice) {
+                match (placed.unlinked, choice) {
                     (Some(slot), Some(choice)) => self.cache.adopt(slot, &choice.tokens),
                     (Some(slot), None) => self.cache.release(slot),
                     (None, _) => {}
                 }
                 if let Some(job) = &mut job {
-                    job.receive(*asker, own);
+                    job.receive(*owner, own);
                 }
             }
         }
@@ -176,7 +178,7 @@ impl Engine {
     /// The cache counts a token as run from when it is submitted, so after a failure none of it can be trusted.
     fn fail_all(&mut self, error: &Error) {
         self.jobs.iter_mut().for_each(|job| job.fail(error.clone()));
-        self.pipeline.claims.iter_mut().for_each(Vec::clear);
-        self.cache = Cache::new(self.backend.capacity().slots);
+        self.pipeline.items.iter_mut().for_each(Vec::clear);
+        self.cache = PrefixCache::new(self.backend.capacity().slots);
     }
 }

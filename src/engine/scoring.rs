@@ -1,26 +1,28 @@
 //! `chat.score`: how likely whole candidates are after a prefix.
 
-use super::Profile;
-use super::boundary::Boundary;
-use super::survey::Survey;
-use super::weighing::{Branches, Weights};
-use crate::api::{Code, Error, Request, Result, Score};
+use super::ModelInfo;
+use super::branch_logprobs::{BranchLogprobs, Branches};
+use super::healing::Tokenizations;
+use super::query_set::QuerySet;
 use crate::backend::logits::log_sum_exp;
+use crate::output::Score;
 use crate::prompt::Prompt;
+use crate::request::Request;
 use crate::vocab::{Escaped, TokenId, Vocab, common_length};
+use crate::{Code, Error, Result};
 
 /// Candidates that wait for their weights.
 pub struct Scoring {
-    boundary: Boundary,
+    tokenizations: Tokenizations,
     /// Each candidate, and the tokens from the stem to its end.
     candidates: Vec<(String, Vec<TokenId>)>,
-    pub survey: Survey,
+    pub query_set: QuerySet,
     branches: Branches,
 }
 
 impl Scoring {
-    pub fn new(profile: &Profile, request: &Request, prompt: &Prompt) -> Result<Self> {
-        let Profile { vocab, context_length, .. } = profile;
+    pub fn new(model_info: &ModelInfo, request: &Request, prompt: &Prompt) -> Result<Self> {
+        let ModelInfo { vocab, context_length, .. } = model_info;
         let (settled, tail) = open_end(vocab, prompt)?;
         let mut forks = Vec::new();
         for (index, text) in request.candidates.iter().enumerate() {
@@ -44,21 +46,21 @@ impl Scoring {
         }
 
         let longest_stem = forks.iter().map(|&(_, kept, _)| kept).fold(usize::MAX, usize::min);
-        let boundary = Boundary::new(vocab, prompt, request.token_healing, longest_stem, *context_length);
+        let tokenizations = Tokenizations::new(vocab, prompt, request.token_healing, longest_stem, *context_length);
         let from_stem = |(text, kept, rest): (&String, usize, Vec<TokenId>)| {
-            (text.clone(), [&prompt.tokens[boundary.stem.len()..kept], &rest].concat())
+            (text.clone(), [&prompt.tokens[tokenizations.stem.len()..kept], &rest].concat())
         };
         let candidates: Vec<_> = forks.into_iter().map(from_stem).collect();
-        let mut wanted = boundary.wanted();
+        let mut wanted = tokenizations.wanted();
         candidates.iter().for_each(|(_, branch)| wanted.branch(branch));
-        let (survey, branches) = wanted.survey(&boundary.stem);
-        Ok(Self { boundary, candidates, survey, branches })
+        let (query_set, branches) = wanted.query_set(&tokenizations.stem);
+        Ok(Self { tokenizations, candidates, query_set, branches })
     }
 
     pub fn scores(self) -> Result<Vec<Score>> {
-        let weights = Weights::new(self.survey, self.branches)?;
-        let total = self.boundary.total_weight(&weights)?;
-        let logprobs = self.candidates.iter().map(|(_, branch)| Ok(weights.of(branch)? - total));
+        let logprobs = BranchLogprobs::new(self.query_set, self.branches)?;
+        let total = self.tokenizations.total_weight(&logprobs)?;
+        let logprobs = self.candidates.iter().map(|(_, branch)| Ok(logprobs.of(branch)? - total));
         let logprobs = logprobs.collect::<Result<Vec<f32>>>()?;
         let all = log_sum_exp(&logprobs);
         let score = |((text, _), logprob): (_, f32)| Score {

@@ -5,7 +5,7 @@ use tokenizers::Tokenizer;
 use super::names::Format;
 use super::settings::Settings;
 use super::tensor::Tensors;
-use crate::api::Sampling;
+use crate::request::Sampling;
 use crate::vocab::TokenId;
 
 /// A model as read, before its parts are checked against each other.

@@ -2,7 +2,7 @@
 
 use super::Activation;
 use super::faults::unsupported;
-use crate::api::Result;
+use crate::Result;
 
 /// What all models of one architecture have in common.
 pub(super) struct Family {

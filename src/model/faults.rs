@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use crate::api::{Code, Error, Result};
+use crate::{Code, Error, Result};
 
 /// A file that does not hold what it should.
 pub(super) fn corrupt(file: &str, cause: impl Display) -> Error {

@@ -4,7 +4,7 @@ use futures_util::future::LocalBoxFuture;
 use serde::de::DeserializeOwned;
 
 use super::faults::{corrupt, refuse_stand_in};
-use crate::api::{Code, Error, Result};
+use crate::{Code, Error, Result};
 
 /// A folder of files, wherever it is. Names are relative to it, with `/` between their parts.
 pub trait Files {

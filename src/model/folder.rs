@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use futures_util::future::LocalBoxFuture;
 
 use super::Files;
-use crate::api::{Code, Error, Result};
+use crate::{Code, Error, Result};
 
 /// A folder on disk.
 pub struct Folder(pub PathBuf);

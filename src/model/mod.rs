@@ -1,7 +1,7 @@
-//! A model's files become one description of its layers, and weights that stream in a few packed layouts.
+//! A model's files become one config of its layers, and weights that stream in a few packed layouts.
 
 mod checkpoint;
-mod description;
+mod config;
 mod family;
 mod faults;
 mod files;
@@ -22,7 +22,7 @@ mod tokenizer;
 mod transformers;
 mod weights;
 
-pub use description::*;
+pub use config::*;
 pub use files::Files;
 #[cfg(not(target_arch = "wasm32"))]
 pub use folder::Folder;

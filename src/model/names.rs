@@ -1,6 +1,6 @@
-//! What each format calls the tensors of a description.
+//! What each format calls the tensors of a config.
 
-use super::{Description, Matrix, Vector};
+use super::{Matrix, ModelConfig, Vector};
 
 /// The ways of storing a model.
 #[derive(Clone, Copy, PartialEq)]
@@ -23,17 +23,16 @@ impl Format {
     }
 
     /// Where a matrix is. A `fused` family stacks queries, keys and values in one tensor, and gate and up in another.
-    pub fn matrix(self, matrix: Matrix, description: &Description, fused: bool) -> Place {
-        let (query, kv, gate) = (description.query_size(), description.kv_size(), description.feed_forward_size);
+    pub fn matrix(self, matrix: Matrix, config: &ModelConfig, fused: bool) -> Place {
+        let (query, kv, gate) = (config.query_size(), config.kv_size(), config.feed_forward_size);
         let place = |layer, names, first_row, tensor_rows| Place {
             name: self.name(layer, names, "weight"),
             first_row,
             tensor_rows,
         };
-        let whole = |layer, names| place(layer, names, 0, description.shape(matrix).0);
-        let qkv = |layer, first_row| {
-            place(Some(layer), ["self_attn.qkv_proj", "attn_qkv"], first_row, description.qkv_size())
-        };
+        let whole = |layer, names| place(layer, names, 0, config.shape(matrix).0);
+        let qkv =
+            |layer, first_row| place(Some(layer), ["self_attn.qkv_proj", "attn_qkv"], first_row, config.qkv_size());
         let gate_up = |layer, first_row| place(Some(layer), ["mlp.gate_up_proj", "ffn_up"], first_row, 2 * gate);
         match matrix {
             Matrix::Query(layer) if fused => qkv(layer, 0),
@@ -54,7 +53,7 @@ impl Format {
     }
 
     /// The name of a vector.
-    pub fn vector(self, vector: Vector, description: &Description) -> String {
+    pub fn vector(self, vector: Vector, config: &ModelConfig) -> String {
         let norm = |layer, names| self.name(Some(layer), names, "weight");
         match vector {
             Vector::FinalNorm => self.name(None, ["norm", "output_norm"], "weight"),
@@ -65,7 +64,7 @@ impl Format {
             Vector::KeyNorm(layer) => norm(layer, ["self_attn.k_norm", "attn_k_norm"]),
             Vector::AttentionNorm(layer) => norm(layer, ["input_layernorm", "attn_norm"]),
             Vector::AttentionOutputNorm(layer) => norm(layer, ["post_attention_layernorm", "post_attention_norm"]),
-            Vector::FeedForwardNorm(layer) if description.output_norms => {
+            Vector::FeedForwardNorm(layer) if config.output_norms => {
                 norm(layer, ["pre_feedforward_layernorm", "ffn_norm"])
             }
             Vector::FeedForwardNorm(layer) => norm(layer, ["post_attention_layernorm", "ffn_norm"]),

@@ -5,9 +5,10 @@ use std::rc::Rc;
 
 use super::checkpoint::Checkpoint;
 use super::stored::StoredWeights;
-use super::{Description, Files, Layout, Weights, gguf, transformers};
-use crate::api::{Code, Error, Result, Sampling};
+use super::{Files, Layout, ModelConfig, Weights, gguf, transformers};
+use crate::request::Sampling;
 use crate::vocab::{TokenId, Vocab};
+use crate::{Code, Error, Result};
 
 /// The most context that a model gets unless more is asked for.
 const DEFAULT_CONTEXT: usize = 4096;
@@ -26,7 +27,7 @@ pub struct Model {
     /// Its family, as its files name it.
     pub architecture: String,
     /// Its layers.
-    pub description: Description,
+    pub config: ModelConfig,
     /// The most tokens in a sequence.
     pub context_length: usize,
     /// Its tokenizer, with every end-of-sequence token that the model declares.
@@ -61,18 +62,18 @@ impl Model {
         let Checkpoint { format, settings, tensors, .. } = checkpoint;
 
         let context_length = options.context_length.unwrap_or(settings.max_context.min(DEFAULT_CONTEXT));
-        let description = settings.describe(context_length)?;
+        let config = settings.describe(context_length)?;
         if !(1..=settings.max_context).contains(&context_length) {
             let own = settings.max_context;
             let message = format!("contextLength is {context_length}, and must be from 1 to the model's own {own}.");
             return Err(Error::invalid("contextLength", message));
         }
-        let weights = StoredWeights::find(files, &tensors, format, settings.family, &description, options.quantize)?;
+        let weights = StoredWeights::find(files, &tensors, format, settings.family, &config, options.quantize)?;
         Ok(Self {
             architecture: settings.family.name.into(),
             context_length,
-            vocab: Vocab::new(checkpoint.tokenizer, description.vocab_size, distinct(checkpoint.eos))?,
-            description,
+            vocab: Vocab::new(checkpoint.tokenizer, config.vocab_size, distinct(checkpoint.eos))?,
+            config,
             chat_template: checkpoint.chat_template,
             tool_template: checkpoint.tool_template,
             bos_token: checkpoint.bos_token,

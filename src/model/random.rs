@@ -1,4 +1,4 @@
-//! Made-up weights for any description, for self-tests and benchmarks.
+//! Made-up weights for any config, for self-tests and benchmarks.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::ops::Range;
@@ -7,25 +7,25 @@ use fastrand::Rng;
 use futures_util::future::{LocalBoxFuture, ready};
 use half::f16;
 
-use super::{Description, GROUP, GROUPS_IN_BLOCK, Layout, Matrix, Planes, Quantized, Scaling, Vector, Weights};
-use crate::api::Result;
+use super::{GROUP, GROUPS_IN_BLOCK, Layout, Matrix, ModelConfig, Planes, Quantized, Scaling, Vector, Weights};
+use crate::Result;
 
 /// Seeded weights, made as they are read, and sized so that a matrix keeps the magnitude of its input.
 pub struct RandomWeights {
-    description: Description,
+    config: ModelConfig,
     layouts: Box<dyn Fn(Matrix) -> Layout>,
     seed: u64,
 }
 
 impl RandomWeights {
     /// Weights in one layout. A matrix whose rows the layout cannot hold is Q8_0, as in a real file.
-    pub fn new(description: &Description, layout: Layout, seed: u64) -> Self {
-        Self::mixed(description, move |_| layout, seed)
+    pub fn new(config: &ModelConfig, layout: Layout, seed: u64) -> Self {
+        Self::mixed(config, move |_| layout, seed)
     }
 
     /// Weights with a layout for each matrix, and the same exception.
-    pub fn mixed(description: &Description, layouts: impl Fn(Matrix) -> Layout + 'static, seed: u64) -> Self {
-        Self { description: description.clone(), layouts: Box::new(layouts), seed }
+    pub fn mixed(config: &ModelConfig, layouts: impl Fn(Matrix) -> Layout + 'static, seed: u64) -> Self {
+        Self { config: config.clone(), layouts: Box::new(layouts), seed }
     }
 
     fn rng(&self, part: impl Hash) -> Rng {
@@ -44,11 +44,11 @@ impl Weights for RandomWeights {
             Layout::Quantized(_) => GROUP * GROUPS_IN_BLOCK,
             _ => 1,
         };
-        if self.description.shape(matrix).1.is_multiple_of(unit) { layout } else { Layout::Q8_0 }
+        if self.config.shape(matrix).1.is_multiple_of(unit) { layout } else { Layout::Q8_0 }
     }
 
     fn rows(&self, matrix: Matrix, rows: Range<usize>) -> LocalBoxFuture<'_, Result<Planes>> {
-        let (layout, columns) = (self.layout(matrix), self.description.shape(matrix).1);
+        let (layout, columns) = (self.layout(matrix), self.config.shape(matrix).1);
         let mut planes = Planes::default();
         for row in rows {
             push_row(&mut planes, layout, columns, &mut self.rng((matrix, row)));
@@ -59,7 +59,7 @@ impl Weights for RandomWeights {
     fn vector(&self, vector: Vector) -> LocalBoxFuture<'_, Result<Vec<f32>>> {
         let is_bias = matches!(vector, Vector::QueryBias(_) | Vector::KeyBias(_) | Vector::ValueBias(_));
         let (least, mut rng) = (if is_bias { -0.5 } else { 0.5 }, self.rng(vector));
-        Box::pin(ready(Ok((0..self.description.length(vector)).map(|_| least + rng.f32()).collect())))
+        Box::pin(ready(Ok((0..self.config.length(vector)).map(|_| least + rng.f32()).collect())))
     }
 }
 

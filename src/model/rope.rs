@@ -4,7 +4,7 @@ use std::f32::consts::TAU;
 
 use super::Rope;
 use super::faults::{corrupt, unsupported};
-use crate::api::{Error, Result};
+use crate::{Error, Result};
 
 /// The base that models have unless they say otherwise.
 pub(super) const DEFAULT_BASE: f32 = 10_000.0;

@@ -1,10 +1,10 @@
-//! A model's settings, from either format, are checked and become its description.
+//! A model's settings, from either format, are checked and become its config.
 
 use super::family::Family;
 use super::faults::{corrupt, unsupported};
 use super::rope::RopeSettings;
-use super::{Description, Layer};
-use crate::api::Result;
+use super::{Layer, ModelConfig};
+use crate::Result;
 
 /// Far above any real model, and low enough that no product of sizes overflows.
 const MAX_SIZE: usize = 1 << 21;
@@ -48,11 +48,11 @@ pub(super) enum Windows {
 
 impl Settings {
     /// The model, as run by an engine that holds `context_length` tokens.
-    pub fn describe(&self, context_length: usize) -> Result<Description> {
+    pub fn describe(&self, context_length: usize) -> Result<ModelConfig> {
         self.check()?;
         let family = self.family;
         let ropes = [&self.rope].into_iter().chain(&self.window_rope);
-        Ok(Description {
+        Ok(ModelConfig {
             vocab_size: self.vocab_size,
             hidden_size: self.hidden_size,
             feed_forward_size: self.feed_forward_size,

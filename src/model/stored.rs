@@ -1,4 +1,4 @@
-//! The weights of a description, found among a model's tensors and freed of their format's and family's habits.
+//! The weights of a config, found among a model's tensors and freed of their format's and family's habits.
 
 use std::collections::{BTreeSet, HashMap};
 use std::ops::Range;
@@ -12,8 +12,8 @@ use super::names::Format;
 use super::quantize::quantize;
 use super::repack::repack;
 use super::tensor::{Tensor, Tensors};
-use super::{Description, Files, Layout, Matrix, Planes, Vector, Weights};
-use crate::api::{Code, Error, Result};
+use super::{Files, Layout, Matrix, ModelConfig, Planes, Vector, Weights};
+use crate::{Code, Error, Result};
 
 /// Weights that are read from their files when asked for.
 pub(super) struct StoredWeights {
@@ -33,13 +33,13 @@ struct StoredMatrix {
 }
 
 impl StoredWeights {
-    /// Finds and checks every tensor that the description needs.
+    /// Finds and checks every tensor that the config needs.
     pub fn find(
         files: Rc<dyn Files>,
         tensors: &Tensors,
         format: Format,
         family: &Family,
-        description: &Description,
+        config: &ModelConfig,
         quantize: Option<Layout>,
     ) -> Result<Self> {
         let mut used = BTreeSet::new();
@@ -50,34 +50,34 @@ impl StoredWeights {
         };
 
         let mut matrices = HashMap::new();
-        for matrix in description.matrices() {
-            let place = format.matrix(matrix, description, family.fused);
-            let tensor = find(place.name, &[place.tensor_rows, description.shape(matrix).1])?;
+        for matrix in config.matrices() {
+            let place = format.matrix(matrix, config, family.fused);
+            let tensor = find(place.name, &[place.tensor_rows, config.shape(matrix).1])?;
             let layout = match quantize.filter(|_| tensor.layout.is_float()) {
                 // An error in the last matrix goes straight into the logits, so it never gets fewer than 8 bits.
-                Some(_) if matrix == description.logits_matrix() => Layout::Q8_0,
+                Some(_) if matrix == config.logits_matrix() => Layout::Q8_0,
                 Some(layout) => layout,
                 None => tensor.layout,
             };
             let interleaved = format == Format::Gguf
                 && family.interleaved_in_gguf
                 && matches!(matrix, Matrix::Query(_) | Matrix::Key(_));
-            let interleaved_head = interleaved.then_some(description.head_size);
+            let interleaved_head = interleaved.then_some(config.head_size);
             matrices.insert(matrix, StoredMatrix { tensor, first_row: place.first_row, layout, interleaved_head });
         }
 
         let norm_offset = if format == Format::Transformers { family.norm_offset } else { 0.0 };
         let mut vectors = HashMap::new();
-        for vector in description.vectors() {
-            let name = format.vector(vector, description);
+        for vector in config.vectors() {
+            let name = format.vector(vector, config);
             let offset = if name.ends_with("bias") { 0.0 } else { norm_offset };
-            vectors.insert(vector, (find(name, &[description.length(vector)])?, offset));
+            vectors.insert(vector, (find(name, &[config.length(vector)])?, offset));
         }
 
-        // A layer with more to it than the description would give wrong answers. Old checkpoints store RoPE's table.
+        // A layer with more to it than the config would give wrong answers. Old checkpoints store RoPE's table.
         let matters = |name: &&String| name.starts_with(format.layer_prefix()) && !name.ends_with("inv_freq");
         if let Some(name) = tensors.keys().filter(matters).find(|name| !used.contains(*name)) {
-            let supported = format!("just the tensors of {} {} layers", description.layers.len(), family.name);
+            let supported = format!("just the tensors of {} {} layers", config.layers.len(), family.name);
             return Err(unsupported(format!("The tensor {name}"), supported));
         }
         Ok(Self { files, matrices, vectors })
@@ -98,7 +98,7 @@ fn missing(name: &str) -> Error {
 }
 
 impl StoredMatrix {
-    /// Some rows as stored, but in the description's order.
+    /// Some rows as stored, but in the config's order.
     async fn read(&self, files: &dyn Files, rows: Range<usize>) -> Result<Vec<u8>> {
         let read = |rows: Range<usize>| self.tensor.read(files, self.first_row + rows.start..self.first_row + rows.end);
         let Some(head) = self.interleaved_head else { return read(rows).await };

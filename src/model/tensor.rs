@@ -8,7 +8,7 @@ use super::faults::{corrupt, truncated, unsupported};
 use super::quantize::floats;
 use super::repack::block;
 use super::{Files, Layout};
-use crate::api::{Error, Result};
+use crate::{Error, Result};
 
 /// The most files that a model's tensors may be spread over.
 pub(super) const MAX_FILES: usize = 1000;
@@ -39,7 +39,7 @@ pub(super) struct Tensor {
 }
 
 impl Entry {
-    /// The tensor, if it has this shape. Sizes are those of a checked description.
+    /// The tensor, if it has this shape. Sizes are those of a checked config.
     pub fn check(&self, name: &str, shape: &[usize]) -> Result<Tensor> {
         let layout = self.layout.clone().map_err(|kind| refuse_type(name, &kind))?;
         if !self.shape.iter().copied().eq(shape.iter().map(|&size| size as u64)) {

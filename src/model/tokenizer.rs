@@ -8,7 +8,7 @@ use tokenizers::processors::template::{SpecialToken, TemplateProcessing};
 use tokenizers::{AddedToken, DecoderWrapper, NormalizerWrapper, PreTokenizerWrapper, Tokenizer};
 
 use super::faults::{corrupt, unsupported};
-use crate::api::Result;
+use crate::Result;
 use crate::vocab::TokenId;
 
 /// The steps that tokenizers of the supported families are made of.

@@ -5,14 +5,14 @@ use std::ops::Range;
 use futures_util::future::LocalBoxFuture;
 
 use super::{Layout, Matrix, Planes, Vector};
-use crate::api::Result;
+use crate::Result;
 
-/// A model's weights in the terms of its description, whatever its family and file format.
+/// A model's weights in the terms of its config, whatever its family and file format.
 pub trait Weights {
     /// How a matrix is packed. Known without reading it.
     fn layout(&self, matrix: Matrix) -> Layout;
 
-    /// Some rows of a matrix. Ask for the ranges that [`row_ranges`] gives, so that little is in memory at once.
+    /// Some rows of a matrix. QueryKind for the ranges that [`row_ranges`] gives, so that little is in memory at once.
     fn rows(&self, matrix: Matrix, rows: Range<usize>) -> LocalBoxFuture<'_, Result<Planes>>;
 
     /// A whole vector.

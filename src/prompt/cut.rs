@@ -3,7 +3,8 @@
 //! Appending to the generation prompt is not enough: many templates open a finished turn differently from a new one.
 
 use super::template::Renderer;
-use crate::api::{Message, Result, Role, THINK_CLOSE, THINK_OPEN};
+use crate::Result;
+use crate::request::{Message, Role, THINK_CLOSE, THINK_OPEN};
 
 /// What stands before and after reasoning, where the template does not say.
 const USUAL_OPENING: &str = "<think>\n";

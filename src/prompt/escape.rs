@@ -10,7 +10,8 @@ use aho_corasick::automaton::Automaton;
 use aho_corasick::nfa::noncontiguous::NFA;
 use serde_json::Value;
 
-use crate::api::{Chat, Error, Result, Role};
+use crate::request::{Chat, Role};
+use crate::{Error, Result};
 
 /// Rare ideographs. They are printable and have no case, so trimming, `repr` and normalization leave them alone.
 const SPARE: RangeInclusive<char> = '\u{20000}'..='\u{2A6D6}';

@@ -1,8 +1,9 @@
 //! Fits a prompt into the context, at a cost that follows the size of the context and not of the request.
 
 use super::Prompt;
-use crate::api::{Code, Error, Message, Result, Role};
+use crate::request::{Message, Role};
 use crate::vocab::{Escaped, TokenId, Vocab};
+use crate::{Code, Error, Result};
 
 /// Cutting a text changes its last few tokens only, so its start never has this many more than the whole.
 const CUT_SLACK: usize = 64;

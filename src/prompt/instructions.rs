@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::CallSyntax;
 use super::jinja::to_json;
-use crate::api::{Message, PastCall, Role, Tool};
+use crate::request::{Message, PastCall, Role, Tool};
 
 /// Without this after a result, a small model only repeats its call.
 const AFTER_RESULTS: &str = "If you now know the answer, tell me in plain words.";

@@ -15,7 +15,7 @@ mod turn;
 pub use call_syntax::CallSyntax;
 pub use prompter::{Prompter, TemplateSource, render_prompt};
 
-use crate::api::Prefix;
+use crate::request::Prefix;
 use crate::vocab::{Escaped, TokenId};
 
 /// What the model reads, and where that leaves the turn that it is to write.

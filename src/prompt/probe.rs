@@ -6,7 +6,7 @@ use serde_json::json;
 use super::CallSyntax;
 use super::instructions::call_text;
 use super::template::{Renderer, Template};
-use crate::api::{Chat, Message, PastCall, Role, Tool};
+use crate::request::{Chat, Message, PastCall, Role, Tool};
 
 /// How a template deals with tools.
 #[derive(Clone, Copy, PartialEq, Eq)]

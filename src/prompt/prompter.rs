@@ -7,8 +7,9 @@ use super::probe::{self, ToolSupport};
 use super::template::Template;
 use super::turn::Turn;
 use super::{Prompt, escape, fit, instructions, raw};
-use crate::api::{Chat, Code, Error, Input, Message, Request, Result, THINK_CLOSE, THINK_OPEN, ToolChoice};
+use crate::request::{Chat, Input, Message, Request, THINK_CLOSE, THINK_OPEN, ToolChoice};
 use crate::vocab::{TokenId, Vocab};
+use crate::{Code, Error, Result};
 
 /// A model's chat templates, and the tokens that they name.
 #[derive(Clone, Debug, Default)]

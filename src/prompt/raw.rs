@@ -1,8 +1,9 @@
 //! The prompts of text completions, which go through no template.
 
 use super::{Prompt, fit};
-use crate::api::{Error, Request, Result, Scope};
+use crate::request::{Request, Scope};
 use crate::vocab::{Escaped, TokenId, Vocab};
+use crate::{Error, Result};
 
 /// Raw text is all prefix, and starts with the tokenizer's BOS once.
 pub fn text(text: &str, request: &Request, vocab: &Vocab, context_length: usize) -> Result<Prompt> {

@@ -5,7 +5,8 @@ use minijinja::Value;
 
 use super::TemplateSource;
 use super::jinja::{Jinja, from_json};
-use crate::api::{Chat, Message, PastCall, Result, Role};
+use crate::Result;
+use crate::request::{Chat, Message, PastCall, Role};
 
 /// A compiled chat template.
 pub struct Template {

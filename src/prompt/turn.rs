@@ -2,7 +2,8 @@
 
 use super::cut::{Cutter, Frame, ends_closed, open_block};
 use super::{Prompt, Thinking};
-use crate::api::{Chat, Prefix, Result, THINK_CLOSE, THINK_OPEN};
+use crate::Result;
+use crate::request::{Chat, Prefix, THINK_CLOSE, THINK_OPEN};
 use crate::vocab::Escaped;
 
 /// What decides how a turn starts.

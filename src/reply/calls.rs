@@ -1,7 +1,7 @@
 //! Finds the tool calls in an answer. The constraint sees to it that whatever begins as a call goes on as a valid one.
 
-use crate::api::{ToolChoice, Tools};
 use crate::prompt::CallSyntax;
+use crate::request::{ToolChoice, Tools};
 
 /// What the next bytes of an answer are.
 #[derive(Clone, Debug, PartialEq, Eq)]

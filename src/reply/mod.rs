@@ -13,8 +13,9 @@ pub use reasoning::{Kind, Phase, Splitter};
 use shares::{Destination, Shares};
 use stop::Scan;
 
-use crate::api::{CallDelta, Delta, FinishReason, Input, Request, StopCause, TokenLogprobs};
+use crate::output::{CallDelta, Delta, FinishReason, StopCause, TokenLogprobs};
 use crate::prompt::Prompt;
+use crate::request::{Input, Request};
 
 /// One choice's text, as it is written.
 pub struct Reply {

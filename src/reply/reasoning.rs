@@ -1,7 +1,7 @@
 //! Tells reasoning from answer, byte by byte, so that a tag counts however it is tokenized.
 
-use crate::api::{THINK_CLOSE, THINK_OPEN};
 use crate::prompt::Thinking;
+use crate::request::{THINK_CLOSE, THINK_OPEN};
 
 /// The line breaks after the closing tag that belong to neither part.
 const GAP: usize = 2;

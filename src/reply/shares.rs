@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use crate::api::TokenLogprobs;
+use crate::output::TokenLogprobs;
 
 /// Where some bytes went.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -7,10 +7,11 @@ use std::rc::Rc;
 
 use draw::Filters;
 
-use crate::api::{Error, Result, Sampling};
 use crate::backend::logits::{best, highest, log_mass};
 use crate::backend::{Adjustment, Candidate, MAX_TOP, Selection, Top};
+use crate::request::Sampling;
 use crate::vocab::{TokenId, TokenMask};
+use crate::{Error, Result};
 
 /// Below this, dividing by the temperature only loses precision.
 const LEAST_TEMPERATURE: f32 = 1e-5;

@@ -3,7 +3,7 @@
 use tokenizers::{Model, OffsetType, PreTokenizer};
 
 use super::{TokenId, Vocab};
-use crate::api::{Code, Error, Result};
+use crate::{Code, Error, Result};
 
 /// Text in which some control tokens are broken up by an escape character, so that they encode as plain text.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -62,7 +62,7 @@ impl Vocab {
     fn longest_at(&self, bytes: &[u8]) -> Option<TokenId> {
         let starts = (1..=bytes.len()).map(|end| &bytes[..end]);
         let viable = starts.take_while(|start| !self.starting_with(start).is_empty());
-        viable.filter_map(|start| self.spelling(start).last().copied()).last()
+        viable.filter_map(|start| self.tokens_of(start).last().copied()).last()
     }
 
     /// The tokenizer's own steps, with the escapes taken out once added tokens have been matched.

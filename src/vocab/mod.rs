@@ -1,18 +1,19 @@
 //! Text to tokens, and tokens to bytes.
 
-mod boundary;
 mod encode;
+mod healing;
 mod mask;
-mod spelling;
+mod token_bytes;
 
 use std::cell::OnceCell;
 
-pub use boundary::{Cut, common_length};
 pub use encode::Escaped;
+pub use healing::{Backtrack, common_length};
 pub use mask::TokenMask;
 use tokenizers::Tokenizer;
 
-use crate::api::{Code, Error, Result, THINK_CLOSE, THINK_OPEN};
+use crate::request::{THINK_CLOSE, THINK_OPEN};
+use crate::{Code, Error, Result};
 
 /// The tags that are control tokens in users' text, and text in a reply, whether or not they are marked special.
 const TAGS: [&str; 6] = [THINK_OPEN, THINK_CLOSE, "<tool_call>", "</tool_call>", "<tool_response>", "</tool_response>"];
@@ -42,7 +43,7 @@ impl Vocab {
         }
         tokenizer.with_padding(None).with_truncation(None).map_err(|error| Error::internal(error.to_string()))?;
 
-        let mut bytes = spelling::token_bytes(&tokenizer, size)?;
+        let mut bytes = token_bytes::token_bytes(&tokenizer, size)?;
         let mut added = TokenMask::none(size);
         let mut control = Vec::new();
         for (id, token) in tokenizer.get_added_tokens_decoder() {
@@ -114,7 +115,7 @@ impl Vocab {
     }
 
     /// The tokens that write exactly these bytes.
-    pub fn spelling(&self, bytes: &[u8]) -> &[TokenId] {
+    pub fn tokens_of(&self, bytes: &[u8]) -> &[TokenId] {
         let tokens = self.starting_with(bytes);
         &tokens[..tokens.partition_point(|&token| self.bytes(token).len() == bytes.len())]
     }

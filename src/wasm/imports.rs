@@ -5,7 +5,7 @@ use futures_util::future::LocalBoxFuture;
 use js_sys::Uint8Array;
 use wasm_bindgen::prelude::*;
 
-use crate::api::Result;
+use crate::Result;
 use crate::model::Files;
 
 // None of these rejects: on a failure the host discards the whole instance, and keeps the error as it was raised.

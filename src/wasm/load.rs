@@ -9,12 +9,12 @@ use wasm_bindgen::prelude::*;
 use super::from_js;
 use super::imports::Imports;
 use super::session::Session;
-use crate::api::{Code, Result};
 use crate::backend::Backend;
 use crate::backend::cpu::{self, Cpu, Pause};
 use crate::backend::gpu::{Device, DeviceOptions, Gpu};
-use crate::engine::{Engine, Profile, cache_slots};
-use crate::model::{Description, Layout, LoadOptions, Model, Weights};
+use crate::engine::{Engine, ModelInfo, cache_slots};
+use crate::model::{Layout, LoadOptions, Model, ModelConfig, Weights};
+use crate::{Code, Result};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -64,13 +64,13 @@ pub async fn load(imports: Imports, options: JsValue) -> Result<Session> {
     let load_options = LoadOptions { quantize, context_length: options.context_length };
     let model = Model::open(Rc::new(imports.clone()), options.gguf.as_deref(), &load_options).await?;
     let (architecture, weight_files) = (model.architecture.clone(), model.weight_files.clone());
-    let (profile, weights) = Profile::new(model, options.chat_template)?;
-    let Profile { description, context_length, .. } = &profile;
-    let slots = cache_slots(description, *context_length);
+    let (model_info, weights) = ModelInfo::new(model, options.chat_template)?;
+    let ModelInfo { config, context_length, .. } = &model_info;
+    let slots = cache_slots(config, *context_length);
 
-    let device = choose_device(options.backend, description, &*weights, slots).await?;
+    let device = choose_device(options.backend, config, &*weights, slots).await?;
     if device.is_none() {
-        cpu::check(description, &*weights, slots)?;
+        cpu::check(config, &*weights, slots)?;
     }
     let info = Info {
         model: options.name,
@@ -82,16 +82,16 @@ pub async fn load(imports: Imports, options: JsValue) -> Result<Session> {
 
     imports.download(weight_files).await;
     let backend: Box<dyn Backend> = match device {
-        Some(device) => Box::new(Gpu::load(device, description, &*weights, slots).await?),
-        None => Box::new(Cpu::load(description, &*weights, slots, pause(imports)).await?),
+        Some(device) => Box::new(Gpu::load(device, config, &*weights, slots).await?),
+        None => Box::new(Cpu::load(config, &*weights, slots, pause(imports)).await?),
     };
-    Ok(Session::new(Engine::new(profile, backend), info))
+    Ok(Session::new(Engine::new(model_info, backend), info))
 }
 
 /// A device that holds the model and computes it rightly, or `None` for the CPU.
 async fn choose_device(
     choice: Choice,
-    description: &Description,
+    config: &ModelConfig,
     weights: &dyn Weights,
     slots: usize,
 ) -> Result<Option<Device>> {
@@ -101,8 +101,8 @@ async fn choose_device(
     let open = async {
         let options = DeviceOptions { allow_software: choice == Choice::WebGpu, ..Default::default() };
         let mut device = Device::open(options).await?;
-        device.check(description, weights, slots)?;
-        device.self_test(description, weights).await?;
+        device.check(config, weights, slots)?;
+        device.self_test(config, weights).await?;
         Result::<_>::Ok(device)
     };
     match open.await {

@@ -11,8 +11,10 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use wasm_bindgen::prelude::*;
 
-use crate::api::{self, Endpoint, Error, Result};
+use crate::api;
 use crate::prompt::{self, TemplateSource};
+use crate::request::Endpoint;
+use crate::{Error, Result};
 
 #[wasm_bindgen]
 extern "C" {

@@ -9,8 +9,11 @@ use wasm_bindgen::prelude::*;
 
 use super::load::Info;
 use super::{from_js, local_time, to_js};
-use crate::api::{self, Code, Endpoint, Error, Output, Responder, Result, Score};
+use crate::api::{self, Output, Responder};
 use crate::engine::{Engine, Event};
+use crate::output::Score;
+use crate::request::Endpoint;
+use crate::{Code, Error, Result};
 
 /// News of a request. `pkg/src/protocol.ts` declares the same.
 #[derive(Serialize)]

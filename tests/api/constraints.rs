@@ -1,6 +1,7 @@
 //! Every spelling of a constraint gives the same shape, and none is ignored.
 
-use incipit::api::{Code, Endpoint, Scope, Shape};
+use incipit::Code;
+use incipit::request::{Endpoint, Scope, Shape};
 use serde_json::{Value, json};
 
 use crate::requests::{question, with};

@@ -1,6 +1,8 @@
 //! Ordinary fields: what they become, and how a wrong one is refused.
 
-use incipit::api::{Code, Endpoint, Input, Role, parse};
+use incipit::Code;
+use incipit::api::parse;
+use incipit::request::{Endpoint, Input, Role};
 use serde_json::json;
 
 use crate::requests::{question, user};

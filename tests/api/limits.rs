@@ -1,7 +1,9 @@
 //! Each limit admits its own value, and refuses one more and ten times as much by name.
 
-use incipit::api::limits::{self, Limit};
-use incipit::api::{Code, Endpoint, parse};
+use incipit::Code;
+use incipit::api::parse;
+use incipit::limits::{self, Limit};
+use incipit::request::Endpoint;
 use serde_json::{Map, Value, json};
 
 use crate::requests::{question, tool, user};

@@ -13,7 +13,9 @@ mod requests;
 mod tools;
 mod typescript;
 
-use incipit::api::{Chat, Code, Endpoint, Error, Input, Request, parse};
+use incipit::api::parse;
+use incipit::request::{Chat, Endpoint, Input, Request};
+use incipit::{Code, Error};
 use serde_json::Value;
 
 fn accept(body: &Value) -> Request {

@@ -1,7 +1,8 @@
 //! What holds for any request.
 
 use fastrand::Rng;
-use incipit::api::{Endpoint, parse};
+use incipit::api::parse;
+use incipit::request::Endpoint;
 use serde_json::json;
 
 use crate::cases::cases;

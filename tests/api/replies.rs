@@ -1,8 +1,8 @@
 //! Deltas in the shapes of OpenAI's replies.
 
-use incipit::api::{
-    CallDelta, Delta, Details, Endpoint, FinishReason, Logprob, Responder, StopCause, Summary, TokenLogprobs, parse,
-};
+use incipit::api::{Responder, parse};
+use incipit::output::{CallDelta, Delta, Details, FinishReason, Logprob, StopCause, Summary, TokenLogprobs};
+use incipit::request::Endpoint;
 use serde_json::{Value, json};
 
 use crate::requests::question;

@@ -1,6 +1,6 @@
 //! Tools, the choice among them, and calls in earlier turns.
 
-use incipit::api::ToolChoice;
+use incipit::request::ToolChoice;
 use serde_json::{Value, json};
 
 use crate::requests::{question, tool, user};

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use incipit::api::Score;
 use incipit::api::wire::{ChatChunk, ChatCompletion, ChatRequest, ScoreRequest, TextCompletion, TextRequest};
+use incipit::output::Score;
 use ts_rs::{Config, TS, TypeVisitor};
 
 const PATH: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/pkg/src/wire.ts");

@@ -1,9 +1,10 @@
 //! Tool calls: the grammar, the parser, and that the two agree.
 
 use fastrand::Rng;
-use incipit::api::{Code, Shape, Tool, ToolChoice, Tools};
+use incipit::Code;
 use incipit::prompt::CallSyntax;
 use incipit::reply::{CallParser, Part};
+use incipit::request::{Shape, Tool, ToolChoice, Tools};
 use serde_json::{Value, json};
 
 use crate::cases::cases;
@@ -17,8 +18,8 @@ fn tools(choice: ToolChoice) -> Tools {
     Tools { list: vec![tool("weather", city()), tool("we", json!({"properties": {}}))], choice, parallel: true }
 }
 
-fn ask(syntax: CallSyntax, choice: ToolChoice) -> Ask {
-    Ask { calls: Some((syntax, tools(choice))), ..Ask::default() }
+fn ask(syntax: CallSyntax, choice: ToolChoice) -> QueryKind {
+    QueryKind { calls: Some((syntax, tools(choice))), ..QueryKind::default() }
 }
 
 fn call(syntax: CallSyntax, name: &str, arguments: &str) -> String {
@@ -33,7 +34,7 @@ struct Reply {
 }
 
 /// Parses the new text of a reply, in pieces of `step` bytes.
-fn parse(ask: &Ask, mut text: &[u8], step: usize) -> Reply {
+fn parse(ask: &QueryKind, mut text: &[u8], step: usize) -> Reply {
     let (syntax, tools) = ask.calls.as_ref().unwrap();
     let mut parser = CallParser::new(*syntax, tools, &ask.prefix);
     let mut parts: Vec<_> = text.chunks(step).flat_map(|piece| parser.push(piece)).collect();
@@ -67,7 +68,10 @@ fn each_choice_allows_what_it_says() {
             assert_eq!(texts.map(|text| matches(&matcher, text)), expected, "{syntax:?} {choice:?}");
         }
         let single = Tools { parallel: false, ..tools(ToolChoice::Auto) };
-        assert!(!matches(&Ask { calls: Some((syntax, single)), ..Ask::default() }.matcher().unwrap(), &both));
+        assert!(!matches(
+            &QueryKind { calls: Some((syntax, single)), ..QueryKind::default() }.matcher().unwrap(),
+            &both
+        ));
     }
 }
 
@@ -118,7 +122,7 @@ fn a_call_that_is_cut_short_is_not_finished() {
 #[test]
 fn a_prefix_is_the_text_before_a_forced_call() {
     for syntax in SYNTAXES {
-        let ask = Ask { prefix: "I will look.".into(), ..ask(syntax, ToolChoice::Required) };
+        let ask = QueryKind { prefix: "I will look.".into(), ..ask(syntax, ToolChoice::Required) };
         let text = call(syntax, "weather", OSLO);
         assert!(matches(&ask.clone().matcher().unwrap(), &text));
         assert_eq!(parse(&ask, text.as_bytes(), 5).calls, [("weather".into(), OSLO.into())]);
@@ -130,7 +134,7 @@ fn a_prefix_may_start_a_call_but_not_its_arguments() {
     for syntax in SYNTAXES {
         let text = call(syntax, "weather", OSLO);
         for cut in 0..text.len() {
-            let ask = Ask { prefix: text[..cut].into(), ..ask(syntax, ToolChoice::Auto) };
+            let ask = QueryKind { prefix: text[..cut].into(), ..ask(syntax, ToolChoice::Auto) };
             match ask.clone().matcher() {
                 Ok(matcher) => {
                     assert!(matches(&matcher, &text[cut..]));
@@ -146,7 +150,7 @@ fn a_prefix_may_start_a_call_but_not_its_arguments() {
 fn beside_a_constraint_the_reply_is_calls_or_a_matching_answer() {
     for syntax in SYNTAXES {
         let shape = Some(Shape::Json(json!({"type": "object"})));
-        let matcher = Ask { shape, ..ask(syntax, ToolChoice::Auto) }.matcher().unwrap();
+        let matcher = QueryKind { shape, ..ask(syntax, ToolChoice::Auto) }.matcher().unwrap();
         assert!(
             matches(&matcher, r#"{"name": "weather", "x": 1}"#) && matches(&matcher, &call(syntax, "weather", OSLO))
         );
@@ -159,7 +163,8 @@ fn a_bad_tool_is_named() {
     for parameters in [json!({"minItems": "x"}), json!({"type": "string"})] {
         let mut tools = tools(ToolChoice::Auto);
         tools.list[1].parameters = parameters;
-        let error = Ask { calls: Some((CallSyntax::TAGGED, tools)), ..Ask::default() }.matcher().err().unwrap();
+        let error =
+            QueryKind { calls: Some((CallSyntax::TAGGED, tools)), ..QueryKind::default() }.matcher().err().unwrap();
         assert_eq!((error.code, error.param.as_deref()), (Code::InvalidConstraint, Some("tools")));
         assert!(error.message.contains("tools[1].function.parameters#"), "{error}");
     }
@@ -174,7 +179,7 @@ fn whatever_the_parser_calls_a_call_is_a_valid_one() {
     for seed in 0..cases(600) {
         let mut rng = Rng::with_seed(seed);
         let syntax = rng.choice(SYNTAXES).unwrap();
-        let ask = Ask { shape: rng.choice(&shapes).unwrap().clone(), ..ask(syntax, ToolChoice::Auto) };
+        let ask = QueryKind { shape: rng.choice(&shapes).unwrap().clone(), ..ask(syntax, ToolChoice::Auto) };
         let mut matcher = ask.clone().matcher().unwrap();
         let head = syntax.head(rng.choice(["weather", "we", "other"]).unwrap());
         let mut text = Vec::new();

@@ -5,7 +5,8 @@ use std::sync::Once;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use fastrand::Rng;
-use incipit::api::{Code, Shape};
+use incipit::Code;
+use incipit::request::Shape;
 use serde_json::{Value, json};
 
 use crate::cases::cases;

@@ -1,7 +1,7 @@
 //! GBNF and EBNF keep their language exactly.
 
 use fastrand::Rng;
-use incipit::api::Shape;
+use incipit::request::Shape;
 
 use crate::cases::cases;
 use crate::plain_grammar::{self, ALPHABET, Expression};

@@ -1,6 +1,6 @@
 //! Each keyword of JSON Schema: what it accepts, or how it is refused.
 
-use incipit::api::Shape;
+use incipit::request::Shape;
 use serde_json::{Value, json};
 
 use crate::support::*;

@@ -1,6 +1,6 @@
 //! Lark is llguidance's, less what cannot be enforced on bytes.
 
-use incipit::api::Shape;
+use incipit::request::Shape;
 
 use crate::support::*;
 

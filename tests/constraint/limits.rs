@@ -1,8 +1,9 @@
 //! What is within a limit works on the stack that wasm has, and what is far past it is refused by name.
 
-use incipit::api::limits::Limit;
-use incipit::api::{Code, Shape};
+use incipit::Code;
 use incipit::constraint::limits::*;
+use incipit::limits::Limit;
+use incipit::request::Shape;
 use serde_json::{Map, Value, json};
 
 use crate::support::*;
@@ -56,7 +57,7 @@ fn each_limit_holds_at_its_value_and_refuses_ten_times_that() {
         let (within, past) = (make(limit.most), make(limit.most * 10));
         on_small_stack(|| {
             compile(&within).unwrap_or_else(|error| panic!("case {index}: {error}"));
-            let error = Ask { shape: Some(past), ..Ask::default() }.matcher().err().unwrap();
+            let error = QueryKind { shape: Some(past), ..QueryKind::default() }.matcher().err().unwrap();
             assert!(
                 error.code == Code::LimitExceeded && error.message.contains(&limit.most.to_string()),
                 "case {index}: {error}"

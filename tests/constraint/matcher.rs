@@ -1,8 +1,8 @@
 //! Masks, forced text, clones and reuse.
 
 use fastrand::Rng;
-use incipit::api::Shape;
 use incipit::constraint::Matcher;
+use incipit::request::Shape;
 use incipit::vocab::TokenId;
 use serde_json::json;
 

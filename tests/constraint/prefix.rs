@@ -1,7 +1,8 @@
 //! How a prefix meets a constraint.
 
 use fastrand::Rng;
-use incipit::api::{Code, Scope, Shape};
+use incipit::Code;
+use incipit::request::{Scope, Shape};
 use serde_json::{Value, json};
 
 use crate::cases::cases;
@@ -36,8 +37,9 @@ fn a_prefix_that_skips_a_required_key_is_told_of_key_order() {
 #[test]
 fn the_scope_decides_what_must_match() {
     let shape = Shape::Choice(vec!["Sent".into(), "good".into()]);
-    let ask =
-        |prefix: &str, scope| Ask { shape: Some(shape.clone()), scope, prefix: prefix.into(), calls: None }.matcher();
+    let ask = |prefix: &str, scope| {
+        QueryKind { shape: Some(shape.clone()), scope, prefix: prefix.into(), calls: None }.matcher()
+    };
     for (prefix, scope, chosen, rest) in [
         ("go", None, Scope::Answer, "od"),
         ("Sentiment: ", None, Scope::Continuation, "good"),
@@ -47,7 +49,7 @@ fn the_scope_decides_what_must_match() {
         assert!(matcher.scope() == Some(chosen) && matches(&matcher, rest), "{prefix}");
     }
     assert!(ask("Sentiment: ", Some(Scope::Answer)).err().unwrap().message.contains("offset 4"));
-    let json = Ask {
+    let json = QueryKind {
         shape: Some(Shape::Json(city())),
         scope: Some(Scope::Continuation),
         prefix: "Sure! ".into(),

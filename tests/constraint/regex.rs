@@ -1,6 +1,6 @@
 //! Regular expressions mean what they do in JavaScript, and choices are all reachable.
 
-use incipit::api::Shape;
+use incipit::request::Shape;
 
 use crate::support::*;
 

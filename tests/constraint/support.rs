@@ -4,9 +4,10 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 use fastrand::Rng;
-use incipit::api::{Chat, Constraint, Input, Request, Result, Scope, Shape, Tools};
+use incipit::Result;
 use incipit::constraint::{Compiler, Matcher};
 use incipit::prompt::{CallSyntax, Prompt};
+use incipit::request::{Chat, Constraint, Input, Request, Scope, Shape, Tools};
 use incipit::vocab::{TokenId, Vocab};
 use serde_json::{Value, json};
 use tokenizers::Tokenizer;
@@ -29,14 +30,14 @@ pub fn vocab() -> Rc<Vocab> {
 
 /// The parts of a request that bear on its matcher.
 #[derive(Clone, Default)]
-pub struct Ask {
+pub struct QueryKind {
     pub shape: Option<Shape>,
     pub scope: Option<Scope>,
     pub prefix: String,
     pub calls: Option<(CallSyntax, Tools)>,
 }
 
-impl Ask {
+impl QueryKind {
     pub fn matcher(self) -> Result<Matcher> {
         let (calls, tools) = self.calls.unzip();
         let request = Request {
@@ -49,7 +50,7 @@ impl Ask {
 }
 
 pub fn resume(shape: &Shape, prefix: &str) -> Result<Matcher> {
-    Ask { shape: Some(shape.clone()), prefix: prefix.into(), ..Ask::default() }.matcher()
+    QueryKind { shape: Some(shape.clone()), prefix: prefix.into(), ..QueryKind::default() }.matcher()
 }
 
 pub fn compile(shape: &Shape) -> Result<Matcher> {

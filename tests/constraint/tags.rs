@@ -1,6 +1,6 @@
 //! Structural tags, in the older form and as XGrammar's nodes.
 
-use incipit::api::Shape;
+use incipit::request::Shape;
 use serde_json::{Value, json};
 
 use crate::support::*;

@@ -1,15 +1,15 @@
 use fastrand::Rng;
-use incipit::backend::cpu::kernels::{Cache, Head, attend};
-use incipit::model::{Description, Layer};
+use incipit::backend::cpu::kernels::{Head, KvCache, attend};
+use incipit::model::{Layer, ModelConfig};
 
 use crate::conformance::{assert_close, plain_model};
 use crate::{random, reference};
 
 /// Attends from the last tokens of a sequence, in the second layer and in scattered slots.
-fn attention(model: &Description, queries: &[f32], keys: &[Vec<f32>], values: &[Vec<f32>]) -> Vec<f32> {
+fn attention(model: &ModelConfig, queries: &[f32], keys: &[Vec<f32>], values: &[Vec<f32>]) -> Vec<f32> {
     let mut slots: Vec<u32> = (0..200).collect();
     Rng::with_seed(1).shuffle(&mut slots);
-    let mut cache = Cache::new(model);
+    let mut cache = KvCache::new(model);
     cache.claim(199).unwrap();
     for (&slot, (key, value)) in slots.iter().zip(keys.iter().zip(values)) {
         cache.write(1, slot, key, value);
@@ -27,7 +27,7 @@ fn attention_matches_the_reference() {
     let mut rng = Rng::with_seed(2);
     for round in 0..60 {
         let (kv_heads, window) = (rng.usize(1..3), rng.bool().then(|| rng.usize(1..70)));
-        let model = Description {
+        let model = ModelConfig {
             kv_heads,
             heads: kv_heads * rng.usize(1..8),
             head_size: 4 * rng.usize(1..10),
@@ -54,7 +54,7 @@ fn attention_matches_the_reference() {
 #[test]
 fn the_largest_sums_do_not_overflow() {
     for (head_size, length) in [(4, 1), (4, 2), (64, 3), (256, 32), (256, 70)] {
-        let model = Description { heads: 1, head_size, attention_scale: 1.0 / head_size as f32, ..plain_model() };
+        let model = ModelConfig { heads: 1, head_size, attention_scale: 1.0 / head_size as f32, ..plain_model() };
         // The query is parallel or opposite to the keys, and each value is a single peak.
         let keys: Vec<_> = (0..length).map(|i| vec![if i == 2 { -1.0 } else { 1.0 }; head_size]).collect();
         let values: Vec<_> = keys.iter().map(|key| [vec![key[0]], vec![0.0; head_size - 1]].concat()).collect();
@@ -65,7 +65,7 @@ fn the_largest_sums_do_not_overflow() {
 
 #[test]
 fn keys_and_values_that_are_not_finite_are_not_hidden() {
-    let model = Description { heads: 1, head_size: 4, ..plain_model() };
+    let model = ModelConfig { heads: 1, head_size: 4, ..plain_model() };
     for value in [f32::NAN, f32::INFINITY, f32::NEG_INFINITY] {
         let (sound, broken) = (vec![vec![1.0; 4]; 2], [vec![1.0, value, 1.0, 1.0], vec![1.0; 4]]);
         assert!(!attention(&model, &sound[0], &broken, &sound)[0].is_finite());

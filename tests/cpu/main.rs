@@ -1,6 +1,5 @@
 //! The CPU backend and its kernels, against plain references.
 
-mod answer;
 mod attention;
 #[path = "../support/conformance.rs"]
 mod conformance;
@@ -8,6 +7,7 @@ mod memory;
 mod pace;
 mod pointwise;
 mod product;
+mod query;
 #[path = "../support/reference.rs"]
 mod reference;
 
@@ -15,13 +15,13 @@ use std::rc::Rc;
 
 use incipit::backend::Backend;
 use incipit::backend::cpu::{Cpu, Pause};
-use incipit::model::{Description, Weights};
+use incipit::model::{ModelConfig, Weights};
 
 fn no_pause() -> Pause {
     Rc::new(|| Box::pin(async {}))
 }
 
-fn load(model: &Description, weights: &dyn Weights, slots: usize) -> Box<dyn Backend> {
+fn load(model: &ModelConfig, weights: &dyn Weights, slots: usize) -> Box<dyn Backend> {
     Box::new(pollster::block_on(Cpu::load(model, weights, slots, no_pause())).unwrap())
 }
 

@@ -1,14 +1,14 @@
-use incipit::api::Code;
+use incipit::Code;
 use incipit::backend::cpu::{Cpu, check};
-use incipit::model::{Description, Layer, Layout, RandomWeights};
+use incipit::model::{Layer, Layout, ModelConfig, RandomWeights};
 use pollster::block_on;
 
 use crate::conformance::{logits, plain_model, run};
 use crate::{load, no_pause};
 
 /// The shape of Llama 3.2 3B.
-fn large_model() -> Description {
-    Description {
+fn large_model() -> ModelConfig {
+    ModelConfig {
         vocab_size: 128_256,
         hidden_size: 3072,
         feed_forward_size: 8192,
@@ -26,7 +26,7 @@ fn weights_that_do_not_fit_are_refused_with_the_way_out() {
     let error =
         block_on(Cpu::load(&model, &RandomWeights::new(&model, Layout::Bf16, 1), 4096, no_pause())).err().unwrap();
     assert_eq!(error.code, Code::OutOfMemory);
-    // 3,212,574,720 weights of 17 bits, 4,096 tokens of 113.75 KiB, and 32 shelves of 501 KiB.
+    // 3,212,574,720 weights of 17 bits, 4,096 tokens of 113.75 KiB, and 32 cached rows of logits of 501 KiB.
     for part in ["6511 MiB", "471 MiB", "quantize", "WebGPU"] {
         assert!(error.message.contains(part), "{error}");
     }

@@ -1,5 +1,5 @@
 use fastrand::Rng;
-use incipit::backend::cpu::kernels::{Rotation, add, gate, norm};
+use incipit::backend::cpu::kernels::{Rotation, add, gate, rms_norm};
 use incipit::model::Activation;
 
 use crate::conformance::{assert_close, rope};
@@ -13,9 +13,9 @@ fn norms_and_biases_apply_to_each_token() {
         let mut values = random(&mut rng, 3 * width, [1e-3, 1.0, 1e4][width % 3]);
         let mut expected = Vec::new();
         for token in values.chunks(width) {
-            expected.extend(reference::norm(token, &weights, 1e-5).iter().zip(&bias).map(|(x, bias)| x + bias));
+            expected.extend(reference::rms_norm(token, &weights, 1e-5).iter().zip(&bias).map(|(x, bias)| x + bias));
         }
-        norm(&mut values, &weights, 1e-5);
+        rms_norm(&mut values, &weights, 1e-5);
         add(&mut values, &bias);
         assert_close(&values, &expected, 1e-5, &format!("width {width}"));
     }

@@ -1,8 +1,8 @@
 use fastrand::Rng;
 use futures_util::future::LocalBoxFuture;
-use incipit::api::Result;
+use incipit::Result;
 use incipit::backend::cpu::kernels::{Inputs, Pace, Packed};
-use incipit::model::{Description, GROUP, Layout, Matrix, Planes, RandomWeights, Vector, Weights};
+use incipit::model::{GROUP, Layout, Matrix, ModelConfig, Planes, RandomWeights, Vector, Weights};
 use pollster::block_on;
 
 use crate::conformance::{assert_close, plain_model};
@@ -15,12 +15,12 @@ struct Case {
     floats: Vec<Vec<f32>>,
 }
 
-fn shaped(rows: usize, columns: usize) -> Description {
-    Description { vocab_size: rows, hidden_size: columns, ..plain_model() }
+fn shaped(rows: usize, columns: usize) -> ModelConfig {
+    ModelConfig { vocab_size: rows, hidden_size: columns, ..plain_model() }
 }
 
 impl Case {
-    fn new(model: &Description, weights: &dyn Weights) -> Self {
+    fn new(model: &ModelConfig, weights: &dyn Weights) -> Self {
         let packed = block_on(Packed::load(model, weights, Matrix::Embedding, &Pace::new(no_pause()))).unwrap();
         Self { packed, floats: dequantize(model, weights, Matrix::Embedding) }
     }

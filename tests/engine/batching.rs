@@ -2,9 +2,10 @@
 
 use std::rc::Rc;
 
-use incipit::api::{Code, Endpoint};
+use incipit::Code;
 use incipit::backend::Input;
 use incipit::engine::MOST_REQUESTS;
+use incipit::request::Endpoint;
 use incipit::vocab::Escaped;
 use serde_json::json;
 
@@ -78,7 +79,7 @@ fn greedy_steps_run_ahead_of_their_results_and_never_past_the_limit() {
     assert_eq!(reply.content(), Setup::default().scripted(counting()).chat(&request).content());
 
     let log = rig.log.borrow();
-    let picks = log.batches.iter().filter(|batch| matches!(batch.runs[0].inputs[..], [Input::Pick(_)])).count();
+    let picks = log.batches.iter().filter(|batch| matches!(batch.runs[0].inputs[..], [Input::DeviceToken(_)])).count();
     assert!(log.batches.len() == 60 && picks > 50, "{picks} picks");
 }
 

@@ -2,8 +2,8 @@
 
 use std::collections::HashSet;
 
-use incipit::api::{Code, Error};
-use incipit::backend::{Capacity, SHELVES};
+use incipit::backend::{CACHED_LOGITS, Capacity};
+use incipit::{Code, Error};
 use serde_json::{Value, json};
 
 use crate::requests::with;
@@ -79,11 +79,11 @@ fn a_long_reply_leaves_the_logits_of_its_boundary_kept() {
 }
 
 #[test]
-fn a_token_whose_logits_have_left_the_shelves_runs_again() {
+fn a_token_whose_logits_have_left_the_cache_runs_again() {
     let mut rig = Setup::default().scripted(rambling());
     let request = |topic: usize| ask(&topic.to_string(), "", json!({"max_tokens": 1, "logprobs": true}));
     let first = rig.chat(&request(0));
-    (1..=SHELVES).for_each(|topic| _ = rig.chat(&request(topic)));
+    (1..=CACHED_LOGITS).for_each(|topic| _ = rig.chat(&request(topic)));
     assert_eq!(uncached(&mut rig, &request(1)), 0);
     rig.take_rows();
     assert_eq!(rig.chat(&request(0)).logprobs(), first.logprobs());

@@ -1,6 +1,7 @@
 //! Constraints together with a prefix, reasoning and forced text.
 
-use incipit::api::{FinishReason, Scope};
+use incipit::output::FinishReason;
+use incipit::request::Scope;
 use serde_json::{Value, json};
 
 use crate::reasoning::{ALWAYS_THINKS, assert_parts, thinker};
@@ -51,7 +52,7 @@ fn a_prefix_that_is_a_whole_match_needs_no_step() {
 fn whitespace_stays_bounded_under_a_bias() {
     let mut rig = Setup::default().scripted(reciting(&[&["\"", "}"], &["", "\""]]));
     let bias: serde_json::Map<_, _> =
-        [" ", "\n"].map(|text| (rig.vocab.spelling(text.as_bytes())[0].to_string(), json!(100))).into_iter().collect();
+        [" ", "\n"].map(|text| (rig.vocab.tokens_of(text.as_bytes())[0].to_string(), json!(100))).into_iter().collect();
     let schema = json!({"type": "object", "properties": {"city": {"const": "Oslo"}}, "required": ["city"], "additionalProperties": false});
     let reply = rig.chat(&ask("Hi", "", json!({"guided_json": schema, "logit_bias": bias, "max_tokens": 400})));
     assert_eq!(reply.finish(), FinishReason::Stop);
@@ -129,7 +130,7 @@ fn forced_text_runs_as_one_batch_and_has_its_own_logprobs() {
 
     let (_, mut context) = rig.prompt(&request);
     for entry in reply.logprobs() {
-        let token = rig.vocab.spelling(&entry.chosen.bytes)[0];
+        let token = rig.vocab.tokens_of(&entry.chosen.bytes)[0];
         let logits = rambling()(&rig.vocab, &context);
         let expected = logits[token as usize] - logits.iter().map(|logit| logit.exp()).sum::<f32>().ln();
         assert!((entry.chosen.logprob - expected).abs() < 1e-3 && entry.top.len() == 2);

@@ -2,13 +2,13 @@
 
 mod backends;
 mod batching;
-mod boundary;
 mod caching;
 #[path = "../support/cases.rs"]
 mod cases;
 mod constraints;
 #[path = "../support/fixtures.rs"]
 mod fixtures;
+mod healing;
 mod reasoning;
 #[path = "../support/reference.rs"]
 mod reference;

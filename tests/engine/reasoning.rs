@@ -1,6 +1,6 @@
 //! The split between reasoning and answer.
 
-use incipit::api::FinishReason;
+use incipit::output::FinishReason;
 use serde_json::{Value, json};
 
 use crate::requests::with;

@@ -1,8 +1,10 @@
 //! The reply parser on text that no constraint has kept in order.
 
-use incipit::api::{self, Delta, Endpoint, Logprob, StopCause, TokenLogprobs};
+use incipit::api;
+use incipit::output::{Delta, Logprob, StopCause, TokenLogprobs};
 use incipit::prompt::{CallSyntax, Prompt, Thinking};
 use incipit::reply::{Reply, Splitter};
+use incipit::request::Endpoint;
 use serde_json::json;
 
 use crate::cases::cases;
@@ -12,7 +14,7 @@ const PIECES: &str =
     r#"<think>|</think>|<tool_call>|</tool_call>|</th|<|{"name": "f", "arguments": |{|}|"|\|é🦩| |END|a"#;
 
 /// All that a reply makes of these tokens.
-fn parse<'a>(request: &api::Request, prompt: &Prompt, tokens: impl Iterator<Item = &'a [u8]>) -> Delta {
+fn parse<'a>(request: &incipit::request::Request, prompt: &Prompt, tokens: impl Iterator<Item = &'a [u8]>) -> Delta {
     let mut reply = Reply::new(request, prompt, request.stop.as_slice().into(), Splitter::new(prompt.thinking, ""));
     let entry = || TokenLogprobs { chosen: Logprob { bytes: Vec::new(), logprob: 0.0 }, top: Vec::new() };
     let stopped = tokens.into_iter().any(|token| reply.push(token, Some(entry())));

@@ -4,11 +4,14 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use incipit::api::{self, Delta, Endpoint, Error, FinishReason, Result, Score, Summary, TokenLogprobs};
+use incipit::api;
 use incipit::backend::{Backend, Capacity};
-use incipit::engine::{Engine, Event, Profile};
+use incipit::engine::{Engine, Event, ModelInfo};
 use incipit::model::{LoadOptions, Weights};
+use incipit::output::{Delta, FinishReason, Score, Summary, TokenLogprobs};
+use incipit::request::Endpoint;
 use incipit::vocab::{TokenId, Vocab};
+use incipit::{Error, Result};
 use serde_json::{Value, json};
 
 use crate::fixtures;
@@ -52,19 +55,25 @@ pub struct Outcome {
 impl Setup {
     pub fn scripted(self, mind: Mind) -> Rig {
         let (log, capacity) = (Rc::<RefCell<Log>>::default(), self.capacity);
-        let backend = |profile: &Profile, _: &dyn Weights| -> Box<dyn Backend> {
-            Box::new(Scripted::new(Rc::clone(&profile.vocab), mind, capacity, Rc::clone(&log)))
+        let backend = |model_info: &ModelInfo, _: &dyn Weights| -> Box<dyn Backend> {
+            Box::new(Scripted::new(Rc::clone(&model_info.vocab), mind, capacity, Rc::clone(&log)))
         };
         let rig = self.on(backend);
         Rig { log, ..rig }
     }
 
-    pub fn on(self, backend: impl FnOnce(&Profile, &dyn Weights) -> Box<dyn Backend>) -> Rig {
+    pub fn on(self, backend: impl FnOnce(&ModelInfo, &dyn Weights) -> Box<dyn Backend>) -> Rig {
         let options = LoadOptions { context_length: Some(self.context), ..LoadOptions::default() };
         let model = fixtures::named(self.model).open_with(&options);
-        let (profile, weights) = Profile::new(model, self.template.map(str::to_owned)).unwrap();
-        let (backend, vocab) = (backend(&profile, &*weights), Rc::clone(&profile.vocab));
-        Rig { engine: Engine::new(profile, backend), vocab, log: Rc::default(), outcomes: BTreeMap::new(), next_id: 0 }
+        let (model_info, weights) = ModelInfo::new(model, self.template.map(str::to_owned)).unwrap();
+        let (backend, vocab) = (backend(&model_info, &*weights), Rc::clone(&model_info.vocab));
+        Rig {
+            engine: Engine::new(model_info, backend),
+            vocab,
+            log: Rc::default(),
+            outcomes: BTreeMap::new(),
+            next_id: 0,
+        }
     }
 }
 

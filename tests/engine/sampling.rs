@@ -2,8 +2,9 @@
 
 use std::rc::Rc;
 
-use incipit::api::{Code, Endpoint};
-use incipit::backend::Ask;
+use incipit::Code;
+use incipit::backend::QueryKind;
+use incipit::request::Endpoint;
 use serde_json::{Value, json};
 
 use crate::requests::with;
@@ -80,8 +81,11 @@ fn the_full_logits_are_read_only_when_the_draw_needs_them() {
     let mut reads = |fields| {
         let drawn = ranks(&mut rig, with(fields, json!({"max_tokens": 100, "seed": 1})));
         let batches = std::mem::take(&mut rig.log.borrow_mut().batches);
-        let reads =
-            batches.iter().flat_map(|batch| &batch.queries).filter(|query| matches!(query.ask, Ask::Logits)).count();
+        let reads = batches
+            .iter()
+            .flat_map(|batch| &batch.queries)
+            .filter(|query| matches!(query.ask, QueryKind::Logits))
+            .count();
         (reads, drawn.iter().filter(|&&rank| rank >= 128).count())
     };
     assert_eq!(reads(json!({"temperature": 0, "repetition_penalty": 1.3, "guided_regex": "[a-z ]+"})).0, 0);

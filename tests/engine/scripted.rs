@@ -6,8 +6,10 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::rc::Rc;
 
 use futures_util::FutureExt;
-use incipit::api::Error;
-use incipit::backend::{Answer, Ask, Backend, Batch, Capacity, Input, Pending, SHELVES, Source, answer};
+use incipit::Error;
+use incipit::backend::{
+    Backend, Batch, CACHED_LOGITS, Capacity, Input, Pending, QueryKind, QueryResult, Source, answer,
+};
 use incipit::vocab::{TokenId, Vocab};
 
 /// The logits after a sequence.
@@ -33,25 +35,25 @@ pub struct Scripted {
     capacity: Capacity,
     /// The token in each slot, and its position.
     slots: Vec<Option<(TokenId, usize)>>,
-    /// The sequence whose logits each shelf holds.
-    shelves: [Option<Vec<TokenId>>; SHELVES],
-    previous: Vec<Answer>,
+    /// The sequence whose logits each cached row holds.
+    logits_cache: [Option<Vec<TokenId>>; CACHED_LOGITS],
+    previous: Vec<QueryResult>,
     /// The last question and its logits, with the answer. Some tests ask one many thousand times.
-    last: Option<((Ask, Vec<f32>), Answer)>,
+    last: Option<((QueryKind, Vec<f32>), QueryResult)>,
     log: Rc<RefCell<Log>>,
 }
 
 impl Scripted {
     pub fn new(vocab: Rc<Vocab>, mind: Mind, capacity: Capacity, log: Rc<RefCell<Log>>) -> Self {
-        let (slots, shelves) = (vec![None; capacity.slots], Default::default());
-        Self { vocab, mind, capacity, slots, shelves, previous: Vec::new(), last: None, log }
+        let (slots, logits_cache) = (vec![None; capacity.slots], Default::default());
+        Self { vocab, mind, capacity, slots, logits_cache, previous: Vec::new(), last: None, log }
     }
 
     fn token(&self, input: Input) -> TokenId {
         match (input, &self.previous) {
             (Input::Token(token), _) => token,
-            (Input::Pick(query), answers) => match &answers[query] {
-                Answer::Top(top) => top.candidates[0].token,
+            (Input::DeviceToken(query), answers) => match &answers[query] {
+                QueryResult::Top(top) => top.candidates[0].token,
                 other => panic!("a pick of {other:?}"),
             },
         }
@@ -85,14 +87,17 @@ impl Backend for Scripted {
             sequences.extend((0..rows.len()).map(sequence));
         }
         for query in &batch.queries {
-            if let Source::Row { row, shelf: Some(shelf) } = query.source {
-                self.shelves[shelf] = Some(sequence(row));
+            if let Source::Row { row, cache_row: Some(cache_row) } = query.source {
+                self.shelves[cache_row] = Some(sequence(row));
             }
         }
         let answers = batch.queries.iter().map(|query| {
-            let shelved = query.source.shelf().map(|shelf| self.shelves[shelf].clone().expect("a shelf is empty"));
-            let context = shelved.or_else(|| query.source.row().map(sequence)).unwrap();
-            let question = (query.ask.clone(), (self.mind)(&self.vocab, &context));
+            let cached = query
+                .source
+                .cache_row()
+                .map(|cache_row| self.shelves[cache_row].clone().expect("a row of the logits cache is empty"));
+            let context = cached.or_else(|| query.source.row().map(sequence)).unwrap();
+            let question = (query.kind.clone(), (self.mind)(&self.vocab, &context));
             self.last.take_if(|(last, _)| *last != question);
             let work_out = || {
                 let answer = answer(&question.0, &question.1).unwrap();
@@ -107,7 +112,7 @@ impl Backend for Scripted {
         let result = log.fault.take().map_or_else(|| Ok(self.previous.clone()), Err);
         if result.is_err() {
             self.slots.iter_mut().flatten().for_each(|(token, _)| *token = 0);
-            self.shelves = Default::default();
+            self.logits_cache = Default::default();
         }
         std::future::ready(result).boxed_local()
     }
@@ -115,7 +120,7 @@ impl Backend for Scripted {
 
 /// The tokens that write a piece: one if the vocabulary has it.
 pub fn spell(vocab: &Vocab, piece: &[u8]) -> Vec<TokenId> {
-    vocab.spelling(piece).first().map_or_else(|| vocab.encode_bytes(piece), |&token| vec![token])
+    vocab.tokens_of(piece).first().map_or_else(|| vocab.encode_bytes(piece), |&token| vec![token])
 }
 
 /// Writes the first of `scripts` that the text ends with a start of, piece by piece, and then ends its turn.

@@ -1,6 +1,7 @@
 //! Stop strings, characters and counts.
 
-use incipit::api::{Endpoint, FinishReason, StopCause};
+use incipit::output::{FinishReason, StopCause};
+use incipit::request::Endpoint;
 use serde_json::json;
 
 use crate::requests::with;

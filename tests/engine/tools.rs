@@ -1,6 +1,6 @@
 //! Calls, from the model's tokens to the reply's deltas.
 
-use incipit::api::FinishReason;
+use incipit::output::FinishReason;
 use serde_json::{Value, json};
 
 use crate::constraints::city_schema;

@@ -4,26 +4,27 @@ use std::rc::Rc;
 
 use incipit::backend::gpu::{Counts, Gpu};
 use incipit::backend::*;
-use incipit::model::{Description, Layout, RandomWeights};
+use incipit::model::{Layout, ModelConfig, RandomWeights};
 use incipit::vocab::TokenMask;
 use pollster::block_on;
 
 use crate::conformance::{ornate_model, plain_model, run};
 use crate::{DEFAULTS, load_with};
 
-fn load(model: &Description, slots: usize) -> Gpu {
+fn load(model: &ModelConfig, slots: usize) -> Gpu {
     load_with(DEFAULTS, model, &RandomWeights::new(model, Layout::Q8_0, 1), slots)
 }
 
-fn top(count: usize) -> Ask {
+fn top(count: usize) -> QueryKind {
     let mask = Some(Rc::new(TokenMask(vec![0xdead_beef; 4096])));
-    Ask::Top(Selection { count, mask, adjustments: vec![], temperature: 0.7 })
+    QueryKind::Top(Selection { count, mask, adjustments: vec![], temperature: 0.7 })
 }
 
 /// One new token for each of some sequences that share a context.
-fn decode(sequences: usize, context: Slot, asks: &[Ask]) -> Batch {
+fn decode(sequences: usize, context: Slot, queries: &[QueryKind]) -> Batch {
     let runs = (0..sequences as Slot).map(|index| run((0..context).chain([context + index]), &[1])).collect();
-    let queries = (0..sequences).flat_map(|row| asks.iter().map(move |ask| Query::new(row, ask.clone()))).collect();
+    let queries =
+        (0..sequences).flat_map(|row| queries.iter().map(move |kind| Query::new(row, kind.clone()))).collect();
     Batch { runs, queries }
 }
 
@@ -46,7 +47,7 @@ fn cost(gpu: &mut Gpu, batch: Batch) -> Counts {
 
 #[test]
 fn a_decode_step_is_one_pass_and_creates_nothing() {
-    let qwen = Description { qkv_bias: true, head_norms: true, tied_output: false, ..plain_model() };
+    let qwen = ModelConfig { qkv_bias: true, head_norms: true, tied_output: false, ..plain_model() };
     for (model, per_layer) in [(plain_model(), 7), (qwen, 7), (ornate_model(), 9)] {
         let mut gpu = load(&model, 2048);
         for (sequences, context, per_layer) in [(1, 2000, per_layer), (4, 2000, per_layer), (1, 20, per_layer - 1)] {
@@ -60,10 +61,10 @@ fn a_decode_step_is_one_pass_and_creates_nothing() {
 
 #[test]
 fn a_step_reads_back_under_4_kib_of_a_large_vocabulary() {
-    let mut gpu = load(&Description { vocab_size: 50_000, ..plain_model() }, 64);
+    let mut gpu = load(&ModelConfig { vocab_size: 50_000, ..plain_model() }, 64);
     assert!(cost(&mut gpu, decode(1, 9, &[top(MAX_TOP), top(20)])).bytes_read_back <= 4096);
 
-    let [first, again] = [(); 2].map(|()| cost(&mut gpu, decode(1, 9, &[Ask::Logits])));
+    let [first, again] = [(); 2].map(|()| cost(&mut gpu, decode(1, 9, &[QueryKind::Logits])));
     assert!(first.bytes_read_back >= 200_000);
     assert_eq!((first.buffers, again.buffers), (1, 0));
 }
@@ -85,12 +86,12 @@ fn steps_in_flight_follow_their_picks_and_create_nothing() {
         ..decode(1, 0, &[top(1)])
     };
     let best = |pending: Pending| match &block_on(pending).unwrap()[0] {
-        Answer::Top(top) => top.candidates[0],
+        QueryResult::Top(top) => top.candidates[0],
         other => panic!("got {other:?}"),
     };
 
     let buffers = gpu.counters().get().buffers;
-    let input = |end| if end == 1 { Input::Token(5) } else { Input::Pick(0) };
+    let input = |end| if end == 1 { Input::Token(5) } else { Input::DeviceToken(0) };
     let pending: Vec<_> = (1..=steps).map(|end| gpu.submit(batch(end, input(end)))).collect();
     let mut token = 5;
     for (end, ahead) in (1..).zip(pending.into_iter().map(best).collect::<Vec<_>>()) {

@@ -1,8 +1,8 @@
 //! Lost devices, refused shaders and bad batches.
 
-use incipit::api::Code;
+use incipit::Code;
 use incipit::backend::gpu::{Device, DeviceOptions, Gpu};
-use incipit::backend::{Ask, Backend, Batch, Query};
+use incipit::backend::{Backend, Batch, Query, QueryKind};
 use incipit::model::{Layout, RandomWeights};
 use pollster::block_on;
 
@@ -13,16 +13,16 @@ fn weights() -> RandomWeights {
     RandomWeights::new(&plain_model(), Layout::Q8_0, 1)
 }
 
-fn asking(row: usize, ask: Ask) -> Batch {
-    Batch { runs: vec![run([0], &[1])], queries: vec![Query::new(row, ask)] }
+fn asking(row: usize, kind: QueryKind) -> Batch {
+    Batch { runs: vec![run([0], &[1])], queries: vec![Query::new(row, kind)] }
 }
 
 #[test]
 fn a_lost_device_rejects_pending_and_later_batches() {
     let mut gpu = load_with(DEFAULTS, &plain_model(), &weights(), 8);
-    let before = [(); 2].map(|()| gpu.submit(asking(0, Ask::Logits)));
+    let before = [(); 2].map(|()| gpu.submit(asking(0, QueryKind::Logits)));
     gpu.device().destroy();
-    let after = gpu.submit(asking(0, Ask::Logits));
+    let after = gpu.submit(asking(0, QueryKind::Logits));
     let mut errors: Vec<_> = before.into_iter().chain([after]).map(|pending| block_on(pending).unwrap_err()).collect();
     errors.push(block_on(gpu.submit(Batch::default())).unwrap_err());
     for error in errors {
@@ -57,9 +57,9 @@ fn a_batch_out_of_bounds_is_an_error_and_the_next_one_works() {
         running(vec![run([0], &[77])]),
         running(vec![run([0], &[1, 2])]),
         running(vec![run([0], &[1]); rows + 1]),
-        asking(1, Ask::Logits),
-        asking(0, Ask::Logprobs(vec![77])),
-        Batch { queries: vec![Query::new(0, Ask::Logits); queries + 1], ..asking(0, Ask::Logits) },
+        asking(1, QueryKind::Logits),
+        asking(0, QueryKind::Logprobs(vec![77])),
+        Batch { queries: vec![Query::new(0, QueryKind::Logits); queries + 1], ..asking(0, QueryKind::Logits) },
     ];
     for batch in batches {
         assert_eq!(block_on(gpu.submit(batch)).unwrap_err().code, Code::Internal);

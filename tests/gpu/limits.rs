@@ -3,10 +3,10 @@
 use std::ops::Range;
 
 use futures_util::future::LocalBoxFuture;
-use incipit::api::{Code, Result};
 use incipit::backend::gpu::{DeviceOptions, Gpu};
 use incipit::backend::{Backend, Batch};
 use incipit::model::*;
+use incipit::{Code, Result};
 use pollster::block_on;
 
 use crate::conformance::{logits, plain_model, run};
@@ -33,10 +33,10 @@ impl Weights for Unread {
 
 #[test]
 fn tensors_larger_than_a_binding_are_split() {
-    let sizes = Description { hidden_size: 250, feed_forward_size: 301, heads: 6, head_size: 52, ..plain_model() };
+    let sizes = ModelConfig { hidden_size: 250, feed_forward_size: 301, heads: 6, head_size: 52, ..plain_model() };
     for tied_output in [true, false] {
         let layers = sizes.layers[..1].to_vec();
-        let model = Description { vocab_size: 251, attention_scale: 0.1, tied_output, layers, ..sizes.clone() };
+        let model = ModelConfig { vocab_size: 251, attention_scale: 0.1, tied_output, layers, ..sizes.clone() };
         let weights = RandomWeights::new(&model, Layout::Q8_0, 1);
         let smallest = [Matrix::Embedding, Matrix::AttentionOutput(0), Matrix::Down(0)]
             .map(|matrix| Layout::Q8_0.bytes(model.shape(matrix)));
@@ -50,9 +50,9 @@ fn tensors_larger_than_a_binding_are_split() {
 fn what_cannot_be_split_is_refused_with_its_size() {
     let cases = [
         (plain_model(), 10_000, "A cache of 10000 tokens needs a buffer of 235 KiB, and this GPU allows 64 KiB"),
-        (Description { vocab_size: 512, ..plain_model() }, 10, "vocabulary needs a buffer of 128 KiB"),
-        (Description { feed_forward_size: 1 << 20, ..plain_model() }, 10, "widest layer needs a buffer of 128 MiB"),
-        (Description { hidden_size: 512, ..plain_model() }, 10, "weight matrix needs a buffer of 96 KiB"),
+        (ModelConfig { vocab_size: 512, ..plain_model() }, 10, "vocabulary needs a buffer of 128 KiB"),
+        (ModelConfig { feed_forward_size: 1 << 20, ..plain_model() }, 10, "widest layer needs a buffer of 128 MiB"),
+        (ModelConfig { hidden_size: 512, ..plain_model() }, 10, "weight matrix needs a buffer of 96 KiB"),
     ];
     for (model, slots, expected) in cases {
         let device = open(SMALL);

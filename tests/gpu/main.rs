@@ -12,7 +12,7 @@ mod self_test;
 
 use conformance::{TOLERANCE, assert_close, logits, run};
 use incipit::backend::gpu::{Device, DeviceOptions, Gpu};
-use incipit::model::{Description, Weights};
+use incipit::model::{ModelConfig, Weights};
 use pollster::block_on;
 use reference::Reference;
 
@@ -29,12 +29,12 @@ fn open(options: DeviceOptions) -> Device {
     })
 }
 
-fn load_with(options: DeviceOptions, model: &Description, weights: &dyn Weights, slots: usize) -> Gpu {
+fn load_with(options: DeviceOptions, model: &ModelConfig, weights: &dyn Weights, slots: usize) -> Gpu {
     block_on(Gpu::load(open(options), model, weights, slots)).unwrap()
 }
 
 /// Checks the logits after each token of a sequence, run in chunks of these sizes.
-fn assert_matches_reference(gpu: &mut Gpu, model: &Description, weights: &dyn Weights, chunks: &[usize]) {
+fn assert_matches_reference(gpu: &mut Gpu, model: &ModelConfig, weights: &dyn Weights, chunks: &[usize]) {
     let tokens: Vec<_> = (0..chunks.iter().sum()).map(|index: usize| (index * 37 % model.vocab_size) as u32).collect();
     let mut actual = Vec::new();
     for &chunk in chunks {

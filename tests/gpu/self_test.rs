@@ -1,8 +1,8 @@
 //! The test at load, on devices whose shaders have really been broken.
 
-use incipit::api::Code;
+use incipit::Code;
 use incipit::backend::gpu::{DeviceOptions, Gpu};
-use incipit::model::{Description, Layout, Matrix, RandomWeights};
+use incipit::model::{Layout, Matrix, ModelConfig, RandomWeights};
 use pollster::block_on;
 
 use crate::conformance::{ornate_model, plain_model};
@@ -10,7 +10,7 @@ use crate::{DEFAULTS, assert_matches_reference, open};
 
 #[test]
 fn a_sound_device_passes_with_the_pipelines_that_the_model_uses() {
-    let model = Description {
+    let model = ModelConfig {
         hidden_size: 512,
         layers: [ornate_model().layers, ornate_model().layers].concat(),
         ..ornate_model()

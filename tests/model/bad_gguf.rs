@@ -1,6 +1,6 @@
 //! GGUF files that are cut short, corrupt or unsupported.
 
-use incipit::api::Code::{InvalidModel, ModelNotFound, UnsupportedModel};
+use incipit::Code::{InvalidModel, ModelNotFound, UnsupportedModel};
 
 use crate::variant::{Meta, Variant};
 

@@ -1,6 +1,6 @@
 //! Folders with files that are missing, cut short or corrupt.
 
-use incipit::api::Code;
+use incipit::Code;
 use serde_json::{Value, json};
 
 use crate::variant::Variant;

@@ -1,14 +1,14 @@
 //! Configs, as they are published and as people save them.
 
-use incipit::api::Code;
-use incipit::model::{Description, Model};
+use incipit::Code;
+use incipit::model::{Model, ModelConfig};
 use serde_json::json;
 
 use crate::fixtures;
 use crate::variant::{Meta, Variant};
 
 fn windows(model: &Model) -> Vec<Option<usize>> {
-    model.description.layers.iter().map(|layer| layer.window).collect()
+    model.config.layers.iter().map(|layer| layer.window).collect()
 }
 
 #[test]
@@ -17,14 +17,14 @@ fn a_gguf_has_the_description_of_its_safetensors() {
     let no_window = json!({ "sliding_window": null });
     for name in ["llama", "mistral", "qwen2", "qwen3", "gemma3", "phi3", "phi4"] {
         let changes = if matches!(name, "mistral" | "qwen2") { no_window.clone() } else { json!({}) };
-        let ours = Variant::of(name).configure(changes).open().unwrap().description;
-        let theirs = fixtures::named(&format!("{name}.gguf")).open().description;
-        let numbers = |description: &Description| -> Vec<f32> {
-            description.ropes.iter().flat_map(|rope| [&rope.frequencies[..], &[rope.magnitude]].concat()).collect()
+        let ours = Variant::of(name).configure(changes).open().unwrap().config;
+        let theirs = fixtures::named(&format!("{name}.gguf")).open().config;
+        let numbers = |config: &ModelConfig| -> Vec<f32> {
+            config.ropes.iter().flat_map(|rope| [&rope.frequencies[..], &[rope.magnitude]].concat()).collect()
         };
         assert_eq!(numbers(&ours).len(), numbers(&theirs).len(), "{name}");
         assert!(numbers(&ours).iter().zip(numbers(&theirs)).all(|(a, b)| (a / b - 1.0).abs() < 1e-5), "{name}");
-        assert_eq!(Description { ropes: vec![], ..ours }, Description { ropes: vec![], ..theirs });
+        assert_eq!(ModelConfig { ropes: vec![], ..ours }, ModelConfig { ropes: vec![], ..theirs });
     }
 }
 
@@ -52,7 +52,7 @@ fn transformers_5_spells_the_same_ropes() {
             }
             config.insert("rope_parameters".into(), parameters);
         });
-        assert_eq!(modern.open().unwrap().description, fixtures::named(name).open().description);
+        assert_eq!(modern.open().unwrap().config, fixtures::named(name).open().config);
     }
 }
 
@@ -63,7 +63,7 @@ fn a_nested_config_may_leave_out_what_gemma_assumes() {
             config["text_config"].as_object_mut().unwrap().remove(key).unwrap();
         }
     });
-    assert_eq!(sparse.open().unwrap().description, fixtures::named("gemma3-nested").open().description);
+    assert_eq!(sparse.open().unwrap().config, fixtures::named("gemma3-nested").open().config);
 }
 
 #[test]
@@ -72,10 +72,10 @@ fn the_context_is_the_models_own_up_to_4096_and_picks_longrope_factors() {
     for name in ["phi4", "phi4.gguf"] {
         let mut variant = Variant::of(name);
         let short = variant.open().unwrap();
-        assert_eq!((short.context_length, short.description.ropes[0].frequencies[0]), (4096, 1.0));
+        assert_eq!((short.context_length, short.config.ropes[0].frequencies[0]), (4096, 1.0));
         variant.options.context_length = Some(4097);
         let long = variant.open().unwrap();
-        assert_eq!((long.context_length, long.description.ropes[0].frequencies[0]), (4097, 1.0 / 1.5));
+        assert_eq!((long.context_length, long.config.ropes[0].frequencies[0]), (4097, 1.0 / 1.5));
         for length in [0, 131_073] {
             variant.options.context_length = Some(length);
             variant.assert_refused(Code::InvalidRequest, &["contextLength", "131072"]);
@@ -104,7 +104,7 @@ fn a_byte_order_mark_and_crlf_change_nothing() {
             *bytes = format!("\u{feff}{}", str::from_utf8(bytes).unwrap().replace('\n', "\r\n")).into();
         }
         let (saved, clean) = (saved.open().unwrap(), fixtures::named(name).open());
-        assert_eq!(saved.description, clean.description);
+        assert_eq!(saved.config, clean.config);
         assert_eq!(saved.vocab.eos(), clean.vocab.eos());
         assert!(saved.chat_template.unwrap().lines().eq(clean.chat_template.unwrap().lines()));
     }

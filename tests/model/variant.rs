@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use futures_util::future::{LocalBoxFuture, ready};
-use incipit::api::{Code, Result};
 use incipit::model::{Files, LoadOptions, Model};
+use incipit::{Code, Result};
 use memchr::memmem::find;
 use serde_json::Value;
 

@@ -5,20 +5,20 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use futures_util::future::LocalBoxFuture;
-use incipit::api::{Code, Result};
 use incipit::model::{Files, GROUP, Layout, LoadOptions, Matrix, Model, Planes};
+use incipit::{Code, Result};
 use pollster::block_on;
 
 use crate::fixtures;
 use crate::variant::{Meta, Variant};
 
 fn planes(model: &Model, matrix: Matrix) -> Planes {
-    block_on(model.weights.rows(matrix, 0..model.description.shape(matrix).0)).unwrap()
+    block_on(model.weights.rows(matrix, 0..model.config.shape(matrix).0)).unwrap()
 }
 
 /// The weights of some rows, having checked the planes' sizes and that the padding is zero.
 fn values(model: &Model, matrix: Matrix, rows: Range<usize>) -> Vec<f32> {
-    let (layout, columns) = (model.weights.layout(matrix), model.description.shape(matrix).1);
+    let (layout, columns) = (model.weights.layout(matrix), model.config.shape(matrix).1);
     let planes = block_on(model.weights.rows(matrix, rows.clone())).unwrap();
     let row = layout.row_bytes(columns);
     let lengths = [&planes.codes, &planes.high, &planes.scales, &planes.subscales].map(Vec::len);
@@ -31,16 +31,16 @@ fn values(model: &Model, matrix: Matrix, rows: Range<usize>) -> Vec<f32> {
 }
 
 fn all_values(model: &Model, matrix: Matrix) -> Vec<f32> {
-    values(model, matrix, 0..model.description.shape(matrix).0)
+    values(model, matrix, 0..model.config.shape(matrix).0)
 }
 
 #[track_caller]
 fn assert_same_weights(a: &Model, b: &Model) {
-    for matrix in a.description.matrices() {
+    for matrix in a.config.matrices() {
         assert_eq!(a.weights.layout(matrix), b.weights.layout(matrix), "{} {matrix:?}", a.architecture);
         assert!(planes(a, matrix) == planes(b, matrix), "{} {matrix:?}", a.architecture);
     }
-    for vector in a.description.vectors() {
+    for vector in a.config.vectors() {
         assert_eq!(block_on(a.weights.vector(vector)), block_on(b.weights.vector(vector)), "{vector:?}");
     }
 }
@@ -57,8 +57,8 @@ fn each_type_dequantizes_as_the_gguf_package_does() {
     let mut layouts = HashSet::new();
     for fixture in ["block-quants.gguf", "k-quants.gguf"].map(fixtures::named) {
         let model = fixture.open();
-        assert_eq!(fixture.matrices.len(), model.description.matrices().count());
-        for (matrix, expected) in model.description.matrices().zip(&fixture.matrices) {
+        assert_eq!(fixture.matrices.len(), model.config.matrices().count());
+        for (matrix, expected) in model.config.matrices().zip(&fixture.matrices) {
             let factors = (1..=1009).cycle().map(f64::from);
             let sum: f64 = all_values(&model, matrix).into_iter().zip(factors).map(|(x, k)| f64::from(x) * k).sum();
             assert!((sum - expected.sum).abs() < 1e-5, "{}: {sum} is not {}", expected.r#type, expected.sum);
@@ -106,7 +106,7 @@ fn any_range_of_rows_is_a_slice_of_the_matrix() {
     for name in ["mistral.gguf", "block-quants.gguf", "phi4"] {
         let model = fixtures::named(name).open();
         for matrix in [Matrix::Query(1), Matrix::Key(0), Matrix::Value(0), Matrix::Up(0)] {
-            let (rows, columns) = model.description.shape(matrix);
+            let (rows, columns) = model.config.shape(matrix);
             let all = all_values(&model, matrix);
             for range in [0..1, 3..rows - 5, rows - 1..rows] {
                 assert!(values(&model, matrix, range.clone()) == all[range.start * columns..range.end * columns]);

@@ -1,7 +1,9 @@
 //! Where a plain prefix goes, and the prompts of text completions.
 
-use incipit::api::{Code, Endpoint, parse};
+use incipit::Code;
+use incipit::api::parse;
 use incipit::prompt::{Prompter, TemplateSource, Thinking};
+use incipit::request::Endpoint;
 use serde_json::json;
 
 use crate::requests::{answered, assistant, question, user};

@@ -1,6 +1,6 @@
 //! Prompts that are too long for the context.
 
-use incipit::api::Code;
+use incipit::Code;
 use serde_json::{Value, json};
 
 use crate::requests::{assistant, exchange, question, user};

@@ -1,7 +1,7 @@
 //! Templates behave as in transformers' Jinja2, within limits.
 
-use incipit::api::limits::{TEMPLATE_FUEL, TEMPLATE_OUTPUT, TEMPLATE_SOURCE};
-use incipit::api::{Code, Result};
+use incipit::limits::{TEMPLATE_FUEL, TEMPLATE_OUTPUT, TEMPLATE_SOURCE};
+use incipit::{Code, Result};
 use serde_json::json;
 
 use crate::requests::question;

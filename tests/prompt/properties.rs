@@ -1,8 +1,9 @@
 //! What holds for any request.
 
 use fastrand::Rng;
-use incipit::api::{Endpoint, Input, parse};
+use incipit::api::parse;
 use incipit::prompt::Prompter;
+use incipit::request::{Endpoint, Input};
 use serde_json::json;
 
 use crate::cases::cases;

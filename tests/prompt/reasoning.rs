@@ -1,8 +1,9 @@
 //! Think blocks at the start of a turn.
 
-use incipit::api::{Endpoint, parse};
+use incipit::api::parse;
 use incipit::prompt::Thinking::{self, MayClose, MayOpen, Off, Open};
 use incipit::prompt::{Prompt, Prompter};
+use incipit::request::Endpoint;
 use serde_json::{Value, json};
 
 use crate::requests::{answered, assistant, question, user, with};

@@ -1,8 +1,10 @@
 //! A tokenizer of bytes, and short ways from a request to its prompt.
 
 use chrono::{NaiveDate, NaiveDateTime};
-use incipit::api::{Endpoint, Result, parse};
+use incipit::Result;
+use incipit::api::parse;
 use incipit::prompt::{Prompt, Prompter, TemplateSource, render_prompt};
+use incipit::request::Endpoint;
 use incipit::vocab::{TokenId, Vocab};
 use serde_json::{Map, Value, json};
 use tokenizers::pre_tokenizers::byte_level::ByteLevel;

@@ -1,7 +1,8 @@
 //! Which syntax calls are written in, and what Incipit tells a model whose template cannot.
 
-use incipit::api::{Endpoint, parse};
+use incipit::api::parse;
 use incipit::prompt::{CallSyntax, Prompter, TemplateSource};
+use incipit::request::Endpoint;
 use serde_json::{Value, json};
 
 use crate::requests::{exchange, question, tool, user, with};

@@ -2,8 +2,6 @@
 //!
 //! The test binary must also have the modules `conformance` and `reference` at its root.
 
-#[path = "conformance/asks.rs"]
-mod asks;
 #[path = "conformance/extremes.rs"]
 mod extremes;
 #[path = "conformance/families.rs"]
@@ -12,27 +10,29 @@ mod families;
 pub mod fixtures;
 #[path = "conformance/models.rs"]
 mod models;
+#[path = "conformance/queries.rs"]
+mod queries;
 #[path = "conformance/sequences.rs"]
 mod sequences;
 
 use std::ops::Range;
 
-pub use asks::*;
 pub use extremes::*;
 pub use families::*;
 use fastrand::Rng;
-use incipit::api::Result;
+use incipit::Result;
 use incipit::backend::*;
 use incipit::model::*;
 use incipit::vocab::TokenId;
 pub use models::*;
 use pollster::block_on;
+pub use queries::*;
 pub use sequences::*;
 
 use crate::reference::{Reference, log_softmax};
 
 /// Loads a model, with a cache of so many slots.
-pub type Load = fn(&Description, &dyn Weights, usize) -> Box<dyn Backend>;
+pub type Load = fn(&ModelConfig, &dyn Weights, usize) -> Box<dyn Backend>;
 
 /// Makes a test of each case.
 #[macro_export]
@@ -46,7 +46,7 @@ macro_rules! conformance_tests {
             a_slot_can_be_written_again,
             picks_continue_without_waiting,
             every_ask_is_answered,
-            shelved_logits_answer_later_batches,
+            cached_logits_answer_later_batches,
             a_full_batch_is_answered,
             huge_keys_and_values_do_not_overflow,
             logits_that_are_not_finite_are_an_error,
@@ -79,14 +79,14 @@ pub fn run(slots: impl IntoIterator<Item = Slot>, tokens: &[TokenId]) -> Run {
 
 /// Runs a batch, and returns the logits of these rows.
 pub fn logits(backend: &mut dyn Backend, runs: Vec<Run>, rows: Range<usize>) -> Result<Vec<Vec<f32>>> {
-    let queries = rows.map(|row| Query::new(row, Ask::Logits)).collect();
-    let logits = |answer| if let Answer::Logits(logits) = answer { logits } else { panic!("got {answer:?}") };
+    let queries = rows.map(|row| Query::new(row, QueryKind::Logits)).collect();
+    let logits = |answer| if let QueryResult::Logits(logits) = answer { logits } else { panic!("got {answer:?}") };
     Ok(block_on(backend.submit(Batch { runs, queries }))?.into_iter().map(logits).collect())
 }
 
 /// A model with random weights on a backend, and a random sequence with the reference's logits after each token.
 struct Case {
-    model: Description,
+    model: ModelConfig,
     weights: RandomWeights,
     backend: Box<dyn Backend>,
     tokens: Vec<TokenId>,
@@ -94,11 +94,11 @@ struct Case {
 }
 
 impl Case {
-    fn new(load: Load, model: Description, layout: Layout, length: usize) -> Self {
+    fn new(load: Load, model: ModelConfig, layout: Layout, length: usize) -> Self {
         Self::with(load, RandomWeights::new(&model, layout, 1), model, length)
     }
 
-    fn with(load: Load, weights: RandomWeights, model: Description, length: usize) -> Self {
+    fn with(load: Load, weights: RandomWeights, model: ModelConfig, length: usize) -> Self {
         let mut rng = Rng::with_seed(2);
         let tokens: Vec<_> = (0..length).map(|_| rng.u32(..model.vocab_size as u32)).collect();
         let expected = Reference::new(&model, &weights).logits(&tokens);

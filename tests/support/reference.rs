@@ -2,19 +2,19 @@
 
 use std::collections::HashMap;
 
-use incipit::model::{Activation, Description, GROUP, Matrix, Rope, Vector, Weights};
+use incipit::model::{Activation, GROUP, Matrix, ModelConfig, Rope, Vector, Weights};
 use incipit::vocab::TokenId;
 use pollster::block_on;
 
 /// A model with its matrices as rows of floats.
 pub struct Reference<'a> {
-    model: &'a Description,
+    model: &'a ModelConfig,
     weights: &'a dyn Weights,
     matrices: HashMap<Matrix, Vec<Vec<f32>>>,
 }
 
 impl<'a> Reference<'a> {
-    pub fn new(model: &'a Description, weights: &'a dyn Weights) -> Self {
+    pub fn new(model: &'a ModelConfig, weights: &'a dyn Weights) -> Self {
         let matrices = model.matrices().map(|matrix| (matrix, dequantize(model, weights, matrix))).collect();
         Self { model, weights, matrices }
     }
@@ -82,7 +82,7 @@ impl<'a> Reference<'a> {
 }
 
 /// A matrix as rows of floats.
-pub fn dequantize(model: &Description, weights: &dyn Weights, matrix: Matrix) -> Vec<Vec<f32>> {
+pub fn dequantize(model: &ModelConfig, weights: &dyn Weights, matrix: Matrix) -> Vec<Vec<f32>> {
     let (rows, columns) = model.shape(matrix);
     let (layout, planes) = (weights.layout(matrix), block_on(weights.rows(matrix, 0..rows)).unwrap());
     let weight = |row, column| layout.weight(&planes, row * columns.next_multiple_of(GROUP) + column);
@@ -90,7 +90,7 @@ pub fn dequantize(model: &Description, weights: &dyn Weights, matrix: Matrix) ->
 }
 
 /// What every head of a query draws from the positions that it sees.
-pub fn attention(model: &Description, query: &[f32], keys: &[Vec<f32>], values: &[Vec<f32>]) -> Vec<f32> {
+pub fn attention(model: &ModelConfig, query: &[f32], keys: &[Vec<f32>], values: &[Vec<f32>]) -> Vec<f32> {
     let size = model.head_size;
     let mut output = vec![0.0; query.len()];
     for (head, (query, output)) in query.chunks(size).zip(output.chunks_mut(size)).enumerate() {

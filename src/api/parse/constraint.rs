@@ -4,7 +4,8 @@ use serde_json::{Map, Value, json};
 
 use super::{invalid, json_input, refuse};
 use crate::api::wire::{ConstraintFields, ConstraintScope, FormatType, JsonInput, ResponseFormat, StructuredOutputs};
-use crate::api::{Code, Constraint, Error, Result, Scope, Shape};
+use crate::request::{Constraint, Scope, Shape};
+use crate::{Code, Error, Result};
 
 /// The one constraint of a request, if it has any.
 pub fn parse(fields: ConstraintFields) -> Result<Option<Constraint>> {

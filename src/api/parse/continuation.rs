@@ -1,8 +1,9 @@
 //! The vendors' spellings of a prefix.
 
 use super::{invalid, refuse};
+use crate::Result;
 use crate::api::wire::{ChatMessage, ContinueFinalMessage, ContinuedField, ConversationFields, MessageRole};
-use crate::api::{Chat, Prefix, Result};
+use crate::request::{Chat, Prefix};
 
 /// How the assistant's turn starts.
 pub enum Start {

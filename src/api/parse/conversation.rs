@@ -4,7 +4,8 @@ use serde_json::{Map, Value};
 
 use super::{continuation, messages, refuse, tools};
 use crate::api::wire::{ConversationFields, JsonObject, ReasoningEffort, Truncation};
-use crate::api::{Chat, Result, limits};
+use crate::request::Chat;
+use crate::{Result, limits};
 
 /// The chat, and whether its spelling of the prefix puts the prefix in `content`.
 pub fn parse(fields: ConversationFields) -> Result<(Chat, bool)> {

@@ -4,7 +4,8 @@ use std::ops::RangeInclusive;
 
 use super::{invalid, refuse};
 use crate::api::wire::{GenerationFields, JsonObject, Read, Stop, excerpt};
-use crate::api::{Request, Result, Sampling, limits};
+use crate::request::{Request, Sampling};
+use crate::{Result, limits};
 
 /// Sets the options that chat and text completions share.
 pub fn apply(fields: GenerationFields, request: Request) -> Result<Request> {

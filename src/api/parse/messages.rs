@@ -3,8 +3,10 @@
 use serde_json::{Map, Value};
 
 use super::{invalid, json_input, refuse, required};
+use crate::Result;
+use crate::api::json;
 use crate::api::wire::{ChatMessage, ContentPart, JsonInput, MessageContent, MessageRole, MessageToolCall, excerpt};
-use crate::api::{Message, PastCall, Result, Role, THINK_CLOSE, THINK_OPEN, json};
+use crate::request::{Message, PastCall, Role, THINK_CLOSE, THINK_OPEN};
 
 pub fn parse(written: Vec<ChatMessage>) -> Result<Vec<Message>> {
     let mut messages: Vec<Message> = Vec::new();

@@ -9,10 +9,12 @@ mod tools;
 
 use serde_json::Value;
 
+use super::json;
 use super::wire::{
     ChatRequest, CommonFields, JsonInput, JsonObject, PromptItem, Read, ScoreRequest, TextPrompt, TextRequest,
 };
-use super::{Code, Constraint, Endpoint, Error, Input, Request, Result, Shape, json, limits};
+use crate::request::{Constraint, Endpoint, Input, Request, Shape};
+use crate::{Code, Error, Result, limits};
 
 /// Reads and checks the JSON of a request to `endpoint`.
 pub fn parse(endpoint: Endpoint, json: &str) -> Result<Request> {
@@ -60,7 +62,7 @@ fn text(body: TextRequest) -> Result<Request> {
     let has_suffix = body.suffix.is_some_and(|suffix| !suffix.is_empty());
     refuse(has_suffix, "suffix", "is not supported: text is continued at its end. Remove it")?;
     let picks_best = body.best_of > body.generation.n.or(Some(1));
-    refuse(picks_best, "best_of", "is not supported. Ask for `n` replies with `logprobs`, and pick one")?;
+    refuse(picks_best, "best_of", "is not supported. QueryKind for `n` replies with `logprobs`, and pick one")?;
     let logprobs = body.logprobs.map(|count| generation::alternatives(count, "logprobs")).transpose()?;
     let constraint = constraint::parse(body.constraint)?;
     let request = common(raw_prompt(required(body.prompt, "prompt")?)?, body.common);

@@ -4,7 +4,8 @@ use serde_json::{Value, json};
 
 use super::{invalid, json_input, refuse, required};
 use crate::api::wire::{AllowedTools, ChatTool, ChatToolChoice, Read, SpecificTools, ToolFields, ToolMode, excerpt};
-use crate::api::{Result, Tool, ToolChoice, Tools, limits};
+use crate::request::{Tool, ToolChoice, Tools};
+use crate::{Result, limits};
 
 pub fn parse(written: Vec<ChatTool>, choice: Option<ChatToolChoice>, parallel: Option<bool>) -> Result<Tools> {
     limits::TOOLS.check(written.len(), "tools")?;

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::{ChatLogprobs, TextLogprobs};
-use crate::api::FinishReason;
+use crate::output::FinishReason;
 
 /// One whole reply.
 #[derive(Clone, Debug, Serialize)]

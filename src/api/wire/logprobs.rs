@@ -3,7 +3,7 @@
 use serde::Serialize;
 use serde_json::{Map, Value};
 
-use crate::api::{Logprob, TokenLogprobs};
+use crate::output::{Logprob, TokenLogprobs};
 
 /// JSON has no infinity. This is what OpenAI writes for a token that cannot come.
 const LEAST_LOGPROB: f32 = -9999.0;

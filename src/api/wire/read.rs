@@ -4,7 +4,7 @@
 
 use serde_json::{Map, Value};
 
-use crate::api::{Code, Error, Result};
+use crate::{Code, Error, Result};
 
 /// A type that a request can hold.
 pub trait Read: Sized {

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::{ChatChoice, ChunkChoice, TextChoice};
-use crate::api::Details;
+use crate::output::Details;
 
 /// A whole reply of `chat.completions.create`.
 #[derive(Clone, Debug, Serialize)]

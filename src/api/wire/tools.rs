@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::{JsonInput, JsonObject, Read};
-use crate::api::Result;
+use crate::Result;
 
 /// A function that the model may call.
 #[cfg_attr(not(target_arch = "wasm32"), derive(ts_rs::TS))]

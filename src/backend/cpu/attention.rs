@@ -2,11 +2,11 @@
 
 use std::ops::Range;
 
-use super::cache::{Cache, Entry, Head, PART};
 use super::fixed::{round_head, round_pairs};
+use super::kv_cache::{Entry, Head, KvCache, PART};
 use crate::backend::Slot;
 use crate::backend::simd::*;
-use crate::model::Description;
+use crate::model::ModelConfig;
 
 /// The queries that share a reading of the cache, one in each lane of their scores.
 pub const LANES: usize = 4;
@@ -28,14 +28,14 @@ struct Query {
 /// What the queries of one call share.
 #[derive(Clone, Copy)]
 struct Context<'a> {
-    cache: &'a Cache,
+    cache: &'a KvCache,
     head: Head,
     slots: &'a [Slot],
     scale: f32,
 }
 
 /// Attends from the last tokens of a sequence, with those of their query heads that read `head`.
-pub fn attend(model: &Description, cache: &Cache, head: Head, slots: &[Slot], queries: &[f32], outputs: &mut [f32]) {
+pub fn attend(model: &ModelConfig, cache: &KvCache, head: Head, slots: &[Slot], queries: &[f32], outputs: &mut [f32]) {
     let (tokens, sharing) = (queries.len() / model.query_size(), model.heads / model.kv_heads);
     let query = |number: usize| {
         let (token, query_head) = (number / sharing, head.index * sharing + number % sharing);

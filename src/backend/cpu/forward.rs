@@ -4,28 +4,28 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 
 use super::attention::{LANES, attend};
-use super::cache::{Cache, Head};
+use super::kv_cache::{Head, KvCache};
+use super::logits_cache::LogitsCache;
 use super::matrix::Packed;
 use super::pace::Pace;
-use super::pointwise::{Rotation, add, gate, norm};
+use super::pointwise::{Rotation, add, gate, rms_norm};
 use super::product::Inputs;
-use super::shelves::Shelves;
-use crate::api::{Error, Result};
-use crate::backend::{Answer, Query, Run, Slot, Source, answer};
-use crate::model::{Description, Matrix, Vector, Weights};
+use crate::backend::{Query, QueryResult, Run, Slot, Source, answer};
+use crate::model::{Matrix, ModelConfig, Vector, Weights};
 use crate::vocab::TokenId;
+use crate::{Error, Result};
 
 /// The rows whose logits are in memory together.
 const LOGITS_AT_ONCE: usize = 16;
 
 /// A model in memory, with its cache.
 pub struct Transformer {
-    model: Description,
+    model: ModelConfig,
     matrices: HashMap<Matrix, Packed>,
     /// Only the norms and biases that the model has.
     vectors: HashMap<Vector, Vec<f32>>,
-    cache: RefCell<Cache>,
-    shelves: RefCell<Shelves>,
+    cache: RefCell<KvCache>,
+    logits_cache: RefCell<LogitsCache>,
     pace: Pace,
 }
 
@@ -37,7 +37,7 @@ struct Place {
 }
 
 impl Transformer {
-    pub async fn load(model: &Description, weights: &dyn Weights, pace: Pace) -> Result<Self> {
+    pub async fn load(model: &ModelConfig, weights: &dyn Weights, pace: Pace) -> Result<Self> {
         let (mut matrices, mut vectors) = (HashMap::new(), HashMap::new());
         for matrix in model.matrices() {
             matrices.insert(matrix, Packed::load(model, weights, matrix, &pace).await?);
@@ -45,12 +45,12 @@ impl Transformer {
         for vector in model.vectors() {
             vectors.insert(vector, weights.vector(vector).await?);
         }
-        let cache = RefCell::new(Cache::new(model));
-        Ok(Self { model: model.clone(), matrices, vectors, cache, shelves: RefCell::default(), pace })
+        let cache = RefCell::new(KvCache::new(model));
+        Ok(Self { model: model.clone(), matrices, vectors, cache, logits_cache: RefCell::default(), pace })
     }
 
     /// Runs the rows of a batch, whose tokens these are, and answers its queries.
-    pub async fn step(&self, runs: &[Run], tokens: &[TokenId], queries: &[Query]) -> Result<Vec<Answer>> {
+    pub async fn step(&self, runs: &[Run], tokens: &[TokenId], queries: &[Query]) -> Result<Vec<QueryResult>> {
         self.answer(&self.run(runs, tokens).await?, queries).await
     }
 
@@ -124,7 +124,7 @@ impl Transformer {
                         queries,
                         outputs,
                     );
-                    self.pace.breathe().await;
+                    self.pace.maybe_yield().await;
                 }
             }
         }
@@ -139,7 +139,7 @@ impl Transformer {
     }
 
     /// Works out logits only for the rows that are asked about.
-    async fn answer(&self, stream: &[f32], queries: &[Query]) -> Result<Vec<Answer>> {
+    async fn answer(&self, stream: &[f32], queries: &[Query]) -> Result<Vec<QueryResult>> {
         let model = &self.model;
         let asked = |(row, _): &(usize, _)| queries.iter().any(|query| query.source.row() == Some(*row));
         let rows: Vec<(usize, &[f32])> = stream.chunks(model.hidden_size).enumerate().filter(asked).collect();
@@ -150,18 +150,18 @@ impl Transformer {
             for ((row, _), logits) in rows.iter().zip(logits.chunks(model.vocab_size)) {
                 let own = queries.iter().zip(&mut answers).filter(|(query, _)| query.source.row() == Some(*row));
                 for (query, place) in own {
-                    if let Some(shelf) = query.source.shelf() {
-                        self.shelves.borrow_mut().put(shelf, logits)?;
+                    if let Some(cache_row) = query.source.cache_row() {
+                        self.logits_cache.borrow_mut().put(cache_row, logits)?;
                     }
-                    *place = Some(answer(&query.ask, logits)?);
-                    self.pace.breathe().await;
+                    *place = Some(answer(&query.kind, logits)?);
+                    self.pace.maybe_yield().await;
                 }
             }
         }
         for (query, place) in queries.iter().zip(&mut answers) {
-            if let Source::Shelf(shelf) = query.source {
-                *place = Some(answer(&query.ask, self.shelves.borrow().get(shelf)?)?);
-                self.pace.breathe().await;
+            if let Source::Cached(cache_row) = query.source {
+                *place = Some(answer(&query.kind, self.logits_cache.borrow().get(cache_row)?)?);
+                self.pace.maybe_yield().await;
             }
         }
         answers.into_iter().collect::<Option<_>>().ok_or_else(|| Error::internal("A query's row is not in its batch."))
@@ -183,7 +183,7 @@ impl Transformer {
     /// Applies a norm, if the model has it.
     fn norm(&self, values: &mut [f32], weights: Vector) {
         if let Some(weights) = self.vectors.get(&weights) {
-            norm(values, weights, self.model.norm_epsilon);
+            rms_norm(values, weights, self.model.norm_epsilon);
         }
     }
 

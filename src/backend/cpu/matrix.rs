@@ -6,9 +6,9 @@ use super::fixed::{Fixed, PAIRS, columns_of_pair};
 use super::memory::reserve;
 use super::pace::Pace;
 use super::panel::{Factors, PANEL, Panel, WIDE, is_signed};
-use crate::api::Result;
+use crate::Result;
 use crate::backend::simd::*;
-use crate::model::{Description, GROUP, Layout, Matrix, Planes, Quantized, Weights, row_ranges};
+use crate::model::{GROUP, Layout, Matrix, ModelConfig, Planes, Quantized, Weights, row_ranges};
 
 /// A matrix, ready to multiply. Quantized weights keep their codes; floats become 16-bit codes with a scale a group.
 pub struct Packed {
@@ -32,7 +32,7 @@ impl Packed {
     }
 
     /// Reads one of a model's matrices.
-    pub async fn load(model: &Description, weights: &dyn Weights, matrix: Matrix, pace: &Pace) -> Result<Self> {
+    pub async fn load(model: &ModelConfig, weights: &dyn Weights, matrix: Matrix, pace: &Pace) -> Result<Self> {
         let (layout, (rows, columns)) = (weights.layout(matrix), model.shape(matrix));
         let (lengths, panels) = (panel_lengths(layout, columns), rows.div_ceil(PANEL));
         let mut packed = Self {
@@ -53,7 +53,7 @@ impl Packed {
                 Layout::Bf16 => packed.push_floats(&planes.codes, |[low, high]| f32::from_le_bytes([0, 0, low, high])),
                 Layout::Quantized(_) => packed.push_quantized(&planes),
             }
-            pace.breathe().await;
+            pace.maybe_yield().await;
         }
         Ok(packed)
     }

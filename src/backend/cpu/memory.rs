@@ -2,11 +2,11 @@
 
 use std::hint::black_box;
 
-use super::cache::Cache;
+use super::kv_cache::KvCache;
+use super::logits_cache::LogitsCache;
 use super::matrix::Packed;
-use super::shelves::Shelves;
-use crate::api::{Code, Error, Result};
-use crate::model::{Description, Weights};
+use crate::model::{ModelConfig, Weights};
+use crate::{Code, Error, Result};
 
 const MIB: u64 = 1 << 20;
 
@@ -17,10 +17,10 @@ const LIMIT: u64 = (4096 - 384) * MIB;
 const SCRATCH: usize = 24 << 20;
 
 /// Refuses a model that would not fit in wasm's memory with a full cache. It reads no weights.
-pub fn check(model: &Description, weights: &dyn Weights, slots: usize) -> Result<()> {
+pub fn check(model: &ModelConfig, weights: &dyn Weights, slots: usize) -> Result<()> {
     let matrices = model.matrices().map(|matrix| Packed::bytes(weights.layout(matrix), model.shape(matrix)));
     let weights = matrices.fold(0, u64::saturating_add);
-    let cache = Cache::new(model).bytes(slots).saturating_add(Shelves::bytes(model.vocab_size));
+    let cache = KvCache::new(model).bytes(slots).saturating_add(LogitsCache::bytes(model.vocab_size));
     if weights.saturating_add(cache) <= LIMIT {
         return Ok(());
     }

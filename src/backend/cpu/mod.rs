@@ -1,16 +1,16 @@
 //! The transformer on one thread, in 128-bit SIMD.
 
 mod attention;
-mod cache;
 mod fixed;
 mod forward;
+mod kv_cache;
+mod logits_cache;
 mod matrix;
 mod memory;
 mod pace;
 mod panel;
 mod pointwise;
 mod product;
-mod shelves;
 
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -19,18 +19,18 @@ use forward::Transformer;
 pub use memory::check;
 pub use pace::Pause;
 
-use super::{Answer, Backend, Batch, Capacity, Input, Pending};
-use crate::api::{Error, Result};
-use crate::model::{Description, Weights};
+use super::{Backend, Batch, Capacity, Input, Pending, QueryResult};
+use crate::model::{ModelConfig, Weights};
 use crate::vocab::TokenId;
+use crate::{Error, Result};
 
 /// The parts of the forward pass, for tests and benchmarks.
 pub mod kernels {
     pub use super::attention::attend;
-    pub use super::cache::{Cache, Head};
+    pub use super::kv_cache::{Head, KvCache};
     pub use super::matrix::Packed;
     pub use super::pace::Pace;
-    pub use super::pointwise::{Rotation, add, gate, norm};
+    pub use super::pointwise::{Rotation, add, gate, rms_norm};
     pub use super::product::Inputs;
 }
 
@@ -45,17 +45,17 @@ pub struct Cpu {
     transformer: Rc<Transformer>,
     capacity: Capacity,
     /// The best token of each query of the last batch.
-    picks: Rc<RefCell<Vec<TokenId>>>,
+    device_tokens: Rc<RefCell<Vec<TokenId>>>,
 }
 
 impl Cpu {
     /// Reads the weights. The cache grows to `slots` tokens as it is used.
-    pub async fn load(model: &Description, weights: &dyn Weights, slots: usize, pause: Pause) -> Result<Self> {
+    pub async fn load(model: &ModelConfig, weights: &dyn Weights, slots: usize, pause: Pause) -> Result<Self> {
         check(model, weights, slots)?;
         let transformer = Transformer::load(model, weights, pace::Pace::new(pause)).await?;
         let rows = (WORK_IN_CHUNK / model.weight_count()).next_power_of_two().clamp(32, 128) as usize;
         let capacity = Capacity { slots, rows, queries: 256, in_flight: 1, row_cost: ROW_COST, logits_are_cheap: true };
-        Ok(Self { transformer: Rc::new(transformer), capacity, picks: Rc::default() })
+        Ok(Self { transformer: Rc::new(transformer), capacity, device_tokens: Rc::default() })
     }
 }
 
@@ -65,13 +65,13 @@ impl Backend for Cpu {
     }
 
     fn submit(&mut self, batch: Batch) -> Pending {
-        let (transformer, picks) = (self.transformer.clone(), self.picks.clone());
+        let (transformer, device_tokens) = (self.transformer.clone(), self.device_tokens.clone());
         let slots = self.capacity.slots;
         Box::pin(async move {
             check_slots(&batch, slots)?;
-            let tokens = tokens(&batch, &picks.take())?;
+            let tokens = tokens(&batch, &device_tokens.take())?;
             let answers = transformer.step(&batch.runs, &tokens, &batch.queries).await?;
-            picks.replace(answers.iter().map(pick).collect());
+            device_tokens.replace(answers.iter().map(device_token).collect());
             Ok(answers)
         })
     }
@@ -82,19 +82,19 @@ fn check_slots(batch: &Batch, slots: usize) -> Result<()> {
     if fits { Ok(()) } else { Err(Error::internal("A token has no slot in the cache.")) }
 }
 
-fn tokens(batch: &Batch, picks: &[TokenId]) -> Result<Vec<TokenId>> {
+fn tokens(batch: &Batch, device_tokens: &[TokenId]) -> Result<Vec<TokenId>> {
     let token = |input: &Input| match *input {
         Input::Token(token) => Ok(token),
-        Input::Pick(query) => {
-            picks.get(query).copied().ok_or_else(|| Error::internal("A pick has no query before it."))
+        Input::DeviceToken(query) => {
+            device_tokens.get(query).copied().ok_or_else(|| Error::internal("A device_token has no query before it."))
         }
     };
     batch.runs.iter().flat_map(|run| &run.inputs).map(token).collect()
 }
 
-fn pick(answer: &Answer) -> TokenId {
+fn device_token(answer: &QueryResult) -> TokenId {
     match answer {
-        Answer::Top(top) => top.candidates.first().map_or(0, |best| best.token),
+        QueryResult::Top(top) => top.candidates.first().map_or(0, |best| best.token),
         _ => 0,
     }
 }

@@ -25,7 +25,7 @@ impl Pace {
     }
 
     /// Pauses if it is time to.
-    pub async fn breathe(&self) {
+    pub async fn maybe_yield(&self) {
         if self.resumed.get().elapsed() >= WORK_BETWEEN_PAUSES {
             (self.pause)().await;
             self.resumed.set(Instant::now());

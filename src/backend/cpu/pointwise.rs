@@ -4,7 +4,7 @@ use crate::backend::simd::*;
 use crate::model::{Activation, Rope};
 
 /// Norms each run of `weights.len()` values.
-pub fn norm(values: &mut [f32], weights: &[f32], epsilon: f32) {
+pub fn rms_norm(values: &mut [f32], weights: &[f32], epsilon: f32) {
     for values in values.chunks_mut(weights.len()) {
         let factor = (sum_of_squares(values) / weights.len() as f32 + epsilon).sqrt().recip();
         values.iter_mut().zip(weights).for_each(|(value, weight)| *value *= factor * weight);
@@ -46,7 +46,7 @@ pub struct Rotation {
 impl Rotation {
     /// Works out the angles, which all heads and layers share.
     pub fn new(rope: &Rope, position: usize) -> Self {
-        let (cosines, sines) = rope.turns(position).map(|[cos, sin]| (cos, sin)).unzip();
+        let (cosines, sines) = rope.cos_sin(position).map(|[cos, sin]| (cos, sin)).unzip();
         Self { sines, cosines }
     }
 

@@ -49,7 +49,7 @@ impl Packed {
         for panel in 0..self.rows.div_ceil(PANEL) {
             self.multiply_panel(panel, inputs, &mut room, &mut outputs);
             if panel % at_once == 0 {
-                pace.breathe().await;
+                pace.maybe_yield().await;
             }
         }
         outputs

@@ -2,7 +2,7 @@
 
 use wgpu::{Features, Limits};
 
-use crate::api::{Code, Error, Result};
+use crate::{Code, Error, Result};
 
 /// Keeps every index in the shaders within 32 bits.
 const LARGEST_BUFFER: u64 = 1 << 30;

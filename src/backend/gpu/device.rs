@@ -7,8 +7,8 @@ use super::faults::{Loss, Watch};
 use super::plan::Plan;
 use super::shaders::Shaders;
 use super::{Counters, self_test};
-use crate::api::Result;
-use crate::model::{Description, Weights};
+use crate::Result;
+use crate::model::{ModelConfig, Weights};
 
 /// A WebGPU device, and the kernels that have been compiled for it. Dropping it destroys it.
 pub struct Device {
@@ -44,12 +44,12 @@ impl Device {
     }
 
     /// Refuses a model that the device's limits cannot hold, without reading a weight.
-    pub fn check(&self, model: &Description, weights: &dyn Weights, slots: usize) -> Result<()> {
+    pub fn check(&self, model: &ModelConfig, weights: &dyn Weights, slots: usize) -> Result<()> {
         Plan::new(model, weights, slots, self.buffer_limit()).map(drop)
     }
 
     /// Tries the kernels that a model needs. If those with subgroups are wrong, the device goes on without them.
-    pub async fn self_test(&mut self, model: &Description, weights: &dyn Weights) -> Result<()> {
+    pub async fn self_test(&mut self, model: &ModelConfig, weights: &dyn Weights) -> Result<()> {
         let outcome = self_test::run(self, model, weights).await;
         if outcome.is_ok() || !self.uses_subgroups() {
             return outcome;

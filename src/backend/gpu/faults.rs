@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 use wgpu::{ErrorFilter, ErrorScopeGuard};
 
 use super::Device;
-use crate::api::{Code, Error, Result};
+use crate::{Code, Error, Result};
 
 /// Why a device was lost, once it has been.
 #[derive(Clone, Default)]

@@ -1,15 +1,15 @@
 //! The forward pass, as a list of dispatches.
 
 use super::Device;
-use super::kernels::{self, Buffer, Cache, Dispatch, HeadVectors, Plan, Product, Results, Stack};
-use super::plan::{row_bytes, span_bytes};
-use crate::api::Result;
-use crate::model::{Description, Layer, Matrix, Vector, Weights};
+use super::kernels::{self, Buffer, Dispatch, HeadVectors, KvCache, Plan, Product, Results, Stack};
+use super::plan::{row_bytes, split_bytes};
+use crate::Result;
+use crate::model::{Layer, Matrix, ModelConfig, Vector, Weights};
 
 /// The dispatches, and the buffers of theirs that still need their weights.
 pub(super) struct Forward<'a> {
     device: &'a Device,
-    model: &'a Description,
+    model: &'a ModelConfig,
     weights: &'a dyn Weights,
     dispatches: Vec<Dispatch>,
     stacks: Vec<Stack>,
@@ -21,7 +21,7 @@ struct Scratch {
     residual: Buffer,
     projected: Buffer,
     queries: Buffer,
-    spans: Buffer,
+    splits: Buffer,
     attended: Buffer,
     gated: Buffer,
     block_output: Buffer,
@@ -35,15 +35,15 @@ impl<'a> Forward<'a> {
         let mut pass = Self { device, model, weights, dispatches: vec![], stacks: vec![], vectors: vec![] };
 
         let embedding = pass.stack(&[Matrix::Embedding]);
-        pass.dispatches.extend(kernels::embed(device, model, &embedding, &results.picks, &scratch.residual));
+        pass.dispatches.extend(kernels::embed(device, model, &embedding, &results.device_tokens, &scratch.residual));
         for (n, &layer) in model.layers.iter().enumerate() {
-            pass.attention(n, layer, &Cache::new(device, plan), &scratch);
+            pass.attention(n, layer, &KvCache::new(device, plan), &scratch);
             pass.feed_forward(n, &scratch);
         }
         let output = if model.tied_output { embedding } else { pass.stack(&[Matrix::Output]) };
         let norm = pass.vectors(&[Vector::FinalNorm]);
         pass.project(&output, Product::Logits(&norm), &scratch.residual, &results.logits);
-        pass.dispatches.extend(kernels::answer(device, model, results));
+        pass.dispatches.extend(kernels::top_k(device, model, results));
         pass
     }
 
@@ -69,9 +69,9 @@ impl<'a> Forward<'a> {
         Ok(self.dispatches)
     }
 
-    fn attention(&mut self, n: usize, layer: Layer, cache: &Cache, scratch: &Scratch) {
+    fn attention(&mut self, n: usize, layer: Layer, cache: &KvCache, scratch: &Scratch) {
         let (device, model) = (self.device, self.model);
-        let Scratch { residual, projected, queries, spans, attended, .. } = scratch;
+        let Scratch { residual, projected, queries, splits, attended, .. } = scratch;
         let qkv = self.stack(&[Matrix::Query(n), Matrix::Key(n), Matrix::Value(n)]);
         let norm = self.vectors(&[Vector::AttentionNorm(n)]);
         let biases = [Vector::QueryBias(n), Vector::KeyBias(n), Vector::ValueBias(n)];
@@ -82,7 +82,7 @@ impl<'a> Forward<'a> {
 
         self.project(&qkv, Product::Qkv(&norm), residual, projected);
         self.dispatches.push(kernels::rope(device, (model, layer), &head_vectors, projected, queries, cache));
-        self.dispatches.extend(kernels::attend(device, (model, layer), queries, cache, spans, attended));
+        self.dispatches.extend(kernels::attend(device, (model, layer), queries, cache, splits, attended));
         self.join(Matrix::AttentionOutput(n), Vector::AttentionOutputNorm(n), attended, scratch);
     }
 
@@ -100,7 +100,7 @@ impl<'a> Forward<'a> {
         if self.model.output_norms {
             let norm = self.vectors(&[output_norm]);
             self.project(&stack, Product::Store, input, block_output);
-            self.dispatches.push(kernels::add_normed(self.device, self.model, block_output, &norm, residual));
+            self.dispatches.push(kernels::add_rms_norm(self.device, self.model, block_output, &norm, residual));
         } else {
             self.project(&stack, Product::Add, input, residual);
         }
@@ -133,7 +133,7 @@ impl Scratch {
             residual: rows("residual", model.hidden_size),
             projected: rows("projected", model.qkv_size()),
             queries: rows("queries", model.query_size()),
-            spans: Buffer::storage(device, "spans", plan.spans as u64 * span_bytes(model)),
+            splits: Buffer::storage(device, "splits", plan.splits as u64 * split_bytes(model)),
             attended: rows("attended", model.query_size()),
             gated: rows("gated", model.feed_forward_size),
             block_output: rows("block output", if model.output_norms { model.hidden_size } else { 0 }),

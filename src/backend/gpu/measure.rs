@@ -6,7 +6,7 @@ use super::dispatch::Binding;
 use super::kernels::{Buffer, Dispatch, Step};
 use super::shaders::Kernel;
 use super::{Device, Gpu};
-use crate::api::Result;
+use crate::Result;
 use crate::backend::Batch;
 
 impl Gpu {

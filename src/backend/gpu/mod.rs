@@ -4,7 +4,6 @@
 //! kernel sees, and replays the list in one pass.
 
 mod adapter;
-mod answers;
 mod buffer;
 mod counters;
 mod device;
@@ -15,6 +14,7 @@ pub mod kernels;
 #[cfg(not(target_arch = "wasm32"))]
 mod measure;
 mod plan;
+mod results;
 mod runner;
 mod self_test;
 mod shaders;
@@ -28,8 +28,8 @@ pub use device::Device;
 use transformer::Transformer;
 
 use super::{Backend, Batch, Capacity, Pending};
-use crate::api::Result;
-use crate::model::{Description, Weights};
+use crate::Result;
+use crate::model::{ModelConfig, Weights};
 
 /// A model on a WebGPU device. Dropping it destroys its buffers and the device.
 pub struct Gpu {
@@ -39,7 +39,7 @@ pub struct Gpu {
 
 impl Gpu {
     /// Claims all the memory that the model and a cache of `slots` tokens need, then streams the weights in.
-    pub async fn load(device: Device, model: &Description, weights: &dyn Weights, slots: usize) -> Result<Self> {
+    pub async fn load(device: Device, model: &ModelConfig, weights: &dyn Weights, slots: usize) -> Result<Self> {
         Ok(Self { transformer: Transformer::load(&device, model, weights, slots).await?, device })
     }
 

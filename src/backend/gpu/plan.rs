@@ -1,15 +1,15 @@
 //! The sizes of a model's buffers, worked out against the device's limit before anything is allocated.
 
 use super::faults::readable_size;
-use crate::api::{Code, Error, Result};
-use crate::backend::{Capacity, SHELVES};
-use crate::model::{Description, GROUP, Layout, Weights};
+use crate::backend::{CACHED_LOGITS, Capacity};
+use crate::model::{GROUP, Layout, ModelConfig, Weights};
+use crate::{Code, Error, Result};
 
 /// The lengths of the lists of rows and of queries in `step.wgsl`.
 pub(super) const MAX_ROWS: usize = 256;
 pub(super) const MAX_QUERIES: usize = 32;
-/// The rows of the logits buffer: one for each query of a batch, and then the shelves.
-pub(super) const LOGIT_ROWS: usize = MAX_QUERIES + SHELVES;
+/// The rows of the logits buffer: one for each query of a batch, and then the logits cache.
+pub(super) const LOGIT_ROWS: usize = MAX_QUERIES + CACHED_LOGITS;
 /// A readback can take as long as several steps, so this many are kept under way.
 pub(super) const IN_FLIGHT: usize = 16;
 /// The most matrices in a stack: queries, keys and values.
@@ -24,22 +24,22 @@ const WORK_IN_CHUNK: u64 = 1 << 39;
 /// Prefill chunks are a multiple of this, which is the tokens in a tile of the matrix product.
 const FEWEST_ROWS: usize = 32;
 
-/// The most spans of attention in a batch that splits its contexts. A batch with more rows fills a GPU as it is.
-const MOST_SPANS: u64 = 128;
+/// The most splits of attention in a batch that splits its contexts. A batch with more rows fills a GPU as it is.
+const MOST_BATCH_SPLITS: u64 = 128;
 
 /// A model, and how much of each thing a batch may hold.
 #[derive(Clone)]
 pub struct Plan {
-    pub(super) model: Description,
+    pub(super) model: ModelConfig,
     pub(super) slots: usize,
     pub(super) rows: usize,
-    /// Spans of attention, over all rows.
-    pub(super) spans: usize,
+    /// Splits of attention, over all rows.
+    pub(super) splits: usize,
 }
 
 impl Plan {
     /// Fails if something that cannot be split is larger than `limit`, the most bytes in one buffer.
-    pub fn new(model: &Description, weights: &dyn Weights, slots: usize, limit: u64) -> Result<Self> {
+    pub fn new(model: &ModelConfig, weights: &dyn Weights, slots: usize, limit: u64) -> Result<Self> {
         let fit = |bytes: u64, what: &str, way_out: &str| {
             let (needed, allowed) = (readable_size(bytes), readable_size(limit));
             let message = format!("{what} needs a buffer of {needed}, and this GPU allows {allowed}. {way_out}.");
@@ -61,8 +61,8 @@ impl Plan {
 
         let rows = (WORK_IN_CHUNK / model.weight_count()).min(limit / widest);
         let rows = rows.clamp(FEWEST_ROWS as u64, MAX_ROWS as u64) as usize;
-        let spans = MOST_SPANS.min(limit / span_bytes(model)) as usize;
-        Ok(Self { model: model.clone(), slots, rows: rows - rows % FEWEST_ROWS, spans })
+        let splits = MOST_BATCH_SPLITS.min(limit / split_bytes(model)) as usize;
+        Ok(Self { model: model.clone(), slots, rows: rows - rows % FEWEST_ROWS, splits })
     }
 
     pub(super) fn capacity(&self) -> Capacity {
@@ -84,12 +84,12 @@ pub(super) fn row_bytes(width: usize) -> u64 {
 }
 
 /// The bytes of one layer's keys, and of its values.
-pub(super) fn cache_bytes(model: &Description, slots: usize) -> u64 {
+pub(super) fn cache_bytes(model: &ModelConfig, slots: usize) -> u64 {
     slots as u64 * model.kv_size() as u64 * 2
 }
 
-/// The bytes that one span of attention leaves for merging.
-pub(super) fn span_bytes(model: &Description) -> u64 {
+/// The bytes that one split of attention leaves for merging.
+pub(super) fn split_bytes(model: &ModelConfig) -> u64 {
     model.heads as u64 * (model.head_size as u64 + 4) * 4
 }
 

@@ -13,7 +13,7 @@ use super::dispatch::{Bound, Dispatch};
 use super::faults::Loss;
 use super::plan::IN_FLIGHT;
 use super::step::{Header, Step};
-use crate::api::Result;
+use crate::Result;
 
 /// Holds the answers of any batch that needs no whole row of logits.
 const READBACK_BYTES: u64 = 64 << 10;

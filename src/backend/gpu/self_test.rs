@@ -4,11 +4,11 @@ use std::rc::Rc;
 
 use super::Device;
 use super::transformer::Transformer;
-use crate::api::{Code, Error, Result};
 use crate::backend::cpu::Cpu;
-use crate::backend::{Adjustment, Answer, Ask, Backend, Batch, Input, Query, Run, Selection, Slot};
-use crate::model::{Description, Layout, Matrix, RandomWeights, Weights};
+use crate::backend::{Adjustment, Backend, Batch, Input, Query, QueryKind, QueryResult, Run, Selection, Slot};
+use crate::model::{Layout, Matrix, ModelConfig, RandomWeights, Weights};
 use crate::vocab::TokenMask;
+use crate::{Code, Error, Result};
 
 const VOCAB_SIZE: usize = 80;
 
@@ -18,7 +18,7 @@ const BATCHES: [usize; 3] = [18, 3, 1];
 /// Far above the difference that rounding makes, and far below that of a wrong kernel.
 const TOLERANCE: f32 = 0.05;
 
-pub(super) async fn run(device: &Device, model: &Description, weights: &dyn Weights) -> Result<()> {
+pub(super) async fn run(device: &Device, model: &ModelConfig, weights: &dyn Weights) -> Result<()> {
     let (model, weights) = miniature(model, weights);
     let slots = BATCHES.iter().sum();
     let mut gpu = Transformer::load(device, &model, &weights, slots).await?;
@@ -48,7 +48,7 @@ pub(super) async fn run(device: &Device, model: &Description, weights: &dyn Weig
 }
 
 /// A small model that needs the same pipelines: it has one layer for each mix of layouts.
-fn miniature(model: &Description, weights: &dyn Weights) -> (Description, RandomWeights) {
+fn miniature(model: &ModelConfig, weights: &dyn Weights) -> (ModelConfig, RandomWeights) {
     use Matrix::*;
     let (mut mixes, mut layers) = (Vec::new(), Vec::new());
     for (n, &layer) in model.layers.iter().enumerate() {
@@ -76,7 +76,7 @@ fn miniature(model: &Description, weights: &dyn Weights) -> (Description, Random
 
     // Every layout can hold rows of a multiple of 256 weights.
     let heads = (1..=64).find(|heads| (heads * model.head_size).is_multiple_of(256)).unwrap_or(1).min(model.heads);
-    let small = Description {
+    let small = ModelConfig {
         vocab_size: VOCAB_SIZE,
         hidden_size: model.hidden_size.min(256),
         feed_forward_size: model.feed_forward_size.min(256),
@@ -100,16 +100,17 @@ fn batch(slots: Vec<Slot>, rows: usize) -> Batch {
         adjustments: vec![Adjustment { token: 5, penalty: 1.5, bias: 2.0 }],
         temperature: 0.7,
     };
-    let mut queries: Vec<_> = (0..rows).map(|row| Query::new(row, Ask::Logits)).collect();
-    queries.extend([Ask::Top(selection), Ask::Logprobs(vec![3, 77])].map(|ask| Query::new(rows - 1, ask)));
+    let mut queries: Vec<_> = (0..rows).map(|row| Query::new(row, QueryKind::Logits)).collect();
+    queries
+        .extend([QueryKind::Top(selection), QueryKind::Logprobs(vec![3, 77])].map(|kind| Query::new(rows - 1, kind)));
     Batch { runs: vec![Run { slots, inputs }], queries }
 }
 
 /// The numbers to compare. Tokens are left out, since rounding may swap two that are close.
-fn numbers(answers: Vec<Answer>) -> Vec<f32> {
+fn numbers(answers: Vec<QueryResult>) -> Vec<f32> {
     let numbers = |answer| match answer {
-        Answer::Logits(numbers) | Answer::Logprobs(numbers) => numbers,
-        Answer::Top(top) => top.candidates.iter().map(|candidate| candidate.score).chain([top.log_mass]).collect(),
+        QueryResult::Logits(numbers) | QueryResult::Logprobs(numbers) => numbers,
+        QueryResult::Top(top) => top.candidates.iter().map(|candidate| candidate.score).chain([top.log_mass]).collect(),
     };
     answers.into_iter().flat_map(numbers).collect()
 }

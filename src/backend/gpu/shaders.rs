@@ -16,11 +16,11 @@ pub(super) enum Kernel {
     Matvec,
     Matmul,
     Rope,
-    Attend,
-    MergeSpans,
-    AddNormed,
-    Tally,
-    Answer,
+    Attention,
+    MergeSplits,
+    AddRmsNorm,
+    PartialTopK,
+    TopK,
     #[cfg(not(target_arch = "wasm32"))]
     Idle,
 }
@@ -32,18 +32,18 @@ impl Kernel {
             Self::Matvec => wgsl!("shared/formats", "shared/projection", "matvec"),
             Self::Matmul => wgsl!("shared/formats", "shared/projection", "matmul"),
             Self::Rope => wgsl!("rope"),
-            Self::Attend => wgsl!("shared/heads", "attend"),
-            Self::MergeSpans => wgsl!("shared/heads", "merge_spans"),
-            Self::AddNormed => wgsl!("add_normed"),
-            Self::Tally => wgsl!("shared/scores", "tally"),
-            Self::Answer => wgsl!("shared/scores", "answer"),
+            Self::Attention => wgsl!("shared/heads", "attention"),
+            Self::MergeSplits => wgsl!("shared/heads", "merge_splits"),
+            Self::AddRmsNorm => wgsl!("add_rms_norm"),
+            Self::PartialTopK => wgsl!("shared/scores", "partial_top_k"),
+            Self::TopK => wgsl!("shared/scores", "top_k"),
             #[cfg(not(target_arch = "wasm32"))]
             Self::Idle => wgsl!("idle"),
         }
     }
 
     fn sums_across_threads(self) -> bool {
-        matches!(self, Self::Matvec | Self::AddNormed)
+        matches!(self, Self::Matvec | Self::AddRmsNorm)
     }
 
     fn source(self, subgroups: bool) -> String {

@@ -9,8 +9,8 @@ use super::Device;
 use super::buffer::Buffer;
 use super::plan::{MOST_PARTS, ROW_UNIT, stride};
 use super::shaders::Overrides;
-use crate::api::Result;
-use crate::model::{Description, Layout, Matrix, Planes, Scaling, Weights, row_ranges};
+use crate::Result;
+use crate::model::{Layout, Matrix, ModelConfig, Planes, Scaling, Weights, row_ranges};
 
 /// The most rows in a piece: what the most workgroups in a dimension can cover.
 const MOST_ROWS: usize = 65_535 * 16;
@@ -53,7 +53,7 @@ struct Part {
 
 impl Stack {
     /// Allocates the buffers.
-    pub fn new(device: &Device, model: &Description, weights: &dyn Weights, matrices: &[Matrix]) -> Self {
+    pub fn new(device: &Device, model: &ModelConfig, weights: &dyn Weights, matrices: &[Matrix]) -> Self {
         let shapes = matrices.iter().map(|&matrix| model.shape(matrix));
         let (rows, columns) = shapes.fold((0, 0), |(sum, _), (rows, columns)| (sum + rows, columns));
         let cut = |index, count| cut(model, weights, matrices, index, count);
@@ -116,7 +116,7 @@ impl Piece {
 
 /// The parts of one of `count` pieces, and their bytes.
 fn cut(
-    model: &Description,
+    model: &ModelConfig,
     weights: &dyn Weights,
     matrices: &[Matrix],
     index: usize,

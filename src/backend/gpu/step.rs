@@ -3,9 +3,9 @@
 use bytemuck::{Pod, Zeroable};
 
 use super::plan::{MAX_QUERIES, MAX_ROWS, Plan};
-use crate::api::{Error, Result};
-use crate::backend::{self, Ask, Batch, Input, MAX_TOP, Run, SHELVES, Selection, Source};
+use crate::backend::{self, Batch, CACHED_LOGITS, Input, MAX_TOP, QueryKind, Run, Selection, Source};
 use crate::model::Rope;
+use crate::{Error, Result};
 
 pub(super) const NONE: u32 = u32::MAX;
 
@@ -15,18 +15,18 @@ pub(super) const ANSWER_HEAD: usize = 4;
 /// The most words that follow them: three for each candidate, or one for each listed token.
 pub(super) const ANSWER_BODY: usize = 3 * MAX_TOP;
 
-/// A context is split when each span would have about this many positions.
-const SPAN: usize = 128;
+/// A context is split when each split would have about this many positions.
+const POSITIONS_IN_SPLIT: usize = 128;
 const MOST_SPLITS: usize = 32;
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 struct Row {
     token: u32,
-    pick: u32,
+    device_token: u32,
     position: u32,
     slots: u32,
-    turns: u32,
+    cos_sin: u32,
 }
 
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -42,7 +42,7 @@ pub(super) struct Query {
     pub place: u32,
     pub answer: u32,
     count: u32,
-    sharpness: f32,
+    inv_temperature: f32,
     mask: u32,
     adjustments: u32,
     adjustment_count: u32,
@@ -75,7 +75,7 @@ pub(super) struct Extent {
     /// Rows that need logits.
     pub outputs: usize,
     pub queries: usize,
-    /// Spans in each context.
+    /// Splits in each context.
     pub splits: usize,
 }
 
@@ -103,7 +103,8 @@ impl Step {
             step.add_query(query, plan.model.vocab_size);
         }
         let longest = batch.runs.iter().map(|run| run.slots.len()).max().unwrap_or(0);
-        step.extent.splits = longest.div_ceil(SPAN).min(plan.spans / batch.rows().max(1)).clamp(1, MOST_SPLITS);
+        step.extent.splits =
+            longest.div_ceil(POSITIONS_IN_SPLIT).min(plan.splits / batch.rows().max(1)).clamp(1, MOST_SPLITS);
 
         step.header.row_count = step.extent.rows as u32;
         step.header.output_count = step.extent.outputs as u32;
@@ -114,22 +115,22 @@ impl Step {
     fn add_run(&mut self, run: &Run, ropes: &[Rope]) {
         let slots = self.list(run.slots.iter().copied());
         for (position, input) in (run.start()..).zip(&run.inputs) {
-            let (token, pick) = match *input {
+            let (token, device_token) = match *input {
                 Input::Token(token) => (token, NONE),
-                Input::Pick(query) => (0, query as u32),
+                Input::DeviceToken(query) => (0, query as u32),
             };
-            let turns = self.list(ropes.iter().flat_map(|rope| rope.turns(position)).flatten().map(f32::to_bits));
-            self.header.rows[self.extent.rows] = Row { token, pick, position: position as u32, slots, turns };
+            let cos_sin = self.list(ropes.iter().flat_map(|rope| rope.cos_sin(position)).flatten().map(f32::to_bits));
+            self.header.rows[self.extent.rows] = Row { token, device_token, position: position as u32, slots, cos_sin };
             self.extent.rows += 1;
         }
     }
 
     fn add_query(&mut self, query: &backend::Query, vocab_size: usize) {
         let (place, answer) = (self.place_of(query.source), self.answer_words as u32);
-        let plain = Query { place, answer, sharpness: 1.0, mask: NONE, ..Query::zeroed() };
-        let encoded = match &query.ask {
-            Ask::Top(selection) => self.selecting(plain, selection, vocab_size),
-            Ask::Logprobs(tokens) if !needs_all_logits(&query.ask) => {
+        let plain = Query { place, answer, inv_temperature: 1.0, mask: NONE, ..Query::zeroed() };
+        let encoded = match &query.kind {
+            QueryKind::Top(selection) => self.selecting(plain, selection, vocab_size),
+            QueryKind::Logprobs(tokens) if !needs_all_logits(&query.kind) => {
                 Query { tokens: self.list(tokens.iter().copied()), token_count: tokens.len() as u32, ..plain }
             }
             _ => plain,
@@ -145,7 +146,7 @@ impl Step {
         let mask = selection.mask.as_ref().map(|mask| mask.0.iter().copied().chain(std::iter::repeat(0)));
         Query {
             count: selection.count as u32,
-            sharpness: selection.temperature.recip().min(f32::MAX),
+            inv_temperature: selection.temperature.recip().min(f32::MAX),
             mask: mask.map_or(NONE, |words| self.list(words.take(vocab_size.div_ceil(32)))),
             adjustments: self.list(adjustments),
             adjustment_count: selection.adjustments.len() as u32,
@@ -155,10 +156,10 @@ impl Step {
 
     /// The row of the logits buffer that a source stands for. Queries with the same source share it.
     fn place_of(&mut self, source: Source) -> u32 {
-        let shelved = source.shelf().map(|shelf| (MAX_QUERIES + shelf) as u32);
-        let place = shelved.unwrap_or(self.extent.outputs as u32);
+        let cached = source.cache_row().map(|cache_row| (MAX_QUERIES + cache_row) as u32);
+        let place = cached.unwrap_or(self.extent.outputs as u32);
         let Some(row) = source.row().map(|row| row as u32) else { return place };
-        let serves = |output: &&Output| output.row == row && shelved.is_none_or(|place| output.place == place);
+        let serves = |output: &&Output| output.row == row && cached.is_none_or(|place| output.place == place);
         if let Some(known) = self.header.outputs[..self.extent.outputs].iter().find(serves) {
             return known.place;
         }
@@ -175,12 +176,12 @@ impl Step {
     }
 }
 
-/// Whether a question is answered from the whole row of logits, rather than from what the GPU picks out.
-pub(super) fn needs_all_logits(ask: &Ask) -> bool {
-    match ask {
-        Ask::Logits => true,
-        Ask::Logprobs(tokens) => tokens.len() > ANSWER_BODY,
-        Ask::Top(_) => false,
+/// Whether a question is answered from the whole row of logits, rather than from what the GPU device_tokens out.
+pub(super) fn needs_all_logits(kind: &QueryKind) -> bool {
+    match kind {
+        QueryKind::Logits => true,
+        QueryKind::Logprobs(tokens) => tokens.len() > ANSWER_BODY,
+        QueryKind::Top(_) => false,
     }
 }
 
@@ -189,19 +190,20 @@ fn is_valid(plan: &Plan, batch: &Batch) -> bool {
     let is_token = |&token: &u32| (token as usize) < plan.model.vocab_size;
     let is_input = |input: &Input| match input {
         Input::Token(token) => is_token(token),
-        Input::Pick(query) => *query < MAX_QUERIES,
+        Input::DeviceToken(query) => *query < MAX_QUERIES,
     };
     let is_run = |run: &Run| run.fits(plan.slots) && run.inputs.iter().all(is_input);
-    let is_ask = |ask: &Ask| match ask {
-        Ask::Logprobs(tokens) => tokens.iter().all(is_token),
-        Ask::Top(selection) => (1..=MAX_TOP).contains(&selection.count),
-        Ask::Logits => true,
+    let is_ask = |kind: &QueryKind| match kind {
+        QueryKind::Logprobs(tokens) => tokens.iter().all(is_token),
+        QueryKind::Top(selection) => (1..=MAX_TOP).contains(&selection.count),
+        QueryKind::Logits => true,
     };
     let rows = batch.rows();
-    let is_source =
-        |source: Source| source.row().is_none_or(|row| row < rows) && source.shelf().is_none_or(|at| at < SHELVES);
+    let is_source = |source: Source| {
+        source.row().is_none_or(|row| row < rows) && source.cache_row().is_none_or(|at| at < CACHED_LOGITS)
+    };
     rows <= plan.rows
         && batch.runs.iter().all(is_run)
         && batch.queries.len() <= MAX_QUERIES
-        && batch.queries.iter().all(|query| is_source(query.source) && is_ask(&query.ask))
+        && batch.queries.iter().all(|query| is_source(query.source) && is_ask(&query.kind))
 }

@@ -5,9 +5,9 @@ use futures_util::future::ready;
 use super::Device;
 use super::forward::Forward;
 use super::kernels::{Dispatch, Plan, Results, Runner, Step};
-use crate::api::Result;
+use crate::Result;
 use crate::backend::{Batch, Pending};
-use crate::model::{Description, Weights};
+use crate::model::{ModelConfig, Weights};
 
 pub(super) struct Transformer {
     pub plan: Plan,
@@ -17,7 +17,7 @@ pub(super) struct Transformer {
 }
 
 impl Transformer {
-    pub async fn load(device: &Device, model: &Description, weights: &dyn Weights, slots: usize) -> Result<Self> {
+    pub async fn load(device: &Device, model: &ModelConfig, weights: &dyn Weights, slots: usize) -> Result<Self> {
         let plan = Plan::new(model, weights, slots, device.buffer_limit())?;
         let watch = device.watch();
         let (runner, results) = (Runner::new(device), Results::new(device, &plan));

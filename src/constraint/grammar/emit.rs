@@ -5,7 +5,7 @@ use llguidance::earley::lexerspec::LexerSpec;
 use llguidance::earley::{self, SymIdx, SymbolProps};
 
 use super::{Count, Grammar, Node, NodeId, Regex};
-use crate::api::Result;
+use crate::Result;
 use crate::constraint::limits::SYMBOLS;
 use crate::constraint::refused;
 

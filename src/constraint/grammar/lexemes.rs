@@ -9,7 +9,7 @@ use std::collections::{BTreeMap, HashMap};
 use super::oracle::Oracle;
 use super::overruns::Overruns;
 use super::{Grammar, Node, NodeId, Regex};
-use crate::api::Result;
+use crate::Result;
 use crate::constraint::limits::SYMBOLS;
 
 /// For each node, the expression that stands for it if it is one lexeme.

@@ -3,7 +3,7 @@
 use llguidance::derivre::raw::{DerivCache, ExprSet, RelevanceCache};
 
 use super::{Regex, Regexes};
-use crate::api::Result;
+use crate::Result;
 use crate::constraint::limits::LEXER_FUEL;
 
 /// Knows the expressions that were built before it. Those that it gives back mean something only to it.

@@ -8,7 +8,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use super::lexemes::Lexemes;
 use super::oracle::Oracle;
 use super::{Grammar, Node, NodeId, Regex};
-use crate::api::Result;
+use crate::Result;
 use crate::constraint::limits::LEXER_FUEL;
 
 type ByteSet = [u32; 8];

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use super::oracle::Oracle;
 use super::{Count, Grammar, Node, NodeId};
-use crate::api::Result;
+use crate::Result;
 use crate::constraint::invalid;
 
 impl Grammar {

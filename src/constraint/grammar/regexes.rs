@@ -6,7 +6,7 @@ use llguidance::derivre::{ExprRef, RegexAst, RegexBuilder};
 use regex_syntax::hir::{Class, ClassUnicode, ClassUnicodeRange, Hir};
 
 use super::Count;
-use crate::api::Result;
+use crate::Result;
 use crate::constraint::limits::LEXER_FUEL;
 
 /// A regular expression in a [`Regexes`].

@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::collections::HashSet;
 
 use super::schema::*;
-use crate::api::Result;
+use crate::Result;
 use crate::constraint::invalid;
 use crate::constraint::limits::SCHEMA_STEPS;
 

@@ -6,9 +6,9 @@ use super::number::{self, Side};
 use super::read::{Keyword, Reader};
 use super::schema::*;
 use super::{Dialect, formats};
-use crate::api::{Error, Result};
 use crate::constraint::grammar::{Count, Regex};
 use crate::constraint::regex::Pattern;
+use crate::{Error, Result};
 
 impl<'a> Reader<'a, '_> {
     /// Adds a keyword to its subschema, and says whether it was more than an annotation.

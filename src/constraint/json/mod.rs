@@ -21,7 +21,7 @@ use self::schema::{EVERY_TYPE, OBJECT, Types};
 use self::spelling::Spelling;
 use self::value::Builder;
 use super::grammar::{Grammar, NodeId};
-use crate::api::Result;
+use crate::Result;
 
 /// A whole answer that satisfies the schema.
 pub fn document(grammar: &mut Grammar, schema: &Value, dialect: Dialect) -> Result<NodeId> {

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use super::schema::*;
 use super::spelling::{Dialect, quoted};
 use super::value::Builder;
-use crate::api::Result;
+use crate::Result;
 use crate::constraint::grammar::{Count, NodeId, Regex};
 use crate::constraint::invalid;
 use crate::constraint::limits::{DEPTH, KEY_PATTERNS, PROPERTIES, SYMBOLS};

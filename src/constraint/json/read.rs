@@ -6,9 +6,9 @@ use serde_json::{Map, Value};
 
 use super::schema::*;
 use super::spelling::Spelling;
-use crate::api::{Error, Result};
 use crate::constraint::grammar::{Count, Regexes};
 use crate::constraint::invalid;
+use crate::{Error, Result};
 
 /// Keywords that a grammar cannot enforce. Those that JSON Schema does not define are annotations.
 const UNSUPPORTED: [&str; 10] = [

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use regex_syntax::hir::ClassUnicode;
 
-use crate::api::Result;
+use crate::Result;
 use crate::constraint::grammar::{Count, PREFIX_ONLY, Regex, Regexes, any_character, characters};
 use crate::constraint::regex::Pattern;
 

@@ -6,7 +6,7 @@ use super::conjunction::{Conjunction, Schemas};
 use super::number;
 use super::schema::*;
 use super::spelling::{Spelling, prefix_only, quoted};
-use crate::api::Result;
+use crate::Result;
 use crate::constraint::grammar::{Count, Grammar, NodeId, Regex};
 use crate::constraint::limits::SYMBOLS;
 

@@ -6,7 +6,7 @@ use regex_syntax::hir::ClassUnicode;
 
 use super::grammar::{Count, Regex, Regexes, any_character};
 use super::invalid;
-use crate::api::Result;
+use crate::Result;
 
 /// A parsed regular expression.
 pub enum Pattern {

@@ -6,11 +6,11 @@
 use regex_syntax::hir::{Class, ClassUnicode, HirKind};
 
 use super::Pattern;
-use crate::api::{Error, Result};
 use crate::constraint::cursor::Cursor;
 use crate::constraint::grammar::{any_character, characters};
 use crate::constraint::invalid;
 use crate::constraint::limits::DEPTH;
+use crate::{Error, Result};
 
 const DIGITS: &[(char, char)] = &[('0', '9')];
 const WORD: &[(char, char)] = &[('0', '9'), ('A', 'Z'), ('_', '_'), ('a', 'z')];

@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use crate::api::Result;
+use crate::Result;
 use crate::constraint::invalid;
 
 /// One node. Those inside it stay JSON until they are reached, so that an error can name their path.

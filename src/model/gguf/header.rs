@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use super::cursor::{Cursor, Field, Parsed, Stop};
-use crate::api::Result;
+use crate::Result;
 use crate::model::faults::{corrupt, refuse_stand_in, truncated, unsupported};
 use crate::model::tensor::{Entry, Tensors};
 use crate::model::{Files, Layout};

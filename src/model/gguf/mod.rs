@@ -14,7 +14,8 @@ use super::checkpoint::Checkpoint;
 use super::faults::corrupt;
 use super::names::Format;
 use super::tensor::{MAX_FILES, Tensors};
-use crate::api::{Code, Error, Result, Sampling};
+use crate::request::Sampling;
+use crate::{Code, Error, Result};
 
 /// Reads all but the weights themselves.
 pub(super) async fn read(files: &dyn Files, name: &str) -> Result<Checkpoint> {

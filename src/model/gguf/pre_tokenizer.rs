@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::api::Result;
+use crate::Result;
 use crate::model::faults::unsupported;
 
 const CONTRACTION: &str = "(?i:'s|'t|'re|'ve|'m|'ll|'d)";

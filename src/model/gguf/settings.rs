@@ -2,7 +2,7 @@
 
 use super::cursor::Field;
 use super::header::Header;
-use crate::api::Result;
+use crate::Result;
 use crate::model::Files;
 use crate::model::family::{Family, Sliding};
 use crate::model::faults::{corrupt, unsupported};

@@ -8,7 +8,7 @@ use tokenizers::{AddedToken, Tokenizer};
 use super::cursor::MAX_ITEMS;
 use super::header::Header;
 use super::pre_tokenizer::{PreTokenizer, byte_level};
-use crate::api::Result;
+use crate::Result;
 use crate::model::family::Family;
 use crate::model::faults::{corrupt, unsupported};
 use crate::model::tokenizer::{Bpe, Merge, TokenizerParts};

@@ -5,11 +5,11 @@ use serde_json::Value;
 
 use super::rope::RopeConfig;
 use super::{CONFIG, typed};
-use crate::api::{Error, Result};
 use crate::model::Activation;
 use crate::model::family::{Family, Sliding};
 use crate::model::faults::{corrupt, unsupported};
 use crate::model::settings::{DEFAULT_WINDOW_PERIOD, Settings, Windows};
+use crate::{Error, Result};
 
 #[derive(Deserialize)]
 struct Config {
@@ -38,7 +38,7 @@ enum LayerType {
     SlidingAttention,
 }
 
-/// Settings that change the computation in ways that no description has. Biases show as tensors.
+/// Settings that change the computation in ways that no config has. Biases show as tensors.
 const REFUSED: [&str; 3] = ["attn_logit_softcapping", "final_logit_softcapping", "use_bidirectional_attention"];
 
 /// The settings of the text model.

@@ -16,7 +16,8 @@ use super::faults::corrupt;
 use super::files::missing;
 use super::names::Format;
 use super::tokenizer::TokenizerParts;
-use crate::api::{Result, Sampling};
+use crate::Result;
+use crate::request::Sampling;
 
 const CONFIG: &str = "config.json";
 const GENERATION_CONFIG: &str = "generation_config.json";

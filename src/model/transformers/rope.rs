@@ -3,7 +3,7 @@
 use serde::Deserialize;
 
 use super::CONFIG;
-use crate::api::Result;
+use crate::Result;
 use crate::model::faults::corrupt;
 use crate::model::rope::{DEFAULT_BASE, RopeScaling, RopeSettings};
 

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::{MAX_SETTINGS, typed};
-use crate::api::Result;
+use crate::Result;
 use crate::model::faults::{corrupt, refuse_stand_in, truncated};
 use crate::model::files::missing;
 use crate::model::repack::block;

@@ -12,7 +12,7 @@ use minijinja::value::{Kwargs, ValueKind};
 use minijinja::{Environment, ErrorKind, State, Value};
 pub use python::{from_json, to_json};
 
-use crate::api::{Code, Error, Result, limits};
+use crate::{Code, Error, Result, limits};
 
 /// It has no extension, so nothing is escaped as HTML.
 const NAME: &str = "chat template";

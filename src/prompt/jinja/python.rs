@@ -7,7 +7,7 @@ use minijinja::value::{Kwargs, ValueKind};
 use minijinja::{Error, State, Value};
 
 use super::{escape_character, invalid};
-use crate::api::limits;
+use crate::limits;
 
 /// A template's view of JSON.
 pub fn from_json(json: &serde_json::Value) -> Value {

@@ -1,15 +1,15 @@
-//! `rope.wgsl`, `attend.wgsl` and `merge_spans.wgsl`.
+//! `rope.wgsl`, `attention.wgsl` and `merge_splits.wgsl`.
 
 use half::f16;
 use incipit::model::{Layer, Rope};
 
 use super::*;
 
-fn random_heads(rng: &mut Rng) -> Description {
+fn random_heads(rng: &mut Rng) -> ModelConfig {
     let (kv_heads, head_size) = (rng.usize(1..=3), [4, 20, 64, 96, 256][rng.usize(..5)]);
     let attention_scale = 8.0 / (head_size as f32).sqrt();
     let sharing = if head_size > 64 { rng.usize(1..=2) } else { rng.usize(1..=7) };
-    Description { heads: kv_heads * sharing, kv_heads, head_size, attention_scale, ..plain_model() }
+    ModelConfig { heads: kv_heads * sharing, kv_heads, head_size, attention_scale, ..plain_model() }
 }
 
 #[test]
@@ -50,7 +50,7 @@ fn heads_are_biased_normed_rotated_and_cached() {
         let [biases, norms] = [biases, norms].map(|rows| rows.map(|rows| rig.padded(&rows)));
         let [keys_buffer, values_buffer] = [(); 2].map(|()| rig.buffer(&vec![f16::ZERO; 10 * kv_size]));
         let (cache, rotated) =
-            (Cache { keys: keys_buffer, values: values_buffer }, rig.buffer(&vec![0.0f32; queries.len()]));
+            (KvCache { keys: keys_buffer, values: values_buffer }, rig.buffer(&vec![0.0f32; queries.len()]));
         let layer = (&model, Layer { rope: 1, window: None });
         let dispatch =
             rope(&rig.device, layer, &HeadVectors { biases, norms }, &rig.padded(&projected), &rotated, &cache);
@@ -68,7 +68,7 @@ fn attention_matches_the_reference() {
     for case in 0..16 {
         let model = random_heads(&mut rig.rng);
         let layer = Layer { rope: 0, window: (case % 3 == 0).then(|| rig.rng.usize(1..200)) };
-        // Contexts of more than 128 positions are split, and a short one beside them leaves some spans empty.
+        // Contexts of more than 128 positions are split, and a short one beside them leaves some splits empty.
         let slots = [100, 450][case % 2];
         let mut runs = Vec::new();
         for length in [slots, rig.rng.usize(3..slots), 2] {
@@ -92,10 +92,10 @@ fn attention_matches_the_reference() {
         let expected = pad(&queries.iter().zip(contexts).map(attend_plainly).collect());
 
         let halves = |rows: Rows| rig.buffer(&rows.concat().into_iter().map(f16::from_f32).collect::<Vec<_>>());
-        let cache = Cache { keys: halves(keys), values: halves(values) };
-        let (spans, output) =
-            (Buffer::storage(&rig.device, "spans", 1 << 20), rig.buffer(&vec![0.0f32; expected.len()]));
-        let dispatches = attend(&rig.device, (&model, layer), &rig.buffer(&queries.concat()), &cache, &spans, &output);
+        let cache = KvCache { keys: halves(keys), values: halves(values) };
+        let (splits, output) =
+            (Buffer::storage(&rig.device, "splits", 1 << 20), rig.buffer(&vec![0.0f32; expected.len()]));
+        let dispatches = attend(&rig.device, (&model, layer), &rig.buffer(&queries.concat()), &cache, &splits, &output);
         assert_close(&rig.run(&dispatches, &step(&model, runs), &output), &expected, 1e-4, &format!("case {case}"));
     }
 }

@@ -3,13 +3,13 @@
 mod attention;
 mod projection;
 mod residual;
-mod selection;
+mod top_k;
 
 use fastrand::Rng;
 use incipit::backend::gpu::kernels::*;
 use incipit::backend::gpu::{Device, DeviceOptions};
 use incipit::backend::{Batch, Run};
-use incipit::model::{Description, Layout, Matrix, RandomWeights, Weights};
+use incipit::model::{Layout, Matrix, ModelConfig, RandomWeights, Weights};
 use pollster::block_on;
 
 use crate::conformance::{assert_close, plain_model, run};
@@ -54,7 +54,7 @@ impl Rig {
         self.buffer(&pad(rows))
     }
 
-    fn stack(&self, model: &Description, weights: &dyn Weights, matrices: &[Matrix]) -> Stack {
+    fn stack(&self, model: &ModelConfig, weights: &dyn Weights, matrices: &[Matrix]) -> Stack {
         let stack = Stack::new(&self.device, model, weights, matrices);
         block_on(stack.upload(&self.device, weights, &mut 0)).unwrap();
         stack
@@ -72,11 +72,11 @@ fn pad(rows: &Rows) -> Vec<f32> {
     rows.iter().flat_map(|row| [&row[..], &vec![0.0; stride(row.len()) - row.len()]].concat()).collect()
 }
 
-fn plan(model: &Description) -> Plan {
+fn plan(model: &ModelConfig) -> Plan {
     Plan::new(model, &RandomWeights::new(model, Layout::F32, 0), SLOTS, 128 << 20).unwrap()
 }
 
-fn step(model: &Description, runs: Vec<Run>) -> Step {
+fn step(model: &ModelConfig, runs: Vec<Run>) -> Step {
     Step::new(&plan(model), &Batch { runs, queries: vec![] }).unwrap()
 }
 
@@ -85,7 +85,7 @@ fn rows(count: usize) -> Vec<Run> {
     vec![run(0..count as u32, &vec![0; count])]
 }
 
-fn normed(model: &Description, row: &[f32], weights: &[f32]) -> Vec<f32> {
+fn normed(model: &ModelConfig, row: &[f32], weights: &[f32]) -> Vec<f32> {
     reference::norm(row, weights, model.norm_epsilon)
 }
 

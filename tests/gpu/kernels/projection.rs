@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use incipit::backend::{Ask, Query};
+use incipit::backend::{Query, QueryKind};
 use incipit::model::Activation;
 
 use super::*;
@@ -28,7 +28,7 @@ fn check(rig: &mut Rig, kind: Kind, layouts: [Layout; 3], tokens: RangeInclusive
     let columns = if layouts.iter().any(is_blocked) { 256 * rig.rng.usize(1..=2) } else { rig.rng.usize(1..1200) };
     let outputs = rig.rng.usize(1..if *tokens.end() > 16 { 90 } else { 150 });
     let mut model =
-        Description { hidden_size: columns, feed_forward_size: outputs, vocab_size: outputs, ..plain_model() };
+        ModelConfig { hidden_size: columns, feed_forward_size: outputs, vocab_size: outputs, ..plain_model() };
     let matrices = match kind {
         Kind::Qkv => vec![Matrix::Query(0), Matrix::Key(0), Matrix::Value(0)],
         Kind::Gated(activation) => {
@@ -49,7 +49,7 @@ fn check(rig: &mut Rig, kind: Kind, layouts: [Layout; 3], tokens: RangeInclusive
     if kind == Kind::Logits {
         let mut queried: Vec<_> = (0..tokens + 2).collect();
         rig.rng.shuffle(&mut queried);
-        let queries = queried[..tokens].iter().map(|&row| Query::new(row, Ask::Logits)).collect();
+        let queries = queried[..tokens].iter().map(|&row| Query::new(row, QueryKind::Logits)).collect();
         batch = Batch { runs: rows(tokens + 2), queries };
         input = queried.iter().map(|&row| input[row].clone()).collect();
     }

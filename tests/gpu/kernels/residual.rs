@@ -1,4 +1,4 @@
-//! `embed.wgsl`, which shows each layout's weights as they are unpacked, and `add_normed.wgsl`.
+//! `embed.wgsl`, which shows each layout's weights as they are unpacked, and `add_rms_norm.wgsl`.
 
 use incipit::backend::Input;
 
@@ -9,16 +9,16 @@ fn every_layout_unpacks_to_its_weights() {
     let mut rig = Rig::new(DEFAULTS);
     for (layout, hidden_size) in Layout::ALL.into_iter().flat_map(|layout| [(layout, 768), (layout, 1061)]) {
         let vocab_size = rig.rng.usize(3..20);
-        let model = Description { hidden_size, vocab_size, embedding_scale: 2.0, ..plain_model() };
+        let model = ModelConfig { hidden_size, vocab_size, embedding_scale: 2.0, ..plain_model() };
         let weights = RandomWeights::new(&model, layout, rig.rng.u64(..));
         let mut tokens: Vec<_> = (0..vocab_size as u32).collect();
         rig.rng.shuffle(&mut tokens);
         let mut run = run(0..vocab_size as u32, &tokens);
-        run.inputs[2] = Input::Pick(1);
-        let (picks, before) = (rig.buffer(&[0, tokens[2]]), rig.random(vocab_size, stride(hidden_size)));
+        run.inputs[2] = Input::DeviceToken(1);
+        let (device_tokens, before) = (rig.buffer(&[0, tokens[2]]), rig.random(vocab_size, stride(hidden_size)));
 
         let (stack, residual) = (rig.stack(&model, &weights, &[Matrix::Embedding]), rig.padded(&before));
-        let dispatches = embed(&rig.device, &model, &stack, &picks, &residual);
+        let dispatches = embed(&rig.device, &model, &stack, &device_tokens, &residual);
         let actual = rig.run(&dispatches, &step(&model, vec![run]), &residual);
         let dense = reference::dequantize(&model, &weights, Matrix::Embedding);
         let expected = tokens.iter().map(|&token| sum(&dense[token as usize], &dense[token as usize])).collect();
@@ -31,10 +31,10 @@ fn a_normed_output_joins_the_residual_stream() {
     for mut rig in Rig::both() {
         for _ in 0..10 {
             let (count, width) = (rig.rng.usize(1..6), rig.rng.usize(1..900));
-            let model = Description { hidden_size: width, norm_epsilon: 0.05, ..plain_model() };
+            let model = ModelConfig { hidden_size: width, norm_epsilon: 0.05, ..plain_model() };
             let (input, norm, before) = (rig.random(count, width), rig.random(1, width), rig.random(count, width));
             let residual = rig.padded(&before);
-            let dispatch = add_normed(&rig.device, &model, &rig.padded(&input), &rig.padded(&norm), &residual);
+            let dispatch = add_rms_norm(&rig.device, &model, &rig.padded(&input), &rig.padded(&norm), &residual);
             let actual = rig.run(&[dispatch], &step(&model, rows(count)), &residual);
             let expected =
                 before.iter().zip(&input).map(|(old, new)| sum(old, &normed(&model, new, &norm[0]))).collect();

@@ -1,7 +1,7 @@
 //! Numbers that are huge, or not finite.
 
 use futures_util::future::LocalBoxFuture;
-use incipit::api::Code;
+use incipit::Code;
 
 use super::*;
 
@@ -25,7 +25,7 @@ impl Weights for Filled {
 }
 
 pub fn huge_keys_and_values_do_not_overflow(load: Load) {
-    let model = Description { head_norms: false, ..ornate_model() };
+    let model = ModelConfig { head_norms: false, ..ornate_model() };
     let huge = vec![(Vector::KeyBias(0), 1e9), (Vector::ValueBias(0), -1e9)];
     let weights = Filled(RandomWeights::new(&model, Layout::F32, 1), huge);
     // All values are alike, and the norm after attention takes their size out.
@@ -37,8 +37,8 @@ pub fn logits_that_are_not_finite_are_an_error(load: Load) {
     let model = plain_model();
     for broken in [(Vector::FinalNorm, f32::INFINITY), (Vector::FeedForwardNorm(0), f32::NAN)] {
         let mut backend = load(&model, &Filled(RandomWeights::new(&model, Layout::Q8_0, 1), vec![broken]), SLOTS);
-        for ask in [Ask::Logits, Ask::Logprobs(vec![0]), Ask::Top(Selection::best(1))] {
-            let batch = Batch { runs: vec![run(0..2, &[1, 2])], queries: vec![Query::new(1, ask)] };
+        for kind in [QueryKind::Logits, QueryKind::Logprobs(vec![0]), QueryKind::Top(Selection::best(1))] {
+            let batch = Batch { runs: vec![run(0..2, &[1, 2])], queries: vec![Query::new(1, kind)] };
             assert_eq!(block_on(backend.submit(batch)).unwrap_err().code, Code::NonFiniteLogits);
         }
     }

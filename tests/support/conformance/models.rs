@@ -1,10 +1,10 @@
 //! Small descriptions that between them use every feature.
 
-use incipit::model::{Activation, Description, Layer, Rope};
+use incipit::model::{Activation, Layer, ModelConfig, Rope};
 
 /// A Llama whose sizes are multiples of no tile.
-pub fn plain_model() -> Description {
-    Description {
+pub fn plain_model() -> ModelConfig {
+    ModelConfig {
         vocab_size: 77,
         hidden_size: 44,
         feed_forward_size: 70,
@@ -25,8 +25,8 @@ pub fn plain_model() -> Description {
 }
 
 /// A model with every feature that the plain one lacks.
-pub fn ornate_model() -> Description {
-    Description {
+pub fn ornate_model() -> ModelConfig {
+    ModelConfig {
         heads: 4,
         kv_heads: 2,
         head_size: 20,

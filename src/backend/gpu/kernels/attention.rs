@@ -5,17 +5,17 @@ use crate::backend::gpu::Device;
 use crate::backend::gpu::dispatch::Binding::{Parameters, Read, Write};
 use crate::backend::gpu::plan::cache_bytes;
 use crate::backend::gpu::shaders::Kernel;
-use crate::model::{Description, Layer, Rope};
+use crate::model::{Layer, ModelConfig, Rope};
 
 /// One layer's keys and values, in f16: by slot, then head.
-pub struct Cache {
+pub struct KvCache {
     /// After their norm and rotation.
     pub keys: Buffer,
     /// With their bias.
     pub values: Buffer,
 }
 
-impl Cache {
+impl KvCache {
     /// Allocates every slot.
     pub fn new(device: &Device, plan: &Plan) -> Self {
         let bytes = cache_bytes(&plan.model, plan.slots);
@@ -34,11 +34,11 @@ pub struct HeadVectors {
 /// Turns the projected rows into rotated queries, which are not padded, and entries in the cache.
 pub fn rope(
     device: &Device,
-    (model, layer): (&Description, Layer),
+    (model, layer): (&ModelConfig, Layer),
     vectors: &HeadVectors,
     projected: &Buffer,
     queries: &Buffer,
-    cache: &Cache,
+    cache: &KvCache,
 ) -> Dispatch {
     let width = model.qkv_size();
     let pairs = |rope: &Rope| rope.frequencies.len();
@@ -60,13 +60,13 @@ pub fn rope(
     Dispatch::new(device, "rope + cache", (Kernel::Rope, overrides), &bindings, move |extent| [groups, extent.rows, 1])
 }
 
-/// Attends from each row's queries to its sequence. `spans` is scratch space, for steps that split their contexts.
+/// Attends from each row's queries to its sequence. `splits` is scratch space, for steps that split their contexts.
 pub fn attend(
     device: &Device,
-    (model, layer): (&Description, Layer),
+    (model, layer): (&ModelConfig, Layer),
     queries: &Buffer,
-    cache: &Cache,
-    spans: &Buffer,
+    cache: &KvCache,
+    splits: &Buffer,
     output: &Buffer,
 ) -> [Dispatch; 2] {
     let window = layer.window.and_then(|window| window.try_into().ok()).unwrap_or(u32::MAX);
@@ -79,15 +79,15 @@ pub fn attend(
         output_stride,
         model.attention_scale.to_bits(),
     ];
-    let shared = [Parameters(&Buffer::uniform(device, &parameters)), Write(spans), Write(output)];
+    let shared = [Parameters(&Buffer::uniform(device, &parameters)), Write(splits), Write(output)];
     let bindings = [shared, [Read(queries), Read(&cache.keys), Read(&cache.values)]].concat();
     let bundles = model.kv_heads * (model.heads / model.kv_heads).div_ceil(4);
     let groups = (model.query_size() / 4).div_ceil(THREADS);
     [
-        Dispatch::new(device, "attention", (Kernel::Attend, vec![]), &bindings, move |extent| {
+        Dispatch::new(device, "attention", (Kernel::Attention, vec![]), &bindings, move |extent| {
             [extent.splits, bundles, extent.rows]
         }),
-        Dispatch::new(device, "merge spans", (Kernel::MergeSpans, vec![]), &shared, move |extent| {
+        Dispatch::new(device, "merge splits", (Kernel::MergeSplits, vec![]), &shared, move |extent| {
             [groups, extent.rows, (extent.splits > 1).into()]
         }),
     ]

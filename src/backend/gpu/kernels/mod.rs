@@ -3,17 +3,17 @@
 mod attention;
 mod projection;
 mod residual;
-mod selection;
+mod top_k;
 
-pub use attention::{Cache, HeadVectors, attend, rope};
+pub use attention::{HeadVectors, KvCache, attend, rope};
 pub use projection::{Product, project};
-pub use residual::{add_normed, embed};
-pub use selection::answer;
+pub use residual::{add_rms_norm, embed};
+pub use top_k::top_k;
 
-pub use super::answers::Results;
 pub use super::buffer::Buffer;
 pub use super::dispatch::Dispatch;
 pub use super::plan::{Plan, stride};
+pub use super::results::Results;
 pub use super::runner::Runner;
 pub use super::stack::Stack;
 pub use super::step::Step;

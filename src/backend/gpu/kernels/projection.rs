@@ -5,7 +5,7 @@ use crate::backend::gpu::Device;
 use crate::backend::gpu::dispatch::Binding::{Parameters, Read, Write};
 use crate::backend::gpu::shaders::Kernel;
 use crate::backend::gpu::step::Extent;
-use crate::model::{Activation, Description};
+use crate::model::{Activation, ModelConfig};
 
 /// The most tokens that go through `matvec.wgsl`. More fill the tiles of `matmul.wgsl`.
 const FEW_TOKENS: usize = 16;
@@ -28,7 +28,7 @@ pub enum Product<'a> {
 /// Multiplies each row of `input` by a stack. Of the dispatches for each piece, a step runs the one for its size.
 pub fn project(
     device: &Device,
-    model: &Description,
+    model: &ModelConfig,
     (stack, product): (&Stack, Product),
     input: &Buffer,
     output: &Buffer,

@@ -1,0 +1,65 @@
+//! What all choices of a request have in common.
+
+use std::rc::Rc;
+
+use crate::Result;
+use crate::backend::Capacity;
+use crate::output::StopCause;
+use crate::request::Request;
+use crate::sample::Sampler;
+use crate::vocab::{TokenId, Vocab};
+
+use super::ModelInfo;
+
+/// A request's settings, resolved against the model and the backend.
+pub struct GenerationConfig {
+    pub vocab: Rc<Vocab>,
+    pub capacity: Capacity,
+    pub sampler: Sampler,
+    /// With logprobs on, how many alternatives each entry lists.
+    pub logprobs: Option<usize>,
+    /// The tokens that end a choice, and why.
+    end_tokens: Vec<(TokenId, StopCause)>,
+    max_tokens: usize,
+    prompt_tokens: usize,
+    context_length: usize,
+}
+
+impl GenerationConfig {
+    pub fn new(
+        model_info: &ModelInfo,
+        capacity: Capacity,
+        request: &Request,
+        prompt_tokens: usize,
+        entropy: u64,
+    ) -> Result<Self> {
+        let vocab = Rc::clone(&model_info.vocab);
+        let eos = vocab.eos().iter().filter(|_| !request.ignore_eos).map(|&token| (token, StopCause::Eos));
+        // Special tokens write nothing, so a stop string that holds one's name ends the reply at that token.
+        let named = vocab.control_tokens().iter().filter(|(name, token)| {
+            vocab.bytes(*token).is_empty() && request.stop.iter().any(|stop| stop.contains(name))
+        });
+        Ok(Self {
+            end_tokens: eos.chain(named.map(|&(_, token)| (token, StopCause::Stop))).collect(),
+            sampler: Sampler::new(&request.sampling, &model_info.sampling, vocab.size(), entropy)?,
+            vocab,
+            capacity,
+            logprobs: request.logprobs,
+            max_tokens: request.max_tokens.unwrap_or(usize::MAX),
+            prompt_tokens,
+            context_length: model_info.context_length,
+        })
+    }
+
+    /// Why a choice ends with this token, if it does.
+    pub fn ended_by(&self, token: TokenId) -> Option<StopCause> {
+        self.end_tokens.iter().find(|(end, _)| *end == token).map(|&(_, cause)| cause)
+    }
+
+    /// Why a sequence of `length` tokens, `generated` of them new, may not grow, if it may not.
+    pub fn limit_reached(&self, length: usize, generated: usize) -> Option<StopCause> {
+        // The boundary may have spelt the prompt in more or fewer tokens than are reported.
+        let full = length.max(self.prompt_tokens + generated) >= self.context_length;
+        if generated >= self.max_tokens { Some(StopCause::MaxTokens) } else { full.then_some(StopCause::Context) }
+    }
+}

@@ -1,0 +1,46 @@
+//! All that the engine knows of a model, apart from its weights.
+
+use std::rc::Rc;
+
+use crate::Result;
+use crate::model::{Model, ModelConfig, Weights};
+use crate::prompt::{Prompter, TemplateSource};
+use crate::request::Sampling;
+use crate::vocab::Vocab;
+
+/// A model without its weights.
+pub struct ModelInfo {
+    /// Its layers.
+    pub config: ModelConfig,
+    /// The most tokens in a prompt and its reply.
+    pub context_length: usize,
+    /// Its tokenizer.
+    pub vocab: Rc<Vocab>,
+    /// Its chat template.
+    pub prompter: Prompter,
+    /// Its sampling defaults.
+    pub sampling: Sampling,
+}
+
+impl ModelInfo {
+    /// Takes a model apart. `chat_template` replaces the model's own.
+    pub fn new(model: Model, chat_template: Option<String>) -> Result<(Self, Box<dyn Weights>)> {
+        let prompter = Prompter::new(TemplateSource {
+            tool_template: model.tool_template.filter(|_| chat_template.is_none()),
+            template: chat_template.or(model.chat_template),
+            bos_token: model.bos_token,
+            eos_token: model.eos_token,
+        })?;
+        let Model { config, context_length, vocab, sampling, weights, .. } = model;
+        Ok((Self { config, context_length, vocab: Rc::new(vocab), prompter, sampling }, weights))
+    }
+}
+
+/// How many tokens the cache should hold: one full context with room for branches, and more where that is cheap.
+pub fn cache_slots(config: &ModelConfig, context_length: usize) -> usize {
+    const BRANCH_SLOTS: usize = 64;
+    const CHEAP_BYTES: u64 = 256 << 20;
+    const MOST_CONTEXTS: usize = 4;
+    let cheap = (CHEAP_BYTES / config.slot_bytes().max(1)) as usize;
+    cheap.min(context_length.saturating_mul(MOST_CONTEXTS)).max(context_length.saturating_add(BRANCH_SLOTS))
+}

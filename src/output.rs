@@ -1,0 +1,122 @@
+//! What a reply is made of, before it takes the shape of an endpoint.
+
+use serde::Serialize;
+
+use crate::request::Scope;
+
+/// What one choice added in one step.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Delta {
+    /// New text of the answer.
+    pub content: String,
+    /// New reasoning.
+    pub reasoning: String,
+    /// New parts of calls.
+    pub tool_calls: Vec<CallDelta>,
+    /// One entry for each token that has a share in the new text of the answer.
+    pub logprobs: Vec<TokenLogprobs>,
+    /// Why the choice ended, on its last delta.
+    pub finish: Option<FinishReason>,
+}
+
+/// A part of a call.
+#[derive(Clone, Debug, PartialEq)]
+pub struct CallDelta {
+    /// Which of the choice's calls, from zero.
+    pub index: usize,
+    /// The function's name, on the call's first part only.
+    pub name: Option<String>,
+    /// More of the arguments' JSON.
+    pub arguments: String,
+}
+
+/// A token and how likely the model found it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Logprob {
+    /// The token's bytes, or its share of them.
+    pub bytes: Vec<u8>,
+    /// The model's own log-probability.
+    pub logprob: f32,
+}
+
+/// A chosen token and its likeliest alternatives.
+#[derive(Clone, Debug, PartialEq)]
+pub struct TokenLogprobs {
+    /// The token in the reply.
+    pub chosen: Logprob,
+    /// The likeliest tokens at its position, best first.
+    pub top: Vec<Logprob>,
+}
+
+/// Why a choice ended, in OpenAI's terms.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[cfg_attr(not(target_arch = "wasm32"), derive(ts_rs::TS))]
+#[serde(rename_all = "snake_case")]
+pub enum FinishReason {
+    /// The model ended, or wrote a stop string.
+    Stop,
+    /// The token limit or the context was reached.
+    Length,
+    /// The model ended after whole calls.
+    ToolCalls,
+}
+
+/// Why a choice ended, exactly.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[cfg_attr(not(target_arch = "wasm32"), derive(ts_rs::TS))]
+#[serde(rename_all = "snake_case")]
+pub enum StopCause {
+    /// The model ended its turn, or the constraint allowed nothing more.
+    Eos,
+    /// A stop string.
+    Stop,
+    /// `max_tokens`.
+    MaxTokens,
+    /// The context is full.
+    Context,
+}
+
+/// The counts of a finished request.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Summary {
+    /// Tokens in the prompt.
+    pub prompt_tokens: usize,
+    /// Tokens of the prompt that did not have to run.
+    pub cached_tokens: usize,
+    /// New tokens, over all choices.
+    pub completion_tokens: usize,
+    /// Those of the new tokens that were reasoning.
+    pub reasoning_tokens: usize,
+    /// What Incipit adds to OpenAI's reply.
+    pub details: Details,
+}
+
+/// The `incipit` field of a reply.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[cfg_attr(not(target_arch = "wasm32"), derive(ts_rs::TS))]
+pub struct Details {
+    /// Why the first choice ended.
+    pub stop_cause: StopCause,
+    /// Messages that `truncation: "auto"` left out.
+    pub dropped_messages: usize,
+    /// What the constraint governed, if there was one.
+    pub constraint_scope: Option<Scope>,
+    /// Steps of the model that this request took part in.
+    pub forward_passes: usize,
+    /// Time to the first token.
+    pub prefill_ms: f64,
+    /// Time from the first token to the last.
+    pub decode_ms: f64,
+}
+
+/// How likely one candidate is after the prefix.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[cfg_attr(not(target_arch = "wasm32"), derive(ts_rs::TS))]
+pub struct Score {
+    /// The candidate.
+    pub text: String,
+    /// The log-probability of the whole candidate.
+    pub logprob: f64,
+    /// Its share among the candidates.
+    pub probability: f64,
+}

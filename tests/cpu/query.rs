@@ -1,0 +1,51 @@
+use fastrand::Rng;
+use incipit::Code;
+use incipit::backend::{Adjustment, QueryKind, QueryResult, Selection, Top, answer};
+
+use crate::conformance::{assert_top, random_selection};
+use crate::random;
+
+fn top(selection: &Selection, logits: &[f32]) -> Top {
+    match answer(&QueryKind::Top(selection.clone()), logits).unwrap() {
+        QueryResult::Top(top) => top,
+        other => panic!("got {other:?}"),
+    }
+}
+
+#[test]
+fn selections_match_a_full_sort() {
+    let mut rng = Rng::with_seed(1);
+    for round in 0..200 {
+        let size = rng.usize(1..700);
+        let mut logits = random(&mut rng, size, [1.0, 8.0, 200.0][round % 3]);
+        if rng.bool() {
+            // Many ties. Adding nought takes the sign off a zero.
+            logits.iter_mut().for_each(|logit| *logit = logit.round() + 0.0);
+        }
+        let selection = random_selection(&mut rng, size);
+        assert_top(&top(&selection, &logits), &selection, &logits);
+    }
+}
+
+#[test]
+fn a_long_tail_counts_beside_a_peak() {
+    let mut logits = vec![-17.0; 262_144];
+    logits[0] = 0.0;
+    assert_top(&top(&Selection::best(1), &logits), &Selection::best(1), &logits);
+}
+
+#[test]
+fn extreme_settings_give_a_finite_mass() {
+    let adjustments = vec![Adjustment { token: 1, penalty: 1e-45, bias: 0.0 }];
+    let top = top(&Selection { adjustments, temperature: 1e-45, ..Selection::best(2) }, &[3.0, 1.0, -2.0]);
+    assert_eq!((top.candidates[0].token, top.candidates[1].token, top.log_mass), (1, 0, 0.0));
+}
+
+#[test]
+fn any_logit_that_is_not_finite_is_an_error() {
+    for (place, value) in (0..11).zip([f32::NAN, f32::INFINITY, f32::NEG_INFINITY].into_iter().cycle()) {
+        let mut logits = [0.0; 11];
+        logits[place] = value;
+        assert_eq!(answer(&QueryKind::Logits, &logits).unwrap_err().code, Code::NonFiniteLogits);
+    }
+}

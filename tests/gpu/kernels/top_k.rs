@@ -1,0 +1,74 @@
+//! `partial_top_k.wgsl` and `top_k.wgsl`.
+
+use std::rc::Rc;
+
+use incipit::backend::{MAX_TOP, Query, QueryKind, QueryResult, Selection};
+use incipit::vocab::TokenMask;
+use incipit::{Code, Result};
+
+use super::*;
+use crate::conformance::{assert_top, random_selection};
+
+const PLAIN: Selection = Selection::best(MAX_TOP);
+
+/// The answers about one row of logits, and the device_tokens that they leave.
+fn ask(rig: &mut Rig, logits: &[f32], queries: Vec<QueryKind>) -> Result<(Vec<QueryResult>, Vec<u32>)> {
+    let model = ModelConfig { vocab_size: logits.len(), ..plain_model() };
+    let results = Results::new(&rig.device, &plan(&model));
+    results.logits.write(&rig.device, 0, logits);
+    let batch = Batch { runs: rows(1), queries: queries.into_iter().map(|kind| Query::new(0, kind)).collect() };
+    let step = Step::new(&plan(&model), &batch)?;
+    let (reads, decode) = results.request(&step, batch.queries);
+    let words = block_on(rig.runner.run(&rig.device, &answer(&rig.device, &model, &results), &step, &reads))?;
+    Ok((decode(&words)?, rig.run(&[], &step, &results.device_tokens)))
+}
+
+fn check(rig: &mut Rig, logits: &[f32], selections: Vec<Selection>) {
+    let (answers, device_tokens) = kind(rig, logits, selections.iter().cloned().map(QueryKind::Top).collect()).unwrap();
+    assert_eq!(answers.len(), selections.len());
+    for ((answer, selection), device_token) in answers.iter().zip(&selections).zip(device_tokens) {
+        let QueryResult::Top(top) = answer else { panic!("got {answer:?}") };
+        assert_top(top, selection, logits);
+        assert_eq!(device_token, top.candidates.first().map_or(0, |best| best.token));
+    }
+}
+
+#[test]
+fn the_best_tokens_are_those_of_a_full_sort() {
+    let mut rig = Rig::new(DEFAULTS);
+    for (vocab_size, count) in [(1, 4), (31, 8), (129, 8), (2_003, 16), (9_001, 8), (49_153, 3)] {
+        // Coarse, so that there are many ties.
+        let logits: Vec<_> = (0..vocab_size).map(|_| f32::from(rig.rng.i16(-2000..2000)) / 64.0).collect();
+        let selections = (0..count).map(|_| random_selection(&mut rig.rng, vocab_size)).collect();
+        check(&mut rig, &logits, selections);
+    }
+}
+
+#[test]
+fn ranking_is_exact_when_the_best_tokens_crowd_together() {
+    let mut rig = Rig::new(DEFAULTS);
+    let vocab_size = 262_144;
+    // Tokens 256 apart belong to one thread, so the first bar lets thousands through.
+    let crowded: Vec<_> =
+        (0..vocab_size).map(|token| if token % 256 < 3 { token as f32 / 8192.0 } else { -5.0 }).collect();
+    let mask = Some(Rc::new(TokenMask([0b110, 0, 0, 0, 0, 0, 0, 0].repeat(vocab_size / 256))));
+    check(&mut rig, &crowded, vec![PLAIN, Selection { mask, ..PLAIN }]);
+    check(&mut rig, &[1.5; 5_000], vec![PLAIN]);
+}
+
+#[test]
+fn a_temperature_near_zero_leaves_only_the_best() {
+    let selection = |temperature| Selection { temperature, ..PLAIN };
+    check(&mut Rig::new(DEFAULTS), &[-30.0, 7.0, 6.5, 7.0], vec![selection(1e-7), selection(1e-44)]);
+}
+
+#[test]
+fn one_logit_that_is_not_finite_is_an_error() {
+    let mut rig = Rig::new(DEFAULTS);
+    for broken in [f32::NAN, f32::INFINITY, f32::NEG_INFINITY] {
+        let mut logits = rig.random(1, 9_001).remove(0);
+        logits[rig.rng.usize(32..9_001)] = broken;
+        let masked = Selection { mask: Some(Rc::new(TokenMask(vec![7]))), ..PLAIN };
+        assert_eq!(kind(&mut rig, &logits, vec![QueryKind::Top(masked)]).unwrap_err().code, Code::NonFiniteLogits);
+    }
+}
