@@ -15,6 +15,7 @@ pub mod output;
 pub mod prompt;
 pub mod reply;
 pub mod request;
+pub mod runtime;
 pub mod sample;
 pub mod vocab;
 #[cfg(target_arch = "wasm32")]

@@ -57,6 +57,8 @@ export interface EngineInfo {
   /** The name of the WebGPU adapter, or `null` on the CPU. */
   readonly adapter: string | null;
   readonly contextLength: number;
+  /** Why `backend: "auto"` took the CPU, or `null`. */
+  readonly fallbackReason: string | null;
 }
 
 export interface RequestOptions {

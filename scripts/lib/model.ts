@@ -1,19 +1,17 @@
 import { existsSync } from "node:fs";
 import { mkdir, rename, writeFile } from "node:fs/promises";
-import { join } from "node:path";
+import { basename, dirname, join } from "node:path";
 import { inCache } from "./paths.js";
 
 export const MODEL_NAME = "SmolLM2-135M-Instruct";
 const FILES = ["config.json", "generation_config.json", "tokenizer_config.json", "tokenizer.json", "model.safetensors"];
 
-/** The folder of the real model that the page and the tests use, fetched from the Hub on first use. */
-export async function ensureModel(): Promise<string> {
-  const folder = inCache("models", MODEL_NAME);
-  await mkdir(folder, { recursive: true });
-  for (const file of FILES) {
+/** The folder of a real model, fetched from the Hub on first use. By default it is the one that the page uses. */
+export async function ensureModel(repository = `HuggingFaceTB/${MODEL_NAME}`, files = FILES): Promise<string> {
+  const folder = inCache("models", basename(repository));
+  for (const file of files) {
     const path = join(folder, file);
-    if (!existsSync(path))
-      await download(`https://huggingface.co/HuggingFaceTB/${MODEL_NAME}/resolve/main/${file}`, path);
+    if (!existsSync(path)) await download(`https://huggingface.co/${repository}/resolve/main/${file}`, path);
   }
   return folder;
 }
@@ -23,7 +21,8 @@ async function download(url: string, path: string): Promise<void> {
   const response = await fetch(url);
   if (!response.ok || !response.body) throw new Error(`Fetching ${url} failed with status ${response.status}.`);
   // A file gets its name only when it is whole.
-  const partial = `${path}.partial`;
+  const partial = `${path}.${process.pid}.partial`;
+  await mkdir(dirname(path), { recursive: true });
   await writeFile(partial, response.body);
   await rename(partial, path);
 }

@@ -90,7 +90,7 @@ pub enum Source {
         cache_row: Option<usize>,
     },
     /// Those that were last put in this row of the logits cache, by this batch or an earlier one.
-    CachedRow(usize),
+    Cached(usize),
 }
 
 impl Source {

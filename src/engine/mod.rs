@@ -42,7 +42,7 @@ use crate::{Code, Error, Result};
 pub const MOST_REQUESTS: usize = 256;
 
 /// Something that a request has produced. Any kind but a delta is its last.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum Event {
     /// More of a reply.
     Delta {

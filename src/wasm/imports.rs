@@ -7,6 +7,7 @@ use wasm_bindgen::prelude::*;
 
 use crate::Result;
 use crate::model::Files;
+use crate::runtime::Host;
 
 // None of these rejects: on a failure the host discards the whole instance, and keeps the error as it was raised.
 #[wasm_bindgen]
@@ -20,13 +21,11 @@ extern "C" {
     #[wasm_bindgen(method, js_name = read)]
     async fn read_file(this: &Imports, file: &str, offset: f64, length: usize) -> JsValue;
 
-    /// Fetches whole files ahead of reading them.
-    #[wasm_bindgen(method)]
-    pub async fn download(this: &Imports, files: Vec<String>);
+    #[wasm_bindgen(method, js_name = download)]
+    async fn download_files(this: &Imports, files: Vec<String>);
 
-    /// Lets the event loop turn.
-    #[wasm_bindgen(method)]
-    pub async fn pause(this: &Imports);
+    #[wasm_bindgen(method, js_name = pause)]
+    async fn next_turn(this: &Imports);
 }
 
 impl Files for Imports {
@@ -37,5 +36,20 @@ impl Files for Imports {
     fn read<'a>(&'a self, name: &'a str, offset: u64, length: usize) -> LocalBoxFuture<'a, Result<Vec<u8>>> {
         let bytes = self.read_file(name, offset as f64, length);
         bytes.map(|bytes| Ok(bytes.unchecked_into::<Uint8Array>().to_vec())).boxed_local()
+    }
+}
+
+impl Host for Imports {
+    fn download(&self, files: Vec<String>) -> LocalBoxFuture<'_, ()> {
+        self.download_files(files).boxed_local()
+    }
+
+    fn pause(&self) -> LocalBoxFuture<'static, ()> {
+        let imports = self.clone();
+        async move { imports.next_turn().await }.boxed_local()
+    }
+
+    fn warn(&self, message: &str) {
+        web_sys::console::warn_1(&message.into());
     }
 }

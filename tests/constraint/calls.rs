@@ -77,7 +77,7 @@ fn each_choice_allows_what_it_says() {
 
 #[test]
 fn a_tag_starts_a_call_as_one_token_or_in_pieces() {
-    let whole = vocab().spelling(b"<tool_call>")[0];
+    let whole = vocab().tokens_of(b"<tool_call>")[0];
     for pieces in [&["Let me see <t", "<tool_call>"][..], &["<tool", "_", "call", ">"]] {
         let mut matcher = ask(CallSyntax::TAGGED, ToolChoice::Auto).matcher().unwrap();
         assert!(matcher.mask().unwrap().allows(whole));

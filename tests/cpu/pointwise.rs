@@ -13,7 +13,7 @@ fn norms_and_biases_apply_to_each_token() {
         let mut values = random(&mut rng, 3 * width, [1e-3, 1.0, 1e4][width % 3]);
         let mut expected = Vec::new();
         for token in values.chunks(width) {
-            expected.extend(reference::rms_norm(token, &weights, 1e-5).iter().zip(&bias).map(|(x, bias)| x + bias));
+            expected.extend(reference::norm(token, &weights, 1e-5).iter().zip(&bias).map(|(x, bias)| x + bias));
         }
         rms_norm(&mut values, &weights, 1e-5);
         add(&mut values, &bias);

@@ -7,7 +7,7 @@ use incipit::backend::cpu::Cpu;
 use incipit::backend::gpu::{Device, DeviceOptions, Gpu};
 use serde_json::json;
 
-use crate::boundary::assert_as_defined;
+use crate::healing::assert_as_defined;
 use crate::requests::with;
 use crate::rig::{Rig, Setup, ask};
 use crate::{fixtures, reference};

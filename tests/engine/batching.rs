@@ -59,10 +59,10 @@ fn a_paused_request_holds_up_nobody_and_goes_on_where_it_was() {
     let request = with(endless("A", 40), json!({"temperature": 0}));
     let paused = rig.start(&request);
     (0..4).for_each(|_| assert!(rig.step()));
-    rig.engine.set_paused(paused, true);
+    rig.runtime.set_paused(paused, true);
     rig.chat(&endless("B", 60));
     assert!(!rig.outcomes[&paused].is_settled());
-    rig.engine.set_paused(paused, false);
+    rig.runtime.set_paused(paused, false);
     assert_eq!(rig.finish(paused).content(), rig.chat(&request).content());
 }
 

@@ -57,7 +57,7 @@ fn typing_onto_a_prefix_runs_nothing_twice() {
         for end in 2..typed.len() {
             let id = rig.start(&request(end));
             (0..steps).for_each(|_| _ = rig.step());
-            rig.engine.abort(id);
+            rig.runtime.abort(id);
         }
         let cold = Setup { capacity, ..Setup::default() }.scripted(rambling()).chat(&request(typed.len()));
         assert_eq!(rig.chat(&request(typed.len())).logprobs(), cold.logprobs());
@@ -98,7 +98,7 @@ fn what_ran_before_an_abort_stays_cached_and_harms_nothing() {
     let id = rig.start(&request("B", ""));
     rig.step();
     rig.step();
-    rig.engine.abort(id);
+    rig.runtime.abort(id);
 
     let cold = Setup::default().scripted(rambling()).chat(&request("A", "It is"));
     assert_eq!(rig.chat(&request("A", "It is")).logprobs(), cold.logprobs());

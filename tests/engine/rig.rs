@@ -1,15 +1,15 @@
-//! Runs requests on an engine and gathers what comes back.
+//! Runs requests on the runtime and gathers what comes back.
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use incipit::api;
 use incipit::backend::{Backend, Capacity};
 use incipit::engine::{Engine, Event, ModelInfo};
 use incipit::model::{LoadOptions, Weights};
 use incipit::output::{Delta, FinishReason, Score, Summary, TokenLogprobs};
 use incipit::request::Endpoint;
+use incipit::runtime::{Info, Runtime};
 use incipit::vocab::{TokenId, Vocab};
 use incipit::{Error, Result};
 use serde_json::{Value, json};
@@ -36,7 +36,7 @@ impl Default for Setup {
 }
 
 pub struct Rig {
-    pub engine: Engine,
+    pub runtime: Runtime,
     pub vocab: Rc<Vocab>,
     pub log: Rc<RefCell<Log>>,
     pub outcomes: BTreeMap<u32, Outcome>,
@@ -50,6 +50,8 @@ pub struct Outcome {
     pub summary: Option<Summary>,
     pub scores: Option<Vec<Score>>,
     pub error: Option<Error>,
+    /// What JavaScript would be told.
+    pub reports: Vec<Value>,
 }
 
 impl Setup {
@@ -68,7 +70,7 @@ impl Setup {
         let (model_info, weights) = ModelInfo::new(model, self.template.map(str::to_owned)).unwrap();
         let (backend, vocab) = (backend(&model_info, &*weights), Rc::clone(&model_info.vocab));
         Rig {
-            engine: Engine::new(model_info, backend),
+            runtime: Runtime::new(Engine::new(model_info, backend), Info::default()),
             vocab,
             log: Rc::default(),
             outcomes: BTreeMap::new(),
@@ -92,8 +94,7 @@ pub fn ask(user: &str, prefix: &str, fields: Value) -> Value {
 impl Rig {
     pub fn try_start(&mut self, endpoint: Endpoint, request: &Value) -> Result<u32> {
         self.next_id += 1;
-        let request = api::parse(endpoint, &request.to_string())?;
-        self.engine.start(self.next_id, request, Default::default(), self.next_id.into())?;
+        self.runtime.start(self.next_id, endpoint, &request.to_string(), Default::default(), self.next_id.into())?;
         self.outcomes.insert(self.next_id, Outcome::default());
         Ok(self.next_id)
     }
@@ -104,10 +105,11 @@ impl Rig {
 
     /// Completes one batch, and returns whether there was one.
     pub fn step(&mut self) -> bool {
-        let stepped = self.engine.submit().map(|pending| self.engine.complete(pollster::block_on(pending))).is_some();
-        for (id, event) in self.engine.take_events() {
+        let stepped = pollster::block_on(self.runtime.step()).unwrap();
+        for (id, event) in self.runtime.take_events() {
             let outcome = self.outcomes.get_mut(&id).unwrap();
             assert!(!outcome.is_settled(), "an event after the last one");
+            outcome.reports.extend(self.runtime.route(id, event.clone()).iter().map(|report| json!(report)));
             match event {
                 Event::Delta { choice, delta } => outcome.choices.entry(choice).or_default().push(delta),
                 Event::Done(summary) => outcome.summary = Some(summary),
@@ -139,8 +141,7 @@ impl Rig {
     }
 
     pub fn prompt(&self, request: &Value) -> (String, Vec<TokenId>) {
-        let request = api::parse(Endpoint::Chat, &request.to_string()).unwrap();
-        let prompt = self.engine.render(&request, Default::default()).unwrap();
+        let prompt = self.runtime.render(&request.to_string(), Default::default()).unwrap();
         (prompt.text.plain(), prompt.tokens)
     }
 

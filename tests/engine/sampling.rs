@@ -84,7 +84,7 @@ fn the_full_logits_are_read_only_when_the_draw_needs_them() {
         let reads = batches
             .iter()
             .flat_map(|batch| &batch.queries)
-            .filter(|query| matches!(query.ask, QueryKind::Logits))
+            .filter(|query| matches!(query.kind, QueryKind::Logits))
             .count();
         (reads, drawn.iter().filter(|&&rank| rank >= 128).count())
     };

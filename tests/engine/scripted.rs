@@ -88,14 +88,14 @@ impl Backend for Scripted {
         }
         for query in &batch.queries {
             if let Source::Row { row, cache_row: Some(cache_row) } = query.source {
-                self.shelves[cache_row] = Some(sequence(row));
+                self.logits_cache[cache_row] = Some(sequence(row));
             }
         }
         let answers = batch.queries.iter().map(|query| {
             let cached = query
                 .source
                 .cache_row()
-                .map(|cache_row| self.shelves[cache_row].clone().expect("a row of the logits cache is empty"));
+                .map(|cache_row| self.logits_cache[cache_row].clone().expect("a row of the logits cache is empty"));
             let context = cached.or_else(|| query.source.row().map(sequence)).unwrap();
             let question = (query.kind.clone(), (self.mind)(&self.vocab, &context));
             self.last.take_if(|(last, _)| *last != question);

@@ -47,7 +47,7 @@ fn every_reply_equals_its_solo_run() {
                 let request = random_request(&mut random, most_at_once == 3);
                 requests.push((rig.start(&request), request));
             } else if let Some(&id) = random.choice(&open).filter(|_| random.u8(..60) == 0) {
-                rig.engine.abort(id);
+                rig.runtime.abort(id);
                 requests.retain(|(other, _)| *other != id);
             }
             rig.step();

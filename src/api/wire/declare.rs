@@ -19,7 +19,7 @@ macro_rules! objects {
         }
 
         impl $name {
-            pub(super) fn take(fields: &mut super::read::Fields) -> crate::api::Result<Self> {
+            pub(super) fn take(fields: &mut super::read::Fields) -> crate::Result<Self> {
                 Ok(Self { $($field: fields.take(stringify!($field))?,)* $($group: <$group_type>::take(fields)?,)* })
             }
         }
@@ -33,7 +33,7 @@ macro_rules! objects {
                 value.is_object()
             }
 
-            fn convert(value: serde_json::Value, path: &str) -> crate::api::Result<Self> {
+            fn convert(value: serde_json::Value, path: &str) -> crate::Result<Self> {
                 let mut fields = super::read::Fields::new(value, path);
                 let object = Self::take(&mut fields)?;
                 objects!(@finish $policy fields);
@@ -63,7 +63,7 @@ macro_rules! unions {
                 $(<$type as super::Read>::accepts(value))||+
             }
 
-            fn convert(value: serde_json::Value, path: &str) -> crate::api::Result<Self> {
+            fn convert(value: serde_json::Value, path: &str) -> crate::Result<Self> {
                 $(if <$type as super::Read>::accepts(&value) {
                     return super::Read::convert(value, path).map(Self::$member);
                 })+
@@ -102,7 +102,7 @@ macro_rules! keywords {
                 value.is_string()
             }
 
-            fn convert(value: serde_json::Value, path: &str) -> crate::api::Result<Self> {
+            fn convert(value: serde_json::Value, path: &str) -> crate::Result<Self> {
                 let member = [$(Self::$member),+].into_iter().find(|member| value == member.word());
                 member.ok_or_else(|| super::read::mismatch(&value, path, &Self::expected()))
             }

@@ -19,12 +19,12 @@ fn ask(rig: &mut Rig, logits: &[f32], queries: Vec<QueryKind>) -> Result<(Vec<Qu
     let batch = Batch { runs: rows(1), queries: queries.into_iter().map(|kind| Query::new(0, kind)).collect() };
     let step = Step::new(&plan(&model), &batch)?;
     let (reads, decode) = results.request(&step, batch.queries);
-    let words = block_on(rig.runner.run(&rig.device, &answer(&rig.device, &model, &results), &step, &reads))?;
+    let words = block_on(rig.runner.run(&rig.device, &top_k(&rig.device, &model, &results), &step, &reads))?;
     Ok((decode(&words)?, rig.run(&[], &step, &results.device_tokens)))
 }
 
 fn check(rig: &mut Rig, logits: &[f32], selections: Vec<Selection>) {
-    let (answers, device_tokens) = kind(rig, logits, selections.iter().cloned().map(QueryKind::Top).collect()).unwrap();
+    let (answers, device_tokens) = ask(rig, logits, selections.iter().cloned().map(QueryKind::Top).collect()).unwrap();
     assert_eq!(answers.len(), selections.len());
     for ((answer, selection), device_token) in answers.iter().zip(&selections).zip(device_tokens) {
         let QueryResult::Top(top) = answer else { panic!("got {answer:?}") };
@@ -69,6 +69,6 @@ fn one_logit_that_is_not_finite_is_an_error() {
         let mut logits = rig.random(1, 9_001).remove(0);
         logits[rig.rng.usize(32..9_001)] = broken;
         let masked = Selection { mask: Some(Rc::new(TokenMask(vec![7]))), ..PLAIN };
-        assert_eq!(kind(&mut rig, &logits, vec![QueryKind::Top(masked)]).unwrap_err().code, Code::NonFiniteLogits);
+        assert_eq!(ask(&mut rig, &logits, vec![QueryKind::Top(masked)]).unwrap_err().code, Code::NonFiniteLogits);
     }
 }

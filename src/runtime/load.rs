@@ -1,0 +1,114 @@
+//! From a model's files to a running engine. Whatever can be refused is refused before the weights download.
+
+use std::rc::Rc;
+
+use futures_util::future::LocalBoxFuture;
+use serde::{Deserialize, Serialize};
+
+use super::Runtime;
+use super::placement::{BackendChoice, Placement};
+use crate::Result;
+use crate::backend::Backend;
+use crate::backend::cpu::{Cpu, Pause};
+use crate::backend::gpu::Gpu;
+use crate::engine::{Engine, ModelInfo, cache_slots};
+use crate::model::{Files, Layout, LoadOptions, Model};
+
+/// What the program around a runtime does for it.
+pub trait Host: Files {
+    /// Fetches whole files ahead of reading them.
+    fn download(&self, files: Vec<String>) -> LocalBoxFuture<'_, ()>;
+
+    /// Resolves once the event loop has had a turn.
+    fn pause(&self) -> LocalBoxFuture<'static, ()>;
+
+    /// Tells the developer of something that is not an error.
+    fn warn(&self, message: &str);
+}
+
+/// How to load a model. `docs/api.md` describes those that users set.
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Options {
+    /// The model's name in replies.
+    pub name: String,
+    /// The GGUF file, if the model is one.
+    pub gguf: Option<String>,
+    /// Where it is to run.
+    pub backend: BackendChoice,
+    /// The most tokens in a prompt and its reply.
+    pub context_length: Option<usize>,
+    /// What float weights become.
+    pub quantize: Option<Quantize>,
+    /// Replaces the model's own.
+    pub chat_template: Option<String>,
+}
+
+/// The formats that float weights can be given while they load.
+#[derive(Clone, Copy, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Quantize {
+    /// Eight bits a weight.
+    Q8_0,
+    /// Four bits a weight.
+    Q4_0,
+}
+
+/// What was loaded, and where it runs.
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Info {
+    /// The model's name in replies.
+    pub model: String,
+    /// Its family.
+    pub architecture: String,
+    /// `webgpu` or `cpu`.
+    pub backend: &'static str,
+    /// The name of the WebGPU adapter.
+    pub adapter: Option<String>,
+    /// The most tokens in a prompt and its reply.
+    pub context_length: usize,
+    /// Why the CPU was taken when the choice was left open.
+    pub fallback_reason: Option<String>,
+}
+
+/// Loads a model.
+pub async fn load(host: Rc<dyn Host>, options: Options) -> Result<Runtime> {
+    let quantize = options.quantize.map(|format| match format {
+        Quantize::Q8_0 => Layout::Q8_0,
+        Quantize::Q4_0 => Layout::Q4_0,
+    });
+    let load_options = LoadOptions { quantize, context_length: options.context_length };
+    let model = Model::open(host.clone(), options.gguf.as_deref(), &load_options).await?;
+    let (architecture, weight_files) = (model.architecture.clone(), model.weight_files.clone());
+    let (model_info, weights) = ModelInfo::new(model, options.chat_template)?;
+    let (config, context_length) = (&model_info.config, model_info.context_length);
+    let slots = cache_slots(config, context_length);
+    let mut info = Info { model: options.name, architecture, context_length, ..Info::default() };
+
+    let mut placement = Placement::choose(options.backend, config, &*weights, slots).await?;
+    host.download(weight_files).await;
+    let backend: Box<dyn Backend> = loop {
+        match placement {
+            Placement::Gpu(device) => {
+                let adapter = device.adapter_name();
+                match Gpu::load(*device, config, &*weights, slots).await {
+                    Ok(gpu) => {
+                        (info.backend, info.adapter) = ("webgpu", Some(adapter));
+                        break Box::new(gpu);
+                    }
+                    Err(error) => placement = Placement::fall_back(options.backend, error, config, &*weights, slots)?,
+                }
+            }
+            Placement::Cpu { gpu_failure } => {
+                if let Some(error) = gpu_failure.as_ref().filter(|error| error.code != crate::Code::NoAdapter) {
+                    host.warn(&format!("Incipit is using the CPU. {error}"));
+                }
+                (info.backend, info.fallback_reason) = ("cpu", gpu_failure.as_ref().map(Placement::reason));
+                let pause: Pause = Rc::new(move || host.pause());
+                break Box::new(Cpu::load(config, &*weights, slots, pause).await?);
+            }
+        }
+    };
+    Ok(Runtime::new(Engine::new(model_info, backend), info))
+}

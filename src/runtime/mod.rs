@@ -1,0 +1,121 @@
+//! A loaded model that takes JSON requests and reports their replies. `wasm` only passes calls on to it, so native
+//! tests drive the same loop as a page does.
+
+mod load;
+mod placement;
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+
+use chrono::{DateTime, FixedOffset};
+pub use load::{Host, Info, Options, Quantize, load};
+pub use placement::BackendChoice;
+use serde::Serialize;
+
+use crate::api::{self, Output, Responder};
+use crate::engine::{Engine, Event};
+use crate::output::Score;
+use crate::prompt::Prompt;
+use crate::request::Endpoint;
+use crate::{Code, Error, Result};
+
+/// News of a request. `pkg/src/protocol.ts` declares the same.
+#[derive(Serialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+#[allow(missing_docs, reason = "every `id` is the request's")]
+pub enum Report {
+    /// A whole reply, or a chunk of a stream.
+    Output { id: u32, value: Output },
+    /// The reply of `chat.score`.
+    #[serde(rename = "output")]
+    Scores { id: u32, value: Vec<Score> },
+    /// The request is over.
+    Done { id: u32 },
+    /// The request is over, and has no whole reply.
+    Failed { id: u32, error: Error },
+}
+
+/// An engine and the replies that it is writing. Its other methods may be called while a step is awaited.
+pub struct Runtime {
+    engine: RefCell<Engine>,
+    responders: RefCell<HashMap<u32, Responder>>,
+    /// What was loaded, and where it runs.
+    pub info: Info,
+}
+
+impl Runtime {
+    /// Serves requests on an engine.
+    pub fn new(engine: Engine, info: Info) -> Self {
+        Self { engine: RefCell::new(engine), responders: RefCell::default(), info }
+    }
+
+    /// The prompt of a chat request.
+    pub fn render(&self, json: &str, now: DateTime<FixedOffset>) -> Result<Prompt> {
+        self.engine.borrow().render(&api::parse(Endpoint::Chat, json)?, now.naive_local())
+    }
+
+    /// Accepts or refuses a request, and says whether its reply is a stream. `entropy` seeds one that has no seed.
+    pub fn start(
+        &self,
+        id: u32,
+        endpoint: Endpoint,
+        json: &str,
+        now: DateTime<FixedOffset>,
+        entropy: u64,
+    ) -> Result<bool> {
+        let request = api::parse(endpoint, json)?;
+        let stream = request.stream;
+        let responder = Responder::new(&request, &self.info.model, entropy, now.timestamp());
+        self.engine.borrow_mut().start(id, request, now.naive_local(), entropy)?;
+        self.responders.borrow_mut().insert(id, responder);
+        Ok(stream)
+    }
+
+    /// Ends a request, with no further report.
+    pub fn abort(&self, id: u32) {
+        self.engine.borrow_mut().abort(id);
+        self.responders.borrow_mut().remove(&id);
+    }
+
+    /// Holds back or releases a stream.
+    pub fn set_paused(&self, id: u32, paused: bool) {
+        self.engine.borrow_mut().set_paused(id, paused);
+    }
+
+    /// Completes one batch, or says that there was none. It fails when the device can no longer be trusted, and then
+    /// the runtime must be discarded.
+    pub async fn step(&self) -> Result<bool> {
+        let Some(pending) = self.engine.borrow_mut().submit() else { return Ok(false) };
+        match pending.await {
+            Err(error) if matches!(error.code, Code::DeviceLost | Code::GpuError | Code::OutOfMemory) => Err(error),
+            result => {
+                self.engine.borrow_mut().complete(result);
+                Ok(true)
+            }
+        }
+    }
+
+    /// What the requests have produced since the last call, for [`Runtime::route`].
+    pub fn take_events(&self) -> Vec<(u32, Event)> {
+        self.engine.borrow_mut().take_events()
+    }
+
+    /// Gives an event the shape of its request's endpoint.
+    pub fn route(&self, id: u32, event: Event) -> Vec<Report> {
+        let mut responders = self.responders.borrow_mut();
+        let Some(mut responder) = responders.remove(&id) else { return Vec::new() };
+        let output = |value| Report::Output { id, value };
+        match event {
+            Event::Delta { choice, delta } => {
+                let reports = responder.delta(choice, delta).into_iter().map(output).collect();
+                responders.insert(id, responder);
+                reports
+            }
+            Event::Done(summary) => {
+                responder.finish(summary).into_iter().map(output).chain([Report::Done { id }]).collect()
+            }
+            Event::Scores(value) => vec![Report::Scores { id, value }, Report::Done { id }],
+            Event::Failed(error) => vec![Report::Failed { id, error }],
+        }
+    }
+}
