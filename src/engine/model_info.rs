@@ -25,11 +25,9 @@ pub struct ModelInfo {
 impl ModelInfo {
     /// Takes a model apart. `chat_template` replaces the model's own.
     pub fn new(model: Model, chat_template: Option<String>) -> Result<(Self, Box<dyn Weights>)> {
-        let prompter = Prompter::new(TemplateSource {
-            tool_template: model.tool_template.filter(|_| chat_template.is_none()),
-            template: chat_template.or(model.chat_template),
-            bos_token: model.bos_token,
-            eos_token: model.eos_token,
+        let prompter = Prompter::new(match chat_template {
+            Some(_) => TemplateSource { template: chat_template, tool_template: None, ..model.templates },
+            None => model.templates,
         })?;
         let Model { config, context_length, vocab, sampling, weights, .. } = model;
         Ok((Self { config, context_length, vocab: Rc::new(vocab), prompter, sampling }, weights))

@@ -5,6 +5,7 @@ use tokenizers::Tokenizer;
 use super::names::Format;
 use super::settings::Settings;
 use super::tensor::Tensors;
+use crate::prompt::TemplateSource;
 use crate::request::Sampling;
 use crate::vocab::TokenId;
 
@@ -15,9 +16,6 @@ pub(super) struct Checkpoint {
     pub tensors: Tensors,
     pub tokenizer: Tokenizer,
     pub eos: Vec<TokenId>,
-    pub bos_token: Option<String>,
-    pub eos_token: Option<String>,
-    pub chat_template: Option<String>,
-    pub tool_template: Option<String>,
+    pub templates: TemplateSource,
     pub sampling: Sampling,
 }

@@ -28,23 +28,52 @@ pub enum Layout {
     Quantized(Quantized),
 }
 
-/// A weight is `scale × (code − zero) + offset`, where `code` is `low | high << low_bits`.
+/// A weight is `scale × level(code) + offset`, where `code` is `low | high << low_bits`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Quantized {
-    /// Bits in the `codes` plane: 2, 4 or 8.
+    /// Bits in the `codes` plane: 1, 2, 4 or 8.
     pub low_bits: u8,
     /// Bits in the `high` plane: 0, 1 or 2.
     pub high_bits: u8,
-    /// The code that stands for nought.
+    /// The code that stands for nought, if the levels are even.
     pub zero: u8,
+    /// The integers that the codes stand for.
+    pub levels: Levels,
     /// Where scale and offset come from.
     pub scaling: Scaling,
+    /// The groups that share one entry of the `scales` plane: 1, 2, 4 or [`GROUPS_IN_BLOCK`]. Rows are a multiple of it.
+    pub groups_per_scale: u8,
+}
+
+/// The integers that codes stand for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Levels {
+    /// `code − zero`.
+    Even,
+    /// `2 × code − 1`, for codes of one bit.
+    Signs,
+    /// [`IQ4_LEVELS`]`[code]`.
+    Iq4,
+}
+
+/// The levels of IQ4_NL and IQ4_XS, which lie closer together near nought.
+pub const IQ4_LEVELS: [i8; 16] = [-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113];
+
+impl Quantized {
+    /// The integer that a code stands for.
+    pub fn level(self, code: u8) -> i32 {
+        match self.levels {
+            Levels::Even => i32::from(code) - i32::from(self.zero),
+            Levels::Signs => 2 * i32::from(code) - 1,
+            Levels::Iq4 => IQ4_LEVELS[usize::from(code)].into(),
+        }
+    }
 }
 
 /// What the `scales` and `subscales` planes hold. With subscales, rows are whole blocks of [`GROUPS_IN_BLOCK`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Scaling {
-    /// An f16 scale for each group.
+    /// An f16 scale for each group, or for every `groups_per_scale`.
     Scale,
     /// An f16 scale and an f16 offset for each group.
     ScaleOffset,
@@ -81,10 +110,22 @@ impl Layout {
     pub const Q4_K: Self = Self::quantized(4, 0, 0, Scaling::GroupSubscales);
     pub const Q5_K: Self = Self::quantized(4, 1, 0, Scaling::GroupSubscales);
     pub const Q6_K: Self = Self::quantized(4, 2, 32, Scaling::HalfSubscales);
+    pub const IQ4_NL: Self = Self::Quantized(Quantized { levels: Levels::Iq4, ..even(4, 0, 0, Scaling::Scale) });
+    /// Both halves of a group have the same subscale.
+    pub const IQ4_XS: Self =
+        Self::Quantized(Quantized { levels: Levels::Iq4, ..even(4, 0, 0, Scaling::HalfSubscales) });
+    pub const Q1_0: Self =
+        Self::Quantized(Quantized { levels: Levels::Signs, groups_per_scale: 4, ..even(1, 0, 0, Scaling::Scale) });
+    pub const Q2_0: Self = Self::Quantized(Quantized { groups_per_scale: 2, ..even(2, 0, 1, Scaling::Scale) });
 
     const fn quantized(low_bits: u8, high_bits: u8, zero: u8, scaling: Scaling) -> Self {
-        Self::Quantized(Quantized { low_bits, high_bits, zero, scaling })
+        Self::Quantized(even(low_bits, high_bits, zero, scaling))
     }
+}
+
+const fn even(low_bits: u8, high_bits: u8, zero: u8, scaling: Scaling) -> Quantized {
+    let groups_per_scale = if matches!(scaling, Scaling::Scale | Scaling::ScaleOffset) { 1 } else { GROUPS_IN_BLOCK };
+    Quantized { low_bits, high_bits, zero, levels: Levels::Even, scaling, groups_per_scale: groups_per_scale as u8 }
 }
 
 impl Layout {
@@ -105,6 +146,9 @@ impl Layout {
         Self::Q6_K,
     ];
 
+    /// The layouts that loading can produce and the backends cannot yet run.
+    pub const WITHOUT_KERNELS: [Self; 4] = [Self::IQ4_NL, Self::IQ4_XS, Self::Q1_0, Self::Q2_0];
+
     pub(super) fn is_float(self) -> bool {
         !matches!(self, Self::Quantized(_))
     }
@@ -117,10 +161,10 @@ impl Layout {
             Self::F16 | Self::Bf16 => return Planes { codes: groups * GROUP * 2, ..Planes::default() },
             Self::Quantized(format) => format,
         };
-        let blocks = groups / GROUPS_IN_BLOCK;
+        let blocks = groups / usize::from(format.groups_per_scale);
         let (scales, subscales) = match format.scaling {
-            Scaling::Scale => (groups * 2, 0),
-            Scaling::ScaleOffset => (groups * 4, 0),
+            Scaling::Scale => (blocks * 2, 0),
+            Scaling::ScaleOffset => (blocks * 4, 0),
             Scaling::HalfSubscales => (blocks * 2, groups * 2),
             Scaling::GroupSubscales | Scaling::HalfNibbles => (blocks * 4, groups * 2),
         };
@@ -150,16 +194,16 @@ impl Layout {
         let code = field(&planes.codes, format.low_bits) | field(&planes.high, format.high_bits) << format.low_bits;
         let half = |index| f16::from_le_bytes(element(&planes.scales, index)).to_f32();
         let subscale = |byte| planes.subscales[group * 2 + byte];
-        let block = group / GROUPS_IN_BLOCK;
+        let block = group / usize::from(format.groups_per_scale);
         let subscaled = |s: u8, t: u8| (half(block * 2) * f32::from(s), -half(block * 2 + 1) * f32::from(t));
         let (scale, offset) = match format.scaling {
-            Scaling::Scale => (half(group), 0.0),
-            Scaling::ScaleOffset => (half(group * 2), half(group * 2 + 1)),
+            Scaling::Scale => (half(block), 0.0),
+            Scaling::ScaleOffset => (half(block * 2), half(block * 2 + 1)),
             Scaling::GroupSubscales => subscaled(subscale(0), subscale(1)),
             Scaling::HalfSubscales => (half(block) * f32::from(subscale(within / 16) as i8), 0.0),
             Scaling::HalfNibbles => subscaled(subscale(within / 16) & 15, subscale(within / 16) >> 4),
         };
-        scale * (code - i32::from(format.zero)) as f32 + offset
+        scale * format.level(code as u8) as f32 + offset
     }
 }
 

@@ -6,6 +6,7 @@ use std::rc::Rc;
 use super::checkpoint::Checkpoint;
 use super::stored::StoredWeights;
 use super::{Files, Layout, ModelConfig, Weights, gguf, transformers};
+use crate::prompt::TemplateSource;
 use crate::request::Sampling;
 use crate::vocab::{TokenId, Vocab};
 use crate::{Code, Error, Result};
@@ -32,14 +33,8 @@ pub struct Model {
     pub context_length: usize,
     /// Its tokenizer, with every end-of-sequence token that the model declares.
     pub vocab: Vocab,
-    /// Its default chat template.
-    pub chat_template: Option<String>,
-    /// The template for chats with tools, if it has one apart.
-    pub tool_template: Option<String>,
-    /// What templates know as `bos_token`.
-    pub bos_token: Option<String>,
-    /// What templates know as `eos_token`.
-    pub eos_token: Option<String>,
+    /// Its chat templates, and the tokens that they name.
+    pub templates: TemplateSource,
     /// How it asks to be sampled.
     pub sampling: Sampling,
     /// Its weights.
@@ -74,10 +69,7 @@ impl Model {
             context_length,
             vocab: Vocab::new(checkpoint.tokenizer, config.vocab_size, distinct(checkpoint.eos))?,
             config,
-            chat_template: checkpoint.chat_template,
-            tool_template: checkpoint.tool_template,
-            bos_token: checkpoint.bos_token,
-            eos_token: checkpoint.eos_token,
+            templates: checkpoint.templates,
             sampling: checked(checkpoint.sampling)?,
             weight_files: weights.file_names(),
             weights: Box::new(weights),

@@ -7,7 +7,7 @@ use fastrand::Rng;
 use futures_util::future::{LocalBoxFuture, ready};
 use half::f16;
 
-use super::{GROUP, GROUPS_IN_BLOCK, Layout, Matrix, ModelConfig, Planes, Quantized, Scaling, Vector, Weights};
+use super::{GROUP, Layout, Matrix, ModelConfig, Planes, Quantized, Scaling, Vector, Weights};
 use crate::Result;
 
 /// Seeded weights, made as they are read, and sized so that a matrix keeps the magnitude of its input.
@@ -39,9 +39,9 @@ impl Weights for RandomWeights {
     fn layout(&self, matrix: Matrix) -> Layout {
         let layout = (self.layouts)(matrix);
         let unit = match layout {
-            Layout::Quantized(Quantized { scaling: Scaling::Scale, high_bits: 0, .. }) => 1,
-            Layout::Quantized(Quantized { scaling: Scaling::Scale | Scaling::ScaleOffset, .. }) => GROUP,
-            Layout::Quantized(_) => GROUP * GROUPS_IN_BLOCK,
+            Layout::Quantized(format) if !matches!(layout, Layout::Q8_0 | Layout::Q4_0) => {
+                GROUP * usize::from(format.groups_per_scale)
+            }
             _ => 1,
         };
         if self.config.shape(matrix).1.is_multiple_of(unit) { layout } else { Layout::Q8_0 }
@@ -109,18 +109,18 @@ fn clear_padding(codes: &mut [u8], columns: usize, format: Quantized) {
 }
 
 fn push_scales(plane: &mut Vec<u8>, bytes: usize, size: f32, format: Quantized, rng: &mut Rng) {
-    let largest_code = ((1 << (format.low_bits + format.high_bits)) - 1) as f32;
+    let spread = (format.level(u8::MAX >> (8 - format.low_bits - format.high_bits)) - format.level(0)) as f32;
     // The usual size of a random subscale, and the second number that centres the weights on nought.
     let (subscale, centring) = match format.scaling {
         Scaling::Scale => (1.0, None),
-        Scaling::ScaleOffset => (1.0, Some(-largest_code / 2.0)),
-        Scaling::GroupSubscales => (192.0, Some(largest_code / 2.0)),
+        Scaling::ScaleOffset => (1.0, Some(-spread / 2.0)),
+        Scaling::GroupSubscales => (192.0, Some(spread / 2.0)),
         Scaling::HalfSubscales => (64.0, None),
-        Scaling::HalfNibbles => (12.0, Some(largest_code / 2.0)),
+        Scaling::HalfNibbles => (12.0, Some(spread / 2.0)),
     };
     let end = plane.len() + bytes;
     while plane.len() < end {
-        let scale = (2.0 + 2.0 * rng.f32()) * size / largest_code / subscale;
+        let scale = (2.0 + 2.0 * rng.f32()) * size / spread / subscale;
         let scale = if rng.bool() { scale } else { -scale };
         plane.extend(f16::from_f32(scale).to_le_bytes());
         if let Some(centring) = centring {

@@ -14,7 +14,9 @@ pub(super) fn block(layout: Layout) -> (usize, usize) {
         Layout::F32 => (1, 4),
         Layout::F16 | Layout::Bf16 => (1, 2),
         Layout::Q8_0 => (GROUP, 34),
-        Layout::Q4_0 => (GROUP, 18),
+        Layout::Q1_0 => (4 * GROUP, 18),
+        Layout::Q2_0 => (2 * GROUP, 18),
+        Layout::Q4_0 | Layout::IQ4_NL => (GROUP, 18),
         Layout::Q4_1 => (GROUP, 20),
         Layout::Q5_0 => (GROUP, 22),
         Layout::Q5_1 => (GROUP, 24),
@@ -22,6 +24,7 @@ pub(super) fn block(layout: Layout) -> (usize, usize) {
         Layout::Q3_K => (K, 110),
         Layout::Q4_K => (K, 144),
         Layout::Q5_K => (K, 176),
+        Layout::IQ4_XS => (K, 136),
         _ => (K, 210),
     }
 }
@@ -49,7 +52,9 @@ pub(super) fn repack(layout: Layout, bytes: Vec<u8>, columns: usize) -> Planes {
             }
         }
         Layout::Q8_0 => each_block(&bytes, &mut planes, q8_0),
-        Layout::Q4_0 => each_block(&bytes, &mut planes, q4::<18>),
+        Layout::Q1_0 => each_block(&bytes, &mut planes, q1_0),
+        Layout::Q2_0 => each_block(&bytes, &mut planes, q2_0),
+        Layout::Q4_0 | Layout::IQ4_NL => each_block(&bytes, &mut planes, q4::<18>),
         Layout::Q4_1 => each_block(&bytes, &mut planes, q4::<20>),
         Layout::Q5_0 => each_block(&bytes, &mut planes, q5::<22>),
         Layout::Q5_1 => each_block(&bytes, &mut planes, q5::<24>),
@@ -57,6 +62,7 @@ pub(super) fn repack(layout: Layout, bytes: Vec<u8>, columns: usize) -> Planes {
         Layout::Q3_K => each_block(&bytes, &mut planes, q3_k),
         Layout::Q4_K => each_block(&bytes, &mut planes, q4_k),
         Layout::Q5_K => each_block(&bytes, &mut planes, q5_k),
+        Layout::IQ4_XS => each_block(&bytes, &mut planes, iq4_xs),
         _ => each_block(&bytes, &mut planes, q6_k),
     }
     planes
@@ -81,15 +87,47 @@ fn q4<const N: usize>(block: &[u8; N], planes: &mut Planes) {
 /// As [`q4`], with a word of high bits before the codes.
 fn q5<const N: usize>(block: &[u8; N], planes: &mut Planes) {
     planes.scales.extend_from_slice(&block[..N - 20]);
-    // Gathers every fourth bit into a byte.
-    let high = u32::from_le_bytes(array::from_fn(|byte| block[N - 20 + byte]));
-    planes.high.extend(array::from_fn::<_, 4, _>(|byte| {
-        let bits = high >> byte & 0x1111_1111;
+    planes.high.extend(bits_in_plane_order(array::from_fn(|byte| block[N - 20 + byte])));
+    planes.codes.extend_from_slice(&block[N - 16..]);
+}
+
+/// A scale, then a bit for each weight.
+fn q1_0(block: &[u8; 18], planes: &mut Planes) {
+    planes.scales.extend_from_slice(&block[..2]);
+    for &group in block[2..].as_chunks().0 {
+        planes.codes.extend(bits_in_plane_order(group));
+    }
+}
+
+/// Reorders a group whose bits are in the order of its weights: every fourth bit is gathered into a byte.
+fn bits_in_plane_order(group: [u8; 4]) -> [u8; 4] {
+    array::from_fn(|byte| {
+        let bits = u32::from_le_bytes(group) >> byte & 0x1111_1111;
         let pairs = (bits | bits >> 3) & 0x0303_0303;
         let nibbles = (pairs | pairs >> 6) & 0x000F_000F;
         (nibbles | nibbles >> 12) as u8
-    }));
-    planes.codes.extend_from_slice(&block[N - 16..]);
+    })
+}
+
+/// A scale, then codes in the order of their weights. Every eighth code is gathered into a byte.
+fn q2_0(block: &[u8; 18], planes: &mut Planes) {
+    planes.scales.extend_from_slice(&block[..2]);
+    for &group in block[2..].as_chunks().0 {
+        planes.codes.extend(array::from_fn::<_, 8, _>(|byte| {
+            let codes = u64::from_le_bytes(group) >> (2 * byte) & 0x0003_0003_0003_0003;
+            let pairs = codes | codes >> 14;
+            (pairs | pairs >> 28) as u8
+        }));
+    }
+}
+
+/// A scale, subscales of 2 + 4 bits, then codes that are already in the planes' order.
+fn iq4_xs(block: &[u8; 136], planes: &mut Planes) {
+    planes.scales.extend_from_slice(&block[..2]);
+    let (high, low) = (&block[2..4], &block[4..8]);
+    let subscale = |i: usize| (low[i / 2] >> (i % 2 * 4) & 15) | (high[i / 4] >> (i % 4 * 2) & 3) << 4;
+    planes.subscales.extend(array::from_fn::<_, 16, _>(|half| subscale(half / 2).wrapping_sub(32)));
+    planes.codes.extend_from_slice(&block[8..]);
 }
 
 /// Subscales, codes, scales.

@@ -65,7 +65,8 @@ impl Entry {
 }
 
 fn refuse_type(name: &str, kind: &str) -> Error {
-    let supported = "F32, F16 or BF16, or a GGUF with Q8_0, Q4_0, Q4_1, Q5_0, Q5_1, Q2_K, Q3_K, Q4_K, Q5_K or Q6_K";
+    let supported = "F32, F16 or BF16, or a GGUF with Q8_0, Q4_0, Q4_1, Q5_0, Q5_1, Q2_K, Q3_K, Q4_K, Q5_K, Q6_K, \
+        IQ4_NL, IQ4_XS, Q1_0 or Q2_0. Files named Q4_K_M or Q8_0 have only those";
     unsupported(format!("The tensor type {kind} (of {name})"), supported)
 }
 

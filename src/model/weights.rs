@@ -12,7 +12,7 @@ pub trait Weights {
     /// How a matrix is packed. Known without reading it.
     fn layout(&self, matrix: Matrix) -> Layout;
 
-    /// Some rows of a matrix. QueryKind for the ranges that [`row_ranges`] gives, so that little is in memory at once.
+    /// Some rows of a matrix. Ask for the ranges that [`row_ranges`] gives, so that little is in memory at once.
     fn rows(&self, matrix: Matrix, rows: Range<usize>) -> LocalBoxFuture<'_, Result<Planes>>;
 
     /// A whole vector.

@@ -75,7 +75,7 @@ fn what_cannot_run_is_refused_by_name() {
         (llama().set("llama.rope.dimension_count", Meta::Count(8)), ["part of each head", "whole heads"]),
         (llama().set("tokenizer.ggml.model", Meta::Text("bert")), ["bert", "SentencePiece"]),
         (llama().set("tokenizer.ggml.pre", Meta::Text("falcon")), ["falcon", "llama-bpe"]),
-        (llama().overwrite(UP, TYPE, &[23]), ["IQ4_XS", "Q4_K"]),
+        (llama().overwrite(UP, TYPE, &[21]), ["IQ3_S", "Q4_K"]),
         (llama().overwrite(UP, TYPE, &[200]), ["number 200", "Q4_K"]),
         (llama().overwrite("output_norm.weight", 4 + 8, &[8]), ["output_norm.weight", "floats"]),
     ];

@@ -106,7 +106,7 @@ fn a_byte_order_mark_and_crlf_change_nothing() {
         let (saved, clean) = (saved.open().unwrap(), fixtures::named(name).open());
         assert_eq!(saved.config, clean.config);
         assert_eq!(saved.vocab.eos(), clean.vocab.eos());
-        assert!(saved.chat_template.unwrap().lines().eq(clean.chat_template.unwrap().lines()));
+        assert!(saved.templates.template.unwrap().lines().eq(clean.templates.template.unwrap().lines()));
     }
 }
 

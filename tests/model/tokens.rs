@@ -46,8 +46,16 @@ fn a_gguf_tokenizes_as_its_tokenizer_json_does() {
         assert_eq!(gguf.vocab.control_tokens(), json.vocab.control_tokens(), "{name}");
         // The GGUF declares only the first of them.
         assert_eq!(eos_names(&gguf), eos_names(&json), "{name}");
-        assert_eq!((gguf.bos_token, gguf.eos_token), (json.bos_token, json.eos_token), "{name}");
-        assert_eq!((gguf.chat_template, gguf.tool_template), (json.chat_template, json.tool_template), "{name}");
+        assert_eq!(
+            (gguf.templates.bos_token, gguf.templates.eos_token),
+            (json.templates.bos_token, json.templates.eos_token),
+            "{name}"
+        );
+        assert_eq!(
+            (gguf.templates.template, gguf.templates.tool_template),
+            (json.templates.template, json.templates.tool_template),
+            "{name}"
+        );
     }
 }
 
@@ -108,18 +116,21 @@ fn every_declared_end_of_sequence_counts() {
 #[test]
 fn special_tokens_and_templates_are_found_in_every_spelling() {
     let mistral = fixtures::named("mistral").open();
-    assert_eq!((mistral.bos_token.as_deref(), mistral.eos_token.as_deref()), (Some("<s>"), Some("</s>")));
-    assert!(mistral.chat_template.unwrap().starts_with("{{ bos_token }}"));
-    assert!(mistral.tool_template.unwrap().starts_with("{# tools #}"));
+    assert_eq!(
+        (mistral.templates.bos_token.as_deref(), mistral.templates.eos_token.as_deref()),
+        (Some("<s>"), Some("</s>"))
+    );
+    assert!(mistral.templates.template.unwrap().starts_with("{{ bos_token }}"));
+    assert!(mistral.templates.tool_template.unwrap().starts_with("{# tools #}"));
 
     let bare = Variant::of("mistral").without("tokenizer_config.json").open().unwrap();
-    assert_eq!((bare.bos_token.as_deref(), bare.eos_token.as_deref()), (Some("<s>"), Some("</s>")));
-    assert_eq!(bare.chat_template, None);
+    assert_eq!((bare.templates.bos_token.as_deref(), bare.templates.eos_token.as_deref()), (Some("<s>"), Some("</s>")));
+    assert_eq!(bare.templates.template, None);
 
     let files =
         Variant::of("mistral").with("chat_template.jinja", "A").with("additional_chat_templates/tool_use.jinja", "B");
     let model = files.open().unwrap();
-    assert_eq!((model.chat_template.as_deref(), model.tool_template.as_deref()), (Some("A"), Some("B")));
+    assert_eq!((model.templates.template.as_deref(), model.templates.tool_template.as_deref()), (Some("A"), Some("B")));
 }
 
 #[test]

@@ -5,13 +5,20 @@
 
 use super::fixed::PAIRS;
 use crate::backend::simd::*;
-use crate::model::{GROUPS_IN_BLOCK, Quantized, Scaling};
+use crate::model::{GROUPS_IN_BLOCK, Levels, Quantized, Scaling};
 
 /// The rows in a panel.
 pub const PANEL: usize = 8;
 
 /// The format of float weights once loaded, and of any weights once widened.
-pub const WIDE: Quantized = Quantized { low_bits: 16, high_bits: 0, zero: 0, scaling: Scaling::Scale };
+pub const WIDE: Quantized = Quantized {
+    low_bits: 16,
+    high_bits: 0,
+    zero: 0,
+    levels: Levels::Even,
+    scaling: Scaling::Scale,
+    groups_per_scale: 1,
+};
 
 /// Whether a format's codes are kept in two's complement, so that its zero needs no subtracting.
 pub fn is_signed(format: Quantized) -> bool {

@@ -1,11 +1,12 @@
 //! The header of one GGUF file: its metadata, and the list of its tensors.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use super::cursor::{Cursor, Field, Parsed, Stop};
 use crate::Result;
 use crate::model::faults::{corrupt, refuse_stand_in, truncated, unsupported};
+use crate::model::repack::block;
 use crate::model::tensor::{Entry, Tensors};
 use crate::model::{Files, Layout};
 
@@ -67,6 +68,7 @@ impl Header {
         for entry in tensors.values_mut() {
             entry.span = data.saturating_add(entry.span.start)..size;
         }
+        mark_long_q2_0_blocks(&mut tensors);
         Ok((header, tensors))
     }
 
@@ -82,6 +84,19 @@ impl Header {
     /// The value of a key that must be there.
     pub fn need<T: Field>(&self, key: &str) -> Result<T> {
         self.get(key)?.ok_or_else(|| corrupt(&self.file, format!("it has no {key}")))
+    }
+}
+
+/// Early files have blocks of 128 weights under Q2_0's number. They show by tensors that lie too close together.
+fn mark_long_q2_0_blocks(tensors: &mut Tensors) {
+    let starts: BTreeSet<u64> = tensors.values().map(|entry| entry.span.start).collect();
+    for entry in tensors.values_mut().filter(|entry| entry.layout == Ok(Layout::Q2_0)) {
+        let (weights, bytes) = block(Layout::Q2_0);
+        let blocks = entry.shape.iter().fold(1, |count, &size| size.saturating_mul(count)) / weights as u64;
+        let next = starts.range(entry.span.start..).nth(1);
+        if next.is_some_and(|next| next - entry.span.start < blocks * bytes as u64) {
+            entry.layout = Err("Q2_0 in blocks of 128".into());
+        }
     }
 }
 
@@ -143,12 +158,17 @@ fn layout(number: u32) -> Result<Layout, String> {
         12 => Ok(Layout::Q4_K),
         13 => Ok(Layout::Q5_K),
         14 => Ok(Layout::Q6_K),
+        20 => Ok(Layout::IQ4_NL),
+        23 => Ok(Layout::IQ4_XS),
         30 => Ok(Layout::Bf16),
+        41 => Ok(Layout::Q1_0),
+        42 => Ok(Layout::Q2_0),
         9 => Err("Q8_1".into()),
         15..30 => Err(FROM_15[number as usize - 15].into()),
         34 => Err("TQ1_0".into()),
         35 => Err("TQ2_0".into()),
         39 => Err("MXFP4".into()),
+        40 => Err("NVFP4".into()),
         _ => Err(format!("number {number}")),
     }
 }

@@ -14,6 +14,7 @@ use super::checkpoint::Checkpoint;
 use super::faults::corrupt;
 use super::names::Format;
 use super::tensor::{MAX_FILES, Tensors};
+use crate::prompt::TemplateSource;
 use crate::request::Sampling;
 use crate::{Code, Error, Result};
 
@@ -26,12 +27,14 @@ pub(super) async fn read(files: &dyn Files, name: &str) -> Result<Checkpoint> {
         format: Format::Gguf,
         tensors,
         eos: vocabulary.eos()?,
-        bos_token: vocabulary.special("bos")?,
-        eos_token: vocabulary.special("eos")?,
+        templates: TemplateSource {
+            template: header.get("tokenizer.chat_template")?,
+            tool_template: header.get("tokenizer.chat_template.tool_use")?,
+            bos_token: vocabulary.special("bos")?,
+            eos_token: vocabulary.special("eos")?,
+        },
         tokenizer: vocabulary.tokenizer(settings.family)?,
         settings,
-        chat_template: header.get("tokenizer.chat_template")?,
-        tool_template: header.get("tokenizer.chat_template.tool_use")?,
         sampling: Sampling {
             temperature: header.get("general.sampling.temp")?,
             top_p: header.get("general.sampling.top_p")?,

@@ -17,6 +17,7 @@ use super::files::missing;
 use super::names::Format;
 use super::tokenizer::TokenizerParts;
 use crate::Result;
+use crate::prompt::TemplateSource;
 use crate::request::Sampling;
 
 const CONFIG: &str = "config.json";
@@ -51,10 +52,12 @@ pub(super) async fn read(files: &dyn Files) -> Result<Checkpoint> {
         settings,
         tensors,
         eos: declared.eos(&tokenizer),
-        bos_token: declared.token("bos_token", &tokenizer),
-        eos_token: declared.token("eos_token", &tokenizer),
-        chat_template: chat_template.or_else(|| declared.template("default")),
-        tool_template: tool_template.or_else(|| declared.template("tool_use")),
+        templates: TemplateSource {
+            template: chat_template.or_else(|| declared.template("default")),
+            tool_template: tool_template.or_else(|| declared.template("tool_use")),
+            bos_token: declared.token("bos_token", &tokenizer),
+            eos_token: declared.token("eos_token", &tokenizer),
+        },
         sampling: sampling(&generation)?,
         tokenizer,
     })
