@@ -33,6 +33,10 @@ pub const TOOLS: Limit = Limit { most: 256, unit: "tools" };
 pub const TOOL_NAME: Limit = Limit { most: 256, unit: "bytes in a tool's name" };
 /// The size of `logit_bias`.
 pub const LOGIT_BIAS: Limit = Limit { most: 16_384, unit: "biased tokens" };
+/// The size of a text given to `tokenize`.
+pub const TOKENIZED_TEXT: Limit = Limit { most: 1 << 20, unit: "bytes of text to tokenize" };
+/// The tokens given to `detokenize`, and those of a prompt that is counted although it does not fit the context.
+pub const COUNTED_TOKENS: Limit = Limit { most: 1 << 18, unit: "tokens" };
 /// The size of a chat template.
 pub const TEMPLATE_SOURCE: Limit = Limit { most: 1 << 20, unit: "bytes in a chat template" };
 /// The work of one rendering. An instruction takes one unit, and so do 64 bytes of data.

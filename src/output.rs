@@ -97,6 +97,8 @@ pub struct Summary {
 pub struct Details {
     /// Why the first choice ended.
     pub stop_cause: StopCause,
+    /// The stop string that ended the first choice, if one did.
+    pub stop_string: Option<String>,
     /// Messages that `truncation: "auto"` left out.
     pub dropped_messages: usize,
     /// What the constraint governed, if there was one.

@@ -2,19 +2,24 @@ import { linkInThread, linkToWorker } from "./client/links.js";
 import { Supervisor } from "./client/supervisor.js";
 import { createFetchHandler } from "./http/handler.js";
 import { checkEngineOptions, signalOf } from "./options.js";
-import type { Method } from "./protocol.js";
+import type { Lookup, Method } from "./protocol.js";
 import { serialize } from "./serialize.js";
 import { portableModel } from "./source/index.js";
 import type { Engine, EngineOptions, RequestOptions } from "./types.js";
 
-/** Loads a model, and resolves to an engine that runs it. */
-export async function createEngine(options: EngineOptions): Promise<Engine> {
+/** Loads a model, and resolves to what takes its requests as JSON text. */
+export async function connect(options: EngineOptions): Promise<Supervisor> {
   const inPage = typeof document !== "undefined" && typeof Worker !== "undefined";
   const { model, hubUrl, worker = inPage, onProgress, signal, ...rest } = checkEngineOptions(options);
   const addresses = { model: portableModel(model), hubUrl: hubUrl && portableHub(hubUrl) };
   const link = worker ? linkToWorker : linkInThread;
-  const supervisor = await Supervisor.start({ link, options: { ...rest, ...addresses }, onProgress }, signal);
+  return Supervisor.start({ link, options: { ...rest, ...addresses }, onProgress }, signal);
+}
 
+/** Loads a model, and resolves to an engine that runs it. */
+export async function createEngine(options: EngineOptions): Promise<Engine> {
+  const supervisor = await connect(options);
+  const lookUp = async (name: Lookup, request: unknown) => JSON.parse(await method(name)<string>(request));
   const method =
     (name: Method) =>
     async <Reply>(request: unknown, options?: RequestOptions) =>
@@ -22,19 +27,21 @@ export async function createEngine(options: EngineOptions): Promise<Engine> {
   // Compilers use the registered symbol for `await using` where the runtime has none.
   const asyncDispose: typeof Symbol.asyncDispose = Symbol.asyncDispose ?? Symbol.for("Symbol.asyncDispose");
   const dispose = () => supervisor.dispose();
-  const engine: Engine = {
+  return {
     chat: { completions: { create: method("chat") }, score: method("score") },
     completions: { create: method("text") },
     render: method("render"),
-    fetch: (input, init) => handler(input, init),
+    tokenize: async (prompt) => (await lookUp("tokenize", { prompt, add_special_tokens: false })).tokens,
+    detokenize: async (ids) =>
+      (await lookUp("detokenize", { tokens: ArrayBuffer.isView(ids) ? [...ids] : ids })).prompt,
+    countTokens: async (request) => (await lookUp("tokenize", request)).count,
+    fetch: createFetchHandler(supervisor),
     get info() {
       return supervisor.info;
     },
     dispose,
     [asyncDispose]: dispose,
   };
-  const handler = createFetchHandler(engine);
-  return engine;
 }
 
 /** Resolved against the page, since a worker has another base address. The source refuses one that is malformed. */

@@ -1,8 +1,28 @@
+import type { Code } from "./wire.js";
+
+/** The exact kind of a failure. `docs/limits.md` gives the cause of each, and the way out. */
+export type ErrorCode =
+  | Code
+  | "access_denied"
+  | "download_failed"
+  | "model_changed"
+  | "delete_failed"
+  | "trapped"
+  | "worker_died"
+  | "worker_unavailable"
+  | "wasm_unavailable"
+  | "engine_disposed"
+  | "not_found"
+  | "method_not_allowed"
+  | "invalid_api_key"
+  | "forbidden_origin"
+  | "shutting_down";
+
 /** The fields of a failure, as they cross from wasm, from a worker or over HTTP. */
 export interface ErrorFields {
   status: number;
   type: string;
-  code: string;
+  code: ErrorCode;
   param: string | null;
   message: string;
 }
@@ -15,15 +35,15 @@ export class IncipitError extends Error implements ErrorFields {
   /** OpenAI's class of error, such as `invalid_request_error`. */
   readonly type: string;
   /** The exact kind, such as `context_length_exceeded`. */
-  readonly code: string;
+  readonly code: ErrorCode;
   /** The field or option at fault. */
   readonly param: string | null;
 
-  constructor(fields: ErrorFields, options?: ErrorOptions) {
+  constructor(fields: Omit<ErrorFields, "code"> & { code: ErrorCode | (string & {}) }, options?: ErrorOptions) {
     super(fields.message, options);
     this.status = fields.status;
     this.type = fields.type;
-    this.code = fields.code;
+    this.code = fields.code as ErrorCode;
     this.param = fields.param;
   }
 }
@@ -31,7 +51,7 @@ export class IncipitError extends Error implements ErrorFields {
 /** A failure raised in TypeScript, typed by its status as those raised in Rust are. */
 export function failure(
   status: number,
-  code: string,
+  code: ErrorCode,
   message: string,
   { param = null, ...options }: { param?: string | null; cause?: unknown } = {},
 ): IncipitError {

@@ -1,5 +1,5 @@
 export { createEngine } from "./engine.js";
-export { IncipitError } from "./error.js";
+export { type ErrorCode, IncipitError } from "./error.js";
 export { renderPrompt } from "./render.js";
 export { type CachedModel, deleteCachedModel, listCachedModels } from "./source/index.js";
 export type {
@@ -14,9 +14,20 @@ export type {
 export type {
   ChatChunk,
   ChatCompletion,
+  ChatMessage,
   ChatRequest,
+  ChatTool,
+  ChatToolChoice,
+  ContentPart,
+  FinishReason,
+  MessageRole,
+  MessageToolCall,
+  ReplyMessage,
+  ResponseFormat,
   Score,
   ScoreRequest,
   TextCompletion,
   TextRequest,
+  ToolCall,
+  Usage,
 } from "./wire.js";

@@ -5,7 +5,12 @@ import type { LoadOptions } from "./options.js";
 import type { EngineInfo, Progress } from "./types.js";
 
 export type Endpoint = "chat" | "text" | "score";
-export type Method = Endpoint | "render";
+/** Calls that do not run the model. Their reply is JSON text. `src/runtime/lookup.rs` answers them. */
+const LOOKUPS = ["tokenize", "detokenize", "queue", "translate_messages", "translate_responses"] as const;
+export type Lookup = (typeof LOOKUPS)[number];
+export type Method = Endpoint | Lookup | "render";
+
+export const isLookup = (method: Method): method is Lookup => LOOKUPS.includes(method as Lookup);
 
 export type Command =
   | { type: "load"; module: WebAssembly.Module; options: LoadOptions }

@@ -93,7 +93,13 @@ export interface Engine extends AsyncDisposable {
   };
   /** The prompt of a request and its token ids, without running the model. */
   render(request: ChatRequest): Promise<RenderedPrompt>;
-  /** OpenAI's HTTP API as a `fetch` function: give it to a client, or to a server as its handler. */
+  /** The ids of a text. No template is applied, and no token is added. */
+  tokenize(text: string): Promise<number[]>;
+  /** The text of some ids. A special token shows under its name. */
+  detokenize(ids: readonly number[] | Uint32Array | Int32Array): Promise<string>;
+  /** How many tokens the prompt of a chat has, also when they exceed the context. */
+  countTokens(request: ChatRequest): Promise<number>;
+  /** OpenAI's and Anthropic's HTTP APIs as a `fetch` function: give it to a client, or to a server as its handler. */
   readonly fetch: FetchHandler;
   readonly info: EngineInfo;
   /** Rejects the requests in flight and frees everything. */

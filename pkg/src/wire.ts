@@ -41,7 +41,7 @@ export type ChatChunk = {
   /** The counts of tokens. In a stream they are on the last chunk, with `stream_options.include_usage`. */
   usage?: Usage,
   /** What Incipit adds to OpenAI's reply. In a stream it is on the last chunk. */
-  incipit?: Details,
+  incipit?: TailDetails,
 };
 
 /**
@@ -80,7 +80,7 @@ export type ChatLogprobs = {
 export type ChatMessage = {
   /** Who speaks. */
   role: MessageRole,
-  /** What is said. `null` equals `""`. */
+  /** What is said. `null` equals `""`, but the user's message must have it. */
   content?: MessageContent | null,
   /** On the last message, which must be the assistant's: `true` continues it, and `false` closes it. */
   prefix?: boolean | null,
@@ -132,6 +132,8 @@ export type ChatRequest = {
   chat_template_kwargs?: JsonObject | null,
   /** `"none"` turns thinking off. Any other value is handed to the template. */
   reasoning_effort?: ReasoningEffort | null,
+  /** Turns thinking on or off, as DeepSeek and Anthropic write it. `reasoning_effort` is read first. */
+  thinking?: ThinkingSwitch | null,
   /** `"auto"` drops the oldest turns until the prompt and the reply fit the context. */
   truncation?: Truncation | null,
   /** The functions that the model may call. */
@@ -144,7 +146,7 @@ export type ChatRequest = {
   stream?: boolean | null,
   /** Options of a stream. */
   stream_options?: StreamOptions | null,
-  /** The most tokens in a reply. It defaults, and is clamped, to the room left in the context. */
+  /** The most tokens in a reply. It defaults, and is clamped, to the room left in the context. -1 is absent. */
   max_tokens?: number | null,
   /** The same as `max_tokens`, and read first. */
   max_completion_tokens?: number | null,
@@ -158,7 +160,7 @@ export type ChatRequest = {
   top_k?: number | null,
   /** The least probability kept, as a share of the best token's. */
   min_p?: number | null,
-  /** Gives the same reply again. */
+  /** Gives the same reply again. -1 is absent. */
   seed?: number | null,
   /** Subtracted once from the logits of tokens in the reply, from -2 to 2. */
   presence_penalty?: number | null,
@@ -272,6 +274,11 @@ export type ChunkDelta = {
 };
 
 /**
+ * What went wrong, in a form that a program can branch on.
+ */
+export type Code = "invalid_request" | "unknown_parameter" | "invalid_constraint" | "prefix_mismatch" | "template_error" | "context_length_exceeded" | "limit_exceeded" | "queue_full" | "model_not_found" | "invalid_model" | "unsupported_model" | "read_failed" | "no_adapter" | "out_of_memory" | "device_lost" | "gpu_error" | "non_finite_logits" | "internal";
+
+/**
  * More about the new tokens.
  */
 export type CompletionTokensDetails = {
@@ -288,12 +295,14 @@ export type ConstraintScope = "answer" | "continuation";
  * A piece of a message. The pieces join with nothing between them.
  */
 export type ContentPart = {
-  /** `"text"` or `"refusal"`. Images, audio and files are refused. */
+  /** `"text"` or `"refusal"`, or in the assistant's message `"thinking"` or `"reasoning"`. Images, audio and files are refused. */
   type: string,
-  /** The text of a `"text"` part. */
+  /** The text of a `"text"` or `"reasoning"` part. */
   text?: string | null,
   /** The text of a `"refusal"` part. */
   refusal?: string | null,
+  /** The text of a `"thinking"` part. */
+  thinking?: MessageContent | null,
 };
 
 /**
@@ -312,6 +321,8 @@ export type ContinuedField = "content" | "reasoning_content" | "reasoning";
 export type Details = {
   /** Why the first choice ended. */
   stop_cause: StopCause,
+  /** The stop string that ended the first choice, if one did. */
+  stop_string: string | null,
   /** Messages that `truncation: "auto"` left out. */
   dropped_messages: number,
   /** What the constraint governed, if there was one. */
@@ -526,6 +537,8 @@ export type ScoreRequest = {
   chat_template_kwargs?: JsonObject | null,
   /** `"none"` turns thinking off. Any other value is handed to the template. */
   reasoning_effort?: ReasoningEffort | null,
+  /** Turns thinking on or off, as DeepSeek and Anthropic write it. `reasoning_effort` is read first. */
+  thinking?: ThinkingSwitch | null,
   /** `"auto"` drops the oldest turns until the prompt and the reply fit the context. */
   truncation?: Truncation | null,
   /** The functions that the model may call. */
@@ -611,6 +624,28 @@ export type StructuredOutputs = {
 };
 
 /**
+ * The `incipit` field of a text completion, or of a stream's last chunk.
+ */
+export type TailDetails = {
+  /** The counts of tokens, in a stream that did not ask for a chunk of `usage`. */
+  usage?: Usage,
+  /** Why the first choice ended. */
+  stop_cause: StopCause,
+  /** The stop string that ended the first choice, if one did. */
+  stop_string: string | null,
+  /** Messages that `truncation: "auto"` left out. */
+  dropped_messages: number,
+  /** What the constraint governed, if there was one. */
+  constraint_scope: Scope | null,
+  /** Steps of the model that this request took part in. */
+  forward_passes: number,
+  /** Time to the first token. */
+  prefill_ms: number,
+  /** Time from the first token to the last. */
+  decode_ms: number,
+};
+
+/**
  * One text completion, or what it adds in a chunk.
  */
 export type TextChoice = {
@@ -641,7 +676,7 @@ export type TextCompletion = {
   /** The counts of tokens. In a stream they are on the last chunk, with `stream_options.include_usage`. */
   usage?: Usage,
   /** What Incipit adds to OpenAI's reply. In a stream it is on the last chunk. */
-  incipit?: Details,
+  incipit?: TailDetails,
 };
 
 /**
@@ -679,7 +714,7 @@ export type TextRequest = {
   stream?: boolean | null,
   /** Options of a stream. */
   stream_options?: StreamOptions | null,
-  /** The most tokens in a reply. It defaults, and is clamped, to the room left in the context. */
+  /** The most tokens in a reply. It defaults, and is clamped, to the room left in the context. -1 is absent. */
   max_tokens?: number | null,
   /** The same as `max_tokens`, and read first. */
   max_completion_tokens?: number | null,
@@ -693,7 +728,7 @@ export type TextRequest = {
   top_k?: number | null,
   /** The least probability kept, as a share of the best token's. */
   min_p?: number | null,
-  /** Gives the same reply again. */
+  /** Gives the same reply again. -1 is absent. */
   seed?: number | null,
   /** Subtracted once from the logits of tokens in the reply, from -2 to 2. */
   presence_penalty?: number | null,
@@ -747,6 +782,21 @@ export type TextRequest = {
   user?: Ignored | null,
   verbosity?: Ignored | null,
   web_search_options?: Ignored | null,
+};
+
+/**
+ * Whether the model thinks.
+ */
+export type ThinkingMode = "enabled" | "disabled" | "adaptive";
+
+/**
+ * Whether the model thinks.
+ */
+export type ThinkingSwitch = {
+  /** `"adaptive"` leaves it to the model. */
+  type: ThinkingMode,
+  /** The same as `thinking_token_budget`. */
+  budget_tokens?: number | null,
 };
 
 /**

@@ -2,9 +2,23 @@
 
 use std::borrow::Cow;
 
-use serde_json::Value;
+use serde_json::{Map, Value};
 
+use super::wire::{JsonObject, Read};
 use crate::{Code, Error, Result, limits};
+
+/// The fields of a request, with those of `extra_body` merged in.
+pub(super) fn object(text: &str) -> Result<Map<String, Value>> {
+    limits::BODY.ensure(text.len())?;
+    let Value::Object(mut body) = parse(text, "The request")? else {
+        return Err(Error::new(Code::InvalidRequest, "The request must be a JSON object."));
+    };
+    while let Some(extra) = body.swap_remove("extra_body") {
+        let extra = Option::<JsonObject>::read(extra, "extra_body")?;
+        body.extend(extra.into_iter().flat_map(|extra| extra.0).filter(|(_, value)| !value.is_null()));
+    }
+    Ok(body)
+}
 
 /// Parses `text`, which errors call `subject`. A byte order mark is skipped, and a lone surrogate reads as U+FFFD.
 pub(super) fn parse(text: &str, subject: &str) -> Result<Value> {

@@ -6,5 +6,5 @@ mod parse;
 mod responder;
 pub mod wire;
 
-pub use parse::parse;
+pub use parse::{TokenSource, parse, parse_detokenize, parse_tokenize};
 pub use responder::{Output, Responder};

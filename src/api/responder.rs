@@ -117,12 +117,12 @@ impl Responder {
             }
             (false, _) => {
                 let choices = (0..self.choices.len()).map(|index| self.whole_text_choice(index)).collect();
-                vec![self.text_completion(choices, ReplyTail { usage: Some(usage), incipit: Some(incipit) })]
+                vec![self.text_completion(choices, ReplyTail::with_usage(incipit, usage))]
             }
-            (true, false) => vec![self.closing_chunk(last, ReplyTail { usage: None, incipit: Some(incipit) })],
+            (true, false) => vec![self.closing_chunk(last, ReplyTail::without_usage(incipit, usage))],
             (true, true) => vec![
                 self.closing_chunk(last, ReplyTail::default()),
-                self.chunk(None, ReplyTail { usage: Some(usage), incipit: Some(incipit) }),
+                self.chunk(None, ReplyTail::with_usage(incipit, usage)),
             ],
         }
     }

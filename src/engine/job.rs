@@ -234,6 +234,7 @@ impl Job {
             reasoning_tokens: self.choices.iter().map(|choice| choice.reply.reasoning_tokens()).sum(),
             details: Details {
                 stop_cause: self.choices.first().and_then(|choice| choice.ended).unwrap_or(StopCause::Eos),
+                stop_string: self.choices.first().and_then(|choice| choice.reply.stop_string.clone()),
                 dropped_messages: tally.dropped_messages,
                 constraint_scope: tally.constraint_scope,
                 forward_passes: tally.forward_passes,

@@ -84,6 +84,17 @@ impl Engine {
         }
     }
 
+    /// The model that is served.
+    pub fn model_info(&self) -> &ModelInfo {
+        &self.model_info
+    }
+
+    /// How many requests are running, and how many wait for their turn or for their reader.
+    pub fn queue(&self) -> (usize, usize) {
+        let running = self.jobs.iter().filter(|job| !job.paused).count().min(scheduler::MOST_RUNNING);
+        (running, self.jobs.len() - running)
+    }
+
     /// The prompt of a request.
     pub fn render(&self, request: &Request, now: NaiveDateTime) -> Result<Prompt> {
         self.model_info.prompter.prepare(request, &self.model_info.vocab, self.model_info.context_length, now)

@@ -7,7 +7,7 @@ use super::decode_step::KEPT_OF_REPLY;
 use super::job::{Job, Owner};
 
 /// Requests that take part in steps at once. Later ones wait their turn.
-const MOST_RUNNING: usize = 16;
+pub const MOST_RUNNING: usize = 16;
 
 /// The share of a batch that prompts get while other requests are writing, so that their streams keep moving.
 const PROMPT_SHARE: usize = 4;

@@ -19,6 +19,8 @@ use crate::request::{Input, Request};
 
 /// One choice's text, as it is written.
 pub struct Reply {
+    /// The stop string that ended the reply, if one did.
+    pub stop_string: Option<String>,
     stops: Rc<[String]>,
     include_stop: bool,
     /// Whether reasoning and its tags stay in the content.
@@ -47,6 +49,7 @@ impl Reply {
             _ => None,
         };
         Self {
+            stop_string: None,
             stops,
             include_stop: request.include_stop,
             raw: prompt.raw_lead.is_some(),
@@ -74,6 +77,7 @@ impl Reply {
                 false
             }
             Scan::Found { start, end } => {
+                self.stop_string = Some(String::from_utf8_lossy(&self.before_stops[start..end]).into());
                 self.release(if self.include_stop { end } else { start });
                 self.before_stops.clear();
                 true

@@ -2,6 +2,7 @@
 //! tests drive the same loop as a page does.
 
 mod load;
+mod lookup;
 mod placement;
 
 use std::cell::RefCell;
@@ -52,6 +53,11 @@ impl Runtime {
     /// The prompt of a chat request.
     pub fn render(&self, json: &str, now: DateTime<FixedOffset>) -> Result<Prompt> {
         self.engine.borrow().render(&api::parse(Endpoint::Chat, json)?, now.naive_local())
+    }
+
+    /// Answers a call that does not run the model, such as `tokenize`, with JSON.
+    pub fn lookup(&self, name: &str, json: &str, now: DateTime<FixedOffset>) -> Result<String> {
+        lookup::answer(&self.engine.borrow(), name, json, now.naive_local())
     }
 
     /// Accepts or refuses a request, and says whether its reply is a stream. `entropy` seeds one that has no seed.

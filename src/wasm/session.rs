@@ -38,6 +38,10 @@ impl Session {
         Ok(to_js(&Rendered { text: &prompt.text.plain(), tokens: &prompt.tokens }))
     }
 
+    pub fn lookup(&self, name: &str, json: &str) -> Result<String> {
+        self.0.lookup(name, json, with_time_zone(&Date::new_0()))
+    }
+
     pub fn start(&self, id: u32, endpoint: JsValue, json: &str, entropy: u64) -> Result<bool> {
         self.0.start(id, from_js(endpoint)?, json, with_time_zone(&Date::new_0()), entropy)
     }

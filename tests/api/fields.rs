@@ -11,14 +11,14 @@ use crate::{accept, chat, refuse, refuse_at};
 #[test]
 fn options_reach_the_request() {
     let request = accept(&question(json!({
-        "max_tokens": 5, "max_completion_tokens": 7.0, "n": 3, "temperature": 0, "top_p": 0.5, "top_k": -1, "seed": -1,
+        "max_tokens": 5, "max_completion_tokens": 7.0, "n": 3, "temperature": 0, "top_p": 0.5, "top_k": -1, "seed": 8,
         "logit_bias": { "42": -100 }, "stop": "END", "logprobs": true, "top_logprobs": 20, "token_healing": false,
         "stream": true, "stream_options": { "include_usage": true }, "thinking_token_budget": 12,
     })));
     let sampling = &request.sampling;
     assert_eq!((request.max_tokens, request.choices, request.logprobs), (Some(7), 3, Some(20)));
     assert_eq!((sampling.temperature, sampling.top_p, sampling.top_k), (Some(0.0), Some(0.5), Some(0)));
-    assert_eq!((sampling.seed, sampling.min_p, &sampling.logit_bias[..]), (Some(u64::MAX), None, &[(42, -100.0)][..]));
+    assert_eq!((sampling.seed, sampling.min_p, &sampling.logit_bias[..]), (Some(8), None, &[(42, -100.0)][..]));
     assert_eq!((request.stop, request.thinking_budget), (vec!["END".into()], Some(12)));
     assert!(request.stream && request.stream_usage && !request.token_healing);
 }
@@ -55,9 +55,61 @@ fn an_unknown_field_is_refused_with_the_nearest_name() {
 }
 
 #[test]
+fn an_unknown_field_gets_a_hint_that_helps_or_none() {
+    for (name, ending) in
+        [("system", "role \"system\"."), ("signal", "{ signal })`."), ("mirostat", "field. Remove it.")]
+    {
+        let error = refuse_at(Endpoint::Chat, &question(json!({ name: 1 })), Code::UnknownParameter, name);
+        assert!(error.message.ends_with(ending), "{error}");
+    }
+}
+
+#[test]
+fn minus_one_is_absent() {
+    let request = accept(&question(json!({ "max_tokens": -1, "max_completion_tokens": -1, "seed": -1 })));
+    assert_eq!((request.max_tokens, request.sampling.seed), (None, None));
+    assert_eq!(accept(&question(json!({ "max_tokens": 4, "max_completion_tokens": -1 }))).max_tokens, Some(4));
+    let greatest = accept(&question(json!({ "max_tokens": u64::MAX, "seed": u64::MAX })));
+    assert!(greatest.max_tokens > Some(1 << 30) && greatest.sampling.seed.is_some());
+}
+
+#[test]
+fn the_thinking_switch_equals_the_fields_that_it_stands_for() {
+    let read = |fields| format!("{:?}", accept(&question(fields)));
+    assert_eq!(read(json!({ "thinking": { "type": "disabled" } })), read(json!({ "reasoning_effort": "none" })));
+    assert_eq!(read(json!({ "thinking": { "type": "adaptive" } })), read(json!({})));
+    assert_eq!(
+        read(json!({ "thinking": { "type": "enabled", "budget_tokens": 9 } })),
+        read(
+            json!({ "chat_template_kwargs": { "enable_thinking": true, "thinking": true }, "thinking_token_budget": 9 })
+        )
+    );
+}
+
+#[test]
+fn thinking_parts_are_kept_as_reasoning() {
+    for part in [
+        json!({ "type": "thinking", "thinking": "Hm.", "signature": "x" }),
+        json!({ "type": "thinking", "thinking": [{ "type": "text", "text": "Hm." }] }),
+        json!({ "type": "reasoning", "text": "Hm." }),
+    ] {
+        let reply = json!({ "role": "assistant", "content": [part, { "type": "text", "text": "Yes." }] });
+        let message = &chat(&json!({ "messages": [user("Hi"), reply, user("Sure?")] })).messages[1];
+        assert_eq!((message.reasoning.as_deref(), message.content.as_str()), (Some("Hm."), "Yes."));
+        refuse(&json!({ "messages": [{ "role": "user", "content": [part] }] }), "messages[0].content[0].type");
+    }
+}
+
+#[test]
+fn a_users_message_needs_content() {
+    refuse(&json!({ "messages": [{ "role": "user", "contnet": "Hi" }] }), "messages[0].content");
+    refuse(&json!({ "messages": [{ "role": "user", "parts": [{ "text": "Hi" }] }] }), "messages[0].content");
+}
+
+#[test]
 fn a_wrong_value_is_refused_at_its_path() {
     let wrong = json!({
-        "temperature": 2.5, "top_p": -0.1, "top_k": -2, "min_p": 2, "n": 0, "max_tokens": -1, "seed": 0.5, "stream": "yes",
+        "temperature": 2.5, "top_p": -0.1, "top_k": -2, "min_p": 2, "n": 0, "max_tokens": -2, "seed": 0.5, "stream": "yes",
         "max_completion_tokens": 0, "presence_penalty": 3, "frequency_penalty": -3, "repetition_penalty": 0, "stop": 1,
         "top_logprobs": 1, "truncation": "left", "reasoning_effort": "lots", "prefix": true, "messages": [],
         "audio": {}, "modalities": ["audio"], "functions": [], "function_call": "auto",

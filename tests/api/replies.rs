@@ -13,6 +13,7 @@ fn respond(endpoint: Endpoint, body: &Value, deltas: &[(usize, Delta)]) -> Vec<V
         deltas.iter().flat_map(|(choice, delta)| responder.delta(*choice, delta.clone())).collect();
     let details = Details {
         stop_cause: StopCause::Eos,
+        stop_string: None,
         dropped_messages: 0,
         constraint_scope: None,
         forward_passes: 3,
@@ -56,8 +57,8 @@ fn a_whole_chat_reply() {
             "prompt_tokens_details": { "cached_tokens": 4 }, "completion_tokens_details": { "reasoning_tokens": 1 },
         },
         "incipit": {
-            "stop_cause": "eos", "dropped_messages": 0, "constraint_scope": null, "forward_passes": 3,
-            "prefill_ms": 1.0, "decode_ms": 2.0,
+            "stop_cause": "eos", "stop_string": null, "dropped_messages": 0, "constraint_scope": null,
+            "forward_passes": 3, "prefill_ms": 1.0, "decode_ms": 2.0,
         },
     });
     assert_eq!(reply, &expected);
@@ -91,6 +92,7 @@ fn a_stream_opens_each_choice_with_its_role_and_ends_with_the_details() {
 
         let (last, earlier) = chunks.split_last().unwrap();
         assert!(last["incipit"].is_object() && last["usage"].is_object() == include_usage);
+        assert_eq!(last["incipit"]["usage"].is_object(), !include_usage);
         assert!(
             earlier
                 .iter()

@@ -47,6 +47,7 @@ fn the_committed_types_are_current() {
     declarations.visit::<TextCompletion>();
     declarations.visit::<ScoreRequest>();
     declarations.visit::<Score>();
+    declarations.visit::<incipit::Code>();
     let generated = [HEADER.into()].into_iter().chain(declarations.0.into_values()).collect::<Vec<_>>().join("\n");
 
     if std::env::var_os("INCIPIT_UPDATE").is_some() {

@@ -13,6 +13,7 @@ fn a_stop_string_over_three_tokens_never_shows() {
     let reply = saying(&["xE", "N", "Dy"]).chat(&ask("Hi", "", json!({"stop": "END"})));
     assert_eq!((reply.content().as_str(), reply.finish()), ("x", FinishReason::Stop));
     assert_eq!(reply.summary().details.stop_cause, StopCause::Stop);
+    assert_eq!(reply.summary().details.stop_string.as_deref(), Some("END"));
     assert!(reply.deltas().iter().all(|delta| !delta.content.contains('E')));
 }
 

@@ -1,6 +1,6 @@
 // wasm-bindgen's glue for `src/wasm`, which the build turns into a factory. Rust's errors are thrown as their fields.
 
-import type { Endpoint, RequestReport } from "../protocol.js";
+import type { Endpoint, Lookup, RequestReport } from "../protocol.js";
 import type { EngineInfo, EngineOptions, RenderedPrompt, RenderOptions } from "../types.js";
 import type { ErrorClasses } from "./webgpu.js";
 
@@ -41,6 +41,7 @@ export interface ModelOptions extends Pick<EngineOptions, "contextLength" | "qua
 export interface Session {
   info(): EngineInfo;
   render(json: string): RenderedPrompt;
+  lookup(name: Lookup, json: string): string;
   start(id: number, endpoint: Endpoint, json: string, entropy: bigint): boolean;
   abort(id: number): void;
   setPaused(id: number, paused: boolean): void;

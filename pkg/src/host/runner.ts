@@ -1,5 +1,5 @@
 import { fieldsOf } from "../error.js";
-import type { Command, Method, RequestReport } from "../protocol.js";
+import { type Command, isLookup, type Method, type RequestReport } from "../protocol.js";
 import type { Session } from "./glue.js";
 import type { Instance } from "./instance.js";
 import { pause } from "./pause.js";
@@ -34,8 +34,9 @@ export class Runner {
   }
 
   #start(id: number, method: Method, json: string): void {
-    if (method === "render") {
-      this.#report({ type: "output", id, value: this.#call((session) => session.render(json)) });
+    if (method === "render" || isLookup(method)) {
+      const value = this.#call((session) => (isLookup(method) ? session.lookup(method, json) : session.render(json)));
+      this.#report({ type: "output", id, value });
       this.#report({ type: "done", id });
     } else {
       const [entropy = 0n] = crypto.getRandomValues(new BigUint64Array(1));

@@ -1,8 +1,11 @@
 import { failure } from "../error.js";
 import { MOST_BODY_BYTES } from "../serialize.js";
 
-/** The JSON in a request's body. One that is too large is refused before it is in memory. */
-export async function readJson(request: Request, signal: AbortSignal): Promise<unknown> {
+/**
+ * A request's body. It stays text, since `JSON.parse` would round great numbers and reorder keys. One that is too large
+ * is refused before it is in memory.
+ */
+export async function readBody(request: Request, signal: AbortSignal): Promise<string> {
   if (Number(request.headers.get("Content-Length")) > MOST_BODY_BYTES) throw tooLarge();
   let size = 0;
   const chunks: BlobPart[] = [];
@@ -15,13 +18,7 @@ export async function readJson(request: Request, signal: AbortSignal): Promise<u
   });
   // Firefox has no `Request.body`.
   await (request.body ?? (await request.blob()).stream()).pipeTo(collect, { signal });
-
-  try {
-    return JSON.parse(await new Blob(chunks).text());
-  } catch (cause) {
-    const message = `The body is not JSON: ${(cause as Error).message}. Send the request as one JSON object.`;
-    throw failure(400, "invalid_request", message, { cause });
-  }
+  return new Blob(chunks).text();
 }
 
 function tooLarge(): Error {

@@ -1,6 +1,7 @@
 import { onAbort } from "../abort.js";
 import { failure } from "../error.js";
-import { readJson } from "./body.js";
+import type { Method } from "../protocol.js";
+import { readBody } from "./body.js";
 import { errorResponse, eventStream } from "./responses.js";
 
 /** What `Deno.serve` passes to a handler, where `fetch` takes its options. */
@@ -11,15 +12,10 @@ interface ConnectionInfo {
 /** A function that stands in for `fetch` in a client, and for a handler in a server. */
 export type FetchHandler = (input: string | URL | Request, init?: RequestInit | ConnectionInfo) => Promise<Response>;
 
-/** An endpoint of the engine. It checks the request itself, so any JSON may be passed. */
-interface Endpoint {
-  create(request: never, options: { signal: AbortSignal }): Promise<object>;
-}
-
+/** An engine, which checks each body itself. */
 interface Served {
-  chat: { completions: Endpoint };
-  completions: Endpoint;
-  info: { model: string };
+  request(method: Method, json: string, signal: AbortSignal): Promise<unknown>;
+  readonly info: { model: string };
 }
 
 /** The status that servers log for a client that left before its answer. */
@@ -33,8 +29,7 @@ export function createFetchHandler(engine: Served): FetchHandler {
     const path = new URL(request.url).pathname.replace(/\/+$/, "");
     if (path.endsWith("/completions")) {
       if (request.method !== "POST") return wrongMethod(request, "POST");
-      const endpoint = path.endsWith("/chat/completions") ? engine.chat.completions : engine.completions;
-      return complete(endpoint, request, signal, isServer);
+      return complete(engine, path.endsWith("/chat/completions") ? "chat" : "text", request, signal, isServer);
     }
 
     const { model } = engine.info;
@@ -69,16 +64,17 @@ export function createFetchHandler(engine: Served): FetchHandler {
 }
 
 async function complete(
-  endpoint: Endpoint,
+  engine: Served,
+  method: Method,
   request: Request,
   signal: AbortSignal,
   isServer: boolean,
 ): Promise<Response> {
-  const body = await readJson(request, signal);
+  const body = await readBody(request, signal);
   const work = new AbortController();
   const onEnd = onAbort(signal, (reason) => work.abort(reason));
   try {
-    const reply = await endpoint.create(body as never, { signal: work.signal });
+    const reply = (await engine.request(method, body, work.signal)) as object;
     if (Symbol.asyncIterator in reply) return eventStream(reply as AsyncIterable<unknown>, { work, onEnd, isServer });
     onEnd();
     return Response.json(reply);

@@ -1,4 +1,4 @@
-//! The vendors' spellings of a constraint.
+//! The fields in which each vendor's API gives a constraint.
 
 use serde_json::{Map, Value, json};
 

@@ -1,4 +1,4 @@
-//! The vendors' spellings of a prefix.
+//! The fields in which each vendor's API gives a prefix.
 
 use super::{invalid, refuse};
 use crate::Result;

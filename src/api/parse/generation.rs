@@ -9,11 +9,9 @@ use crate::{Result, limits};
 
 /// Sets the options that chat and text completions share.
 pub fn apply(fields: GenerationFields, request: Request) -> Result<Request> {
-    for (count, name) in
-        [(fields.n, "n"), (fields.max_tokens, "max_tokens"), (fields.max_completion_tokens, "max_completion_tokens")]
-    {
-        refuse(count == Some(0), name, "must be at least 1")?;
-    }
+    refuse(fields.n == Some(0), "n", "must be at least 1")?;
+    let max_tokens = token_limit(fields.max_tokens, "max_tokens")?;
+    let max_tokens = token_limit(fields.max_completion_tokens, "max_completion_tokens")?.or(max_tokens);
     let choices = fields.n.unwrap_or(1);
     limits::CHOICES.check(choices, "n")?;
     refuse(fields.top_k.is_some_and(|count| count < -1), "top_k", "must be a count, or -1 to keep every token")?;
@@ -27,12 +25,12 @@ pub fn apply(fields: GenerationFields, request: Request) -> Result<Request> {
         presence_penalty: within(fields.presence_penalty, -2.0..=2.0, "presence_penalty")?.unwrap_or(0.0),
         frequency_penalty: within(fields.frequency_penalty, -2.0..=2.0, "frequency_penalty")?.unwrap_or(0.0),
         logit_bias: fields.logit_bias.map(logit_bias).transpose()?.unwrap_or_default(),
-        seed: fields.seed.map(i64::cast_unsigned),
+        seed: fields.seed.filter(|&seed| seed != -1).map(i64::cast_unsigned),
     };
     let stream = fields.stream == Some(true);
     Ok(Request {
         choices,
-        max_tokens: fields.max_completion_tokens.or(fields.max_tokens),
+        max_tokens,
         sampling,
         stop: fields.stop.map(stop_strings).transpose()?.unwrap_or_default(),
         include_stop: fields.include_stop_str_in_output == Some(true),
@@ -42,6 +40,13 @@ pub fn apply(fields: GenerationFields, request: Request) -> Result<Request> {
         stream_usage: stream && fields.stream_options.is_some_and(|options| options.include_usage == Some(true)),
         ..request
     })
+}
+
+/// llama.cpp's clients write "no limit" as -1.
+fn token_limit(count: Option<i64>, path: &str) -> Result<Option<usize>> {
+    let count = count.filter(|&count| count != -1);
+    refuse(count.is_some_and(|count| count < 1), path, "must be at least 1, or -1 for no limit")?;
+    Ok(count.map(|count| count.try_into().unwrap_or(usize::MAX)))
 }
 
 /// Checks how many alternatives a logprobs entry is to list.

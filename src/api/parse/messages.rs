@@ -27,37 +27,69 @@ fn message(written: ChatMessage, path: &str) -> Result<Message> {
         MessageRole::Assistant => Role::Assistant,
         MessageRole::Tool | MessageRole::Function => Role::Tool,
     };
-    let content = match written.content {
-        None => String::new(),
-        Some(MessageContent::Text(text)) => text,
-        Some(MessageContent::Parts(parts)) => {
-            let texts =
-                parts.into_iter().enumerate().map(|(index, part)| text(part, &format!("{path}.content[{index}]")));
-            texts.collect::<Result<_>>()?
-        }
-    };
+    let content_path = format!("{path}.content");
+    let mut said = Said::default();
+    match written.content {
+        Some(content) => said.add(content, role, &content_path)?,
+        // The text is likely under a misspelt key, and would be lost in silence.
+        None => refuse(role == Role::User, &content_path, "is missing. Give the text of the user's message")?,
+    }
+    let Said { content, reasoning } = said;
     let mut message = Message { name: written.name, tool_call_id: written.tool_call_id, ..Message::new(role, content) };
     let calls = written.tool_calls.unwrap_or_default();
     if role != Role::Assistant {
         refuse(!calls.is_empty(), &format!("{path}.tool_calls"), "is only for the assistant's messages")?;
         return Ok(message);
     }
-    message.reasoning =
-        [written.reasoning_content, written.reasoning].into_iter().flatten().find(|text| !text.is_empty());
+    message.reasoning = [written.reasoning_content, written.reasoning, Some(reasoning)]
+        .into_iter()
+        .flatten()
+        .find(|text| !text.is_empty());
     for (index, written) in calls.into_iter().enumerate() {
         message.tool_calls.push(call(written, &format!("{path}.tool_calls[{index}].function"))?);
     }
     Ok(message)
 }
 
-fn text(part: ContentPart, path: &str) -> Result<String> {
-    match part.r#type.as_str() {
-        "text" => required(part.text, &format!("{path}.text")),
-        "refusal" => required(part.refusal, &format!("{path}.refusal")),
-        other => {
-            let complaint = format!("is \"{}\", but only text is supported. Remove the part", excerpt(other));
-            Err(invalid(&format!("{path}.type"), &complaint))
+/// The text of a message's parts.
+#[derive(Default)]
+struct Said {
+    content: String,
+    reasoning: String,
+}
+
+impl Said {
+    fn add(&mut self, content: MessageContent, role: Role, path: &str) -> Result<()> {
+        match content {
+            MessageContent::Text(text) => self.content += &text,
+            MessageContent::Parts(parts) => {
+                for (index, part) in parts.into_iter().enumerate() {
+                    self.add_part(part, role, &format!("{path}[{index}]"))?;
+                }
+            }
         }
+        Ok(())
+    }
+
+    fn add_part(&mut self, part: ContentPart, role: Role, path: &str) -> Result<()> {
+        let at = |field: &str| format!("{path}.{field}");
+        match (part.r#type.as_str(), role) {
+            ("text", _) => self.content += &required(part.text, &at("text"))?,
+            ("refusal", _) => self.content += &required(part.refusal, &at("refusal"))?,
+            ("reasoning", Role::Assistant) => self.reasoning += &required(part.text, &at("text"))?,
+            ("thinking", Role::Assistant) => {
+                // Anthropic gives a string here, and Mistral a list of text parts.
+                let mut thought = Self::default();
+                thought.add(required(part.thinking, &at("thinking"))?, Role::User, &at("thinking"))?;
+                self.reasoning += &thought.content;
+            }
+            ("redacted_thinking", Role::Assistant) => {}
+            (other, _) => {
+                let complaint = format!("is \"{}\", but only text is supported. Remove the part", excerpt(other));
+                return Err(invalid(&at("type"), &complaint));
+            }
+        }
+        Ok(())
     }
 }
 

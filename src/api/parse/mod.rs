@@ -5,29 +5,20 @@ mod continuation;
 mod conversation;
 mod generation;
 mod messages;
+mod tokens;
 mod tools;
 
 use serde_json::Value;
+pub use tokens::{TokenSource, parse_detokenize, parse_tokenize};
 
 use super::json;
-use super::wire::{
-    ChatRequest, CommonFields, JsonInput, JsonObject, PromptItem, Read, ScoreRequest, TextPrompt, TextRequest,
-};
+use super::wire::{ChatRequest, CommonFields, JsonInput, PromptItem, Read, ScoreRequest, TextPrompt, TextRequest};
 use crate::request::{Constraint, Endpoint, Input, Request, Shape};
-use crate::{Code, Error, Result, limits};
+use crate::{Error, Result, limits};
 
 /// Reads and checks the JSON of a request to `endpoint`.
 pub fn parse(endpoint: Endpoint, json: &str) -> Result<Request> {
-    if json.len() > limits::BODY.most {
-        return Err(limits::BODY.exceeded());
-    }
-    let Value::Object(mut body) = json::parse(json, "The request")? else {
-        return Err(Error::new(Code::InvalidRequest, "The request must be a JSON object."));
-    };
-    while let Some(extra) = body.swap_remove("extra_body") {
-        let extra = Option::<JsonObject>::read(extra, "extra_body")?;
-        body.extend(extra.into_iter().flat_map(|extra| extra.0).filter(|(_, value)| !value.is_null()));
-    }
+    let body = json::object(json)?;
     match endpoint {
         Endpoint::Chat => chat(Read::read(body.into(), "")?),
         Endpoint::Text => text(Read::read(body.into(), "")?),
@@ -46,14 +37,16 @@ fn chat(body: ChatRequest) -> Result<Request> {
     refuse(logprobs.is_none() && alternatives > 0, "top_logprobs", "needs `logprobs: true`")?;
 
     let constraint = constraint::parse(body.constraint)?;
+    let switch_budget = body.conversation.thinking.as_ref().and_then(|thinking| thinking.budget_tokens);
     let (mut chat, echo) = conversation::parse(body.conversation)?;
     if let (Some(true), Some(Constraint { shape: Shape::Json(schema), .. })) = (body.schema_in_prompt, &constraint) {
         chat.shown_schema = Some(schema.clone());
     }
     let budget = body.thinking_token_budget;
     refuse(budget.is_some_and(|count| count < -1), "thinking_token_budget", "must be a count, or -1 for no limit")?;
+    let budget = budget.map_or(switch_budget, |count| count.try_into().ok());
     // A model that opens a think block although its template was told not to has the block closed at once.
-    let thinking_budget = if chat.thinking_off { Some(0) } else { budget.and_then(|count| count.try_into().ok()) };
+    let thinking_budget = if chat.thinking_off { Some(0) } else { budget };
     let request = common(Input::Chat(chat.into()), body.common);
     generation::apply(body.generation, Request { thinking_budget, logprobs, echo, constraint, ..request })
 }
@@ -62,7 +55,7 @@ fn text(body: TextRequest) -> Result<Request> {
     let has_suffix = body.suffix.is_some_and(|suffix| !suffix.is_empty());
     refuse(has_suffix, "suffix", "is not supported: text is continued at its end. Remove it")?;
     let picks_best = body.best_of > body.generation.n.or(Some(1));
-    refuse(picks_best, "best_of", "is not supported. QueryKind for `n` replies with `logprobs`, and pick one")?;
+    refuse(picks_best, "best_of", "is not supported. Ask for `n` replies with `logprobs`, and pick one")?;
     let logprobs = body.logprobs.map(|count| generation::alternatives(count, "logprobs")).transpose()?;
     let constraint = constraint::parse(body.constraint)?;
     let request = common(raw_prompt(required(body.prompt, "prompt")?)?, body.common);

@@ -7,7 +7,7 @@ objects! {
     open ChatMessage {
         /// Who speaks.
         role: MessageRole,
-        /// What is said. `null` equals `""`.
+        /// What is said. `null` equals `""`, but the user's message must have it.
         content: Option<MessageContent>,
         /// On the last message, which must be the assistant's: `true` continues it, and `false` closes it.
         prefix: Option<bool>,
@@ -27,12 +27,14 @@ objects! {
 
     /// A piece of a message. The pieces join with nothing between them.
     open ContentPart {
-        /// `"text"` or `"refusal"`. Images, audio and files are refused.
+        /// `"text"` or `"refusal"`, or in the assistant's message `"thinking"` or `"reasoning"`. Images, audio and files are refused.
         r#type: String,
-        /// The text of a `"text"` part.
+        /// The text of a `"text"` or `"reasoning"` part.
         text: Option<String>,
         /// The text of a `"refusal"` part.
         refusal: Option<String>,
+        /// The text of a `"thinking"` part.
+        thinking: Option<MessageContent>,
     }
 
     /// A call in an earlier turn.

@@ -10,6 +10,7 @@ mod messages;
 mod read;
 mod replies;
 mod requests;
+mod tokens;
 mod tools;
 
 pub use choices::*;
@@ -20,4 +21,5 @@ pub use read::{Ignored, JsonObject};
 pub(super) use read::{Read, excerpt};
 pub use replies::*;
 pub use requests::*;
+pub use tokens::*;
 pub use tools::*;

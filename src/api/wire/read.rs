@@ -47,6 +47,21 @@ pub fn excerpt(text: &str) -> String {
     text.char_indices().nth(64).map_or_else(|| text.into(), |(end, _)| format!("{}…", &text[..end]))
 }
 
+/// The Jaro-Winkler similarity from which an unknown name is taken for a slip.
+const LIKELY_MISSPELLING: f64 = 0.85;
+
+/// Where a field belongs that other APIs have at the top of a request.
+fn advice_on(path: &str) -> Option<&'static str> {
+    Some(match path {
+        "system" | "instructions" => "In a chat, give its text as a first message with the role \"system\".",
+        "signal" | "abortSignal" => "Pass a signal in the second argument, as in `create(request, { signal })`.",
+        "max_new_tokens" | "max_output_tokens" | "n_predict" => "The limit of a reply is `max_tokens`.",
+        "stop_sequences" => "Stop strings go in `stop`.",
+        "enable_thinking" => "Give it inside `chat_template_kwargs`.",
+        _ => return None,
+    })
+}
+
 /// The fields of an object that have not been read yet.
 pub struct Fields<'a> {
     path: &'a str,
@@ -75,8 +90,13 @@ impl<'a> Fields<'a> {
         let Some((name, _)) = self.unread.iter().find(|(_, value)| !value.is_null()) else { return Ok(()) };
         let (name, path) = (excerpt(name), self.path_of(&excerpt(name)));
         let likeness = |known: &str| strsim::jaro_winkler(&name.to_ascii_lowercase(), known);
-        let nearest = self.known.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))).unwrap_or(&"");
-        let message = format!("`{path}` is not a known field. Did you mean `{nearest}`? If not, remove it.");
+        let nearest = self.known.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
+        let advice = match (advice_on(&path), nearest.filter(|known| likeness(known) >= LIKELY_MISSPELLING)) {
+            (Some(advice), _) => advice.into(),
+            (None, Some(nearest)) => format!("Did you mean `{nearest}`? If not, remove it."),
+            (None, None) => "Remove it.".into(),
+        };
+        let message = format!("`{path}` is not a known field. {advice}");
         Err(Error::new(Code::UnknownParameter, message).at(path))
     }
 
@@ -154,10 +174,10 @@ read_as!(String, "a string", Value::is_string, |value| value.as_str().map(String
 read_as!(JsonObject, "an object", Value::is_object, |value| value.as_object_mut().map(std::mem::take).map(Self));
 read_as!(Ignored, "anything", |_| true, |_| Some(Self));
 
-/// `3.0` is whole too. Only a seed has a use for the upper half of `u64`, which wraps.
+/// `3.0` is whole too. The upper half of `u64`, which seeds use, wraps into the positive numbers.
 fn whole(value: &Value) -> Option<i64> {
     let float = || value.as_f64().filter(|number| number.fract() == 0.0).map(|number| number as i64);
-    value.as_i64().or(value.as_u64().map(u64::cast_signed)).or_else(float)
+    value.as_i64().or(value.as_u64().map(|number| number.cast_signed() & i64::MAX)).or_else(float)
 }
 
 /// A count saturates, so that "no end" can be written as any great number.

@@ -80,7 +80,32 @@ pub struct ReplyTail {
     /// What Incipit adds to OpenAI's reply. In a stream it is on the last chunk.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[cfg_attr(not(target_arch = "wasm32"), ts(optional))]
-    pub incipit: Option<Details>,
+    pub incipit: Option<TailDetails>,
+}
+
+/// The `incipit` field of a text completion, or of a stream's last chunk.
+#[derive(Clone, Debug, Serialize)]
+#[cfg_attr(not(target_arch = "wasm32"), derive(ts_rs::TS))]
+pub struct TailDetails {
+    /// What every reply has.
+    #[serde(flatten)]
+    pub details: Details,
+    /// The counts of tokens, in a stream that did not ask for a chunk of `usage`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(not(target_arch = "wasm32"), ts(optional))]
+    pub usage: Option<Usage>,
+}
+
+impl ReplyTail {
+    /// With the counts in OpenAI's field.
+    pub fn with_usage(details: Details, usage: Usage) -> Self {
+        Self { usage: Some(usage), incipit: Some(TailDetails { details, usage: None }) }
+    }
+
+    /// With the counts in Incipit's field, since OpenAI's is only for a stream that asks for it.
+    pub fn without_usage(details: Details, usage: Usage) -> Self {
+        Self { usage: None, incipit: Some(TailDetails { details, usage: Some(usage) }) }
+    }
 }
 
 /// The counts of tokens.

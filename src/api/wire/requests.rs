@@ -66,6 +66,8 @@ objects! {
         chat_template_kwargs: Option<JsonObject>,
         /// `"none"` turns thinking off. Any other value is handed to the template.
         reasoning_effort: Option<ReasoningEffort>,
+        /// Turns thinking on or off, as DeepSeek and Anthropic write it. `reasoning_effort` is read first.
+        thinking: Option<ThinkingSwitch>,
         /// `"auto"` drops the oldest turns until the prompt and the reply fit the context.
         truncation: Option<Truncation>,
         /// The functions that the model may call.
@@ -82,10 +84,10 @@ objects! {
         stream: Option<bool>,
         /// Options of a stream.
         stream_options: Option<StreamOptions>,
-        /// The most tokens in a reply. It defaults, and is clamped, to the room left in the context.
-        max_tokens: Option<usize>,
+        /// The most tokens in a reply. It defaults, and is clamped, to the room left in the context. -1 is absent.
+        max_tokens: Option<i64>,
         /// The same as `max_tokens`, and read first.
-        max_completion_tokens: Option<usize>,
+        max_completion_tokens: Option<i64>,
         /// How many replies to write.
         n: Option<usize>,
         /// From 0, which is greedy, to 2.
@@ -96,7 +98,7 @@ objects! {
         top_k: Option<i64>,
         /// The least probability kept, as a share of the best token's.
         min_p: Option<f64>,
-        /// Gives the same reply again.
+        /// Gives the same reply again. -1 is absent.
         seed: Option<i64>,
         /// Subtracted once from the logits of tokens in the reply, from -2 to 2.
         presence_penalty: Option<f64>,
@@ -114,6 +116,14 @@ objects! {
         ignore_eos: Option<bool>,
         /// Starts the reply with the prefix, or with the prompt of a text completion.
         echo: Option<bool>,
+    }
+
+    /// Whether the model thinks.
+    open ThinkingSwitch {
+        /// `"adaptive"` leaves it to the model.
+        r#type: ThinkingMode,
+        /// The same as `thinking_token_budget`.
+        budget_tokens: Option<usize>,
     }
 
     /// Options of a stream.
@@ -173,6 +183,9 @@ keywords! {
         ExtraHigh = "xhigh",
         Max = "max",
     }
+
+    /// Whether the model thinks.
+    ThinkingMode { Enabled = "enabled", Disabled = "disabled", Adaptive = "adaptive" }
 
     /// What becomes of a conversation that does not fit the context.
     Truncation { Auto = "auto", Disabled = "disabled" }

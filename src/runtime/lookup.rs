@@ -1,0 +1,70 @@
+//! Calls that are answered at once, without running the model.
+
+use chrono::NaiveDateTime;
+use serde_json::json;
+
+use crate::api::{self, TokenSource};
+use crate::engine::{Engine, ModelInfo};
+use crate::request::{Input, Request};
+use crate::vocab::{Escaped, TokenId, Vocab};
+use crate::{Code, Error, Result, limits};
+
+/// Answers the lookup called `name`, from JSON to JSON. `pkg/src/protocol.ts` lists the names.
+pub fn answer(engine: &Engine, name: &str, json: &str, now: NaiveDateTime) -> Result<String> {
+    let model = engine.model_info();
+    let reply = match name {
+        "tokenize" => {
+            let (source, with_texts) = api::parse_tokenize(json)?;
+            let tokens = match source {
+                TokenSource::Text { text, add_special_tokens } => encode(&model.vocab, text, add_special_tokens)?,
+                TokenSource::Chat(request) => prompt_tokens(model, *request, now)?,
+            };
+            let text_of = |&token: &TokenId| String::from_utf8_lossy(model.vocab.label(token));
+            let texts = with_texts.then(|| tokens.iter().map(text_of).collect::<Vec<_>>());
+            json!({ "count": tokens.len(), "max_model_len": model.context_length, "tokens": tokens, "token_strs": texts })
+        }
+        "detokenize" => json!({ "prompt": decode(&model.vocab, &api::parse_detokenize(json)?)? }),
+        "queue" => {
+            let (running, waiting) = engine.queue();
+            json!({ "running": running, "waiting": waiting })
+        }
+        _ => return Err(Error::internal(format!("There is no lookup called {name}."))),
+    };
+    Ok(reply.to_string())
+}
+
+fn encode(vocab: &Vocab, text: String, add_special_tokens: bool) -> Result<Vec<TokenId>> {
+    let tokens = vocab.encode(&Escaped::verbatim(text))?;
+    let leading = if add_special_tokens { vocab.leading_tokens()? } else { Vec::new() };
+    Ok(if tokens.starts_with(&leading) { tokens } else { [leading, tokens].concat() })
+}
+
+fn decode(vocab: &Vocab, tokens: &[usize]) -> Result<String> {
+    let mut bytes = Vec::new();
+    for &token in tokens {
+        if token >= vocab.size() {
+            let message = format!("`tokens` holds {token}, but this model's ids are below {}.", vocab.size());
+            return Err(Error::invalid("tokens", message));
+        }
+        bytes.extend_from_slice(vocab.label(token as TokenId));
+    }
+    // SentencePiece puts a space before a text, which is no part of it.
+    let adds_space = encode(vocab, "a".into(), false)?.first().is_some_and(|&id| vocab.bytes(id).starts_with(b" "));
+    let text = bytes.strip_prefix(b" ").filter(|_| adds_space).unwrap_or(&bytes);
+    Ok(String::from_utf8_lossy(text).into())
+}
+
+/// The prompt that a request would run, or else the whole of one that is too long to run.
+fn prompt_tokens(model: &ModelInfo, mut request: Request, now: NaiveDateTime) -> Result<Vec<TokenId>> {
+    let within = |request: &Request, length| match model.prompter.prepare(request, &model.vocab, length, now) {
+        Err(error) if error.code == Code::ContextLengthExceeded => Ok(None),
+        prompt => prompt.map(|prompt| Some(prompt.tokens)),
+    };
+    if let Some(tokens) = within(&request, model.context_length)? {
+        return Ok(tokens);
+    }
+    if let Input::Chat(chat) = &mut request.input {
+        chat.truncate = false;
+    }
+    within(&request, limits::COUNTED_TOKENS.most + 1)?.ok_or_else(|| limits::COUNTED_TOKENS.exceeded().at("messages"))
+}
