@@ -1,7 +1,7 @@
 // npm run lint
 
 import { main, run } from "./lib/shell.js";
-import { ensureRust, WASM_TARGET } from "./lib/tools.js";
+import { ensureRuff, ensureRust, WASM_TARGET } from "./lib/tools.js";
 
 await main(async () => {
   await run("biome", "check", "--error-on-warnings");
@@ -9,6 +9,9 @@ await main(async () => {
   await run("tsc", "--project", "examples");
   await run("tsc");
   await run("tsc", "--project", "www");
+  await ensureRuff();
+  await run("ruff", "check", "tests/fixtures/generator");
+  await run("ruff", "format", "--check", "tests/fixtures/generator");
   await ensureRust();
   await run("cargo", "fmt", "--check");
   await run("cargo", "clippy", "--locked", "--all-targets", "--", "--deny", "warnings");

@@ -9,6 +9,7 @@ import { outputOf, prependToPath, run, which } from "./shell.js";
 export const WASM_TARGET = "wasm32-unknown-unknown";
 const RUST_VERSION = "1.96.0";
 const DENO_VERSION = "2.8";
+const RUFF_VERSION = "0.15";
 const LAVAPIPE_VERSION = "26.2";
 
 /** Puts a Rust toolchain with the wasm target on the PATH. */
@@ -44,6 +45,15 @@ export async function ensureDeno(): Promise<void> {
   if (which("deno")) return;
   await run("npm", "install", "--prefix", folder, "--ignore-scripts", `deno@${DENO_VERSION}`);
   await run(process.execPath, join(programs, "bin.cjs"), "--version");
+}
+
+/** Puts Ruff, which lints Python, on the PATH. */
+export async function ensureRuff(): Promise<void> {
+  const folder = inCache(`ruff-${RUFF_VERSION}`);
+  prependToPath(join(folder, "bin"));
+  if (which("ruff")) return;
+  if (which("micromamba")) return condaInstall(folder, `ruff=${RUFF_VERSION}`);
+  throw new Error(`Linting needs Ruff. Install it with \`pip install ruff~=${RUFF_VERSION}.0\`.`);
 }
 
 /** The path of a Chromium or Chrome. `CHROMIUM` names one that is not on the PATH. */
