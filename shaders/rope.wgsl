@@ -104,7 +104,7 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
         let head = Head(row, column - index);
         let quad = rotated_quad(head, index) * norm_scale(head);
         if column < rope.query_size {
-            queries[(row * rope.query_size + column) / 4u] = quad;
+            queries[(row * rope.query_size + column) / 4u] = quad * batch.rows[row].query_factor;
         } else {
             keys[(slot * rope.kv_size + column - rope.query_size) / 4u] = to_halves(quad);
         }

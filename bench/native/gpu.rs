@@ -55,25 +55,9 @@ fn main() -> Result<()> {
 
 fn describe([vocab_size, hidden_size, feed_forward_size, heads, kv_heads, head_size, layers]: Shape) -> ModelConfig {
     let frequencies = (0..head_size / 2).map(|pair| 5e5f32.powf(-2.0 * pair as f32 / head_size as f32)).collect();
-    ModelConfig {
-        vocab_size,
-        hidden_size,
-        feed_forward_size,
-        heads,
-        kv_heads,
-        head_size,
-        norm_epsilon: 1e-5,
-        embedding_scale: 1.0,
-        attention_scale: (head_size as f32).sqrt().recip(),
-        activation: Activation::Silu,
-        qkv_bias: false,
-        head_norms: false,
-        output_norms: false,
-        // A step reads one matrix of this size, tied or not.
-        tied_output: true,
-        ropes: vec![Rope { frequencies, magnitude: 1.0 }],
-        layers: vec![Layer { rope: 0, window: None }; layers],
-    }
+    let layer = Layer::attending(Attention::new(heads, kv_heads, head_size), feed_forward_size);
+    // The output is tied, since a step reads one matrix of its size either way.
+    ModelConfig::new(vocab_size, hidden_size, vec![Rope { frequencies, magnitude: 1.0 }], vec![layer; layers])
 }
 
 fn benchmark(device: Device, model: &ModelConfig, layout: Layout) -> Result<()> {

@@ -15,6 +15,10 @@ struct Row {
     // The query of the previous batch whose best candidate replaces `token`, or NONE.
     device_token: u32,
     position: u32,
+    // One past the last position that it sees, which in an encoder is the length of its run.
+    end: u32,
+    // Multiplies its queries.
+    query_factor: f32,
     // A list: the cache slot of each position in the sequence.
     slots: u32,
     // A list: a cosine and a sine for each frequency of each rope.

@@ -1,17 +1,23 @@
-//! A decoder-only transformer, described once for both backends.
+//! A model, described once for both backends. A part in brackets is there if the model has its weights.
 //!
 //! ```text
-//! x = embedding[token] × embedding_scale
+//! x = Embedding[token] × embedding_scale
 //! each layer:
-//!     q, k, v = Query, Key, Value · rms_norm(x, AttentionNorm)         + biases, if qkv_bias
-//!     q, k    = rope(q), rope(k)                                   each head normed first, if head_norms
-//!     x      += AttentionOutput · attention(q, k, v)               normed first, if output_norms
-//!     h       = rms_norm(x, FeedForwardNorm)
-//!     x      += Down · (activation(Gate · h) × (Up · h))           normed first, if output_norms
-//! logits = Output · rms_norm(x, FinalNorm)
+//!     x += [MixerOutputNorm] of mixer(MixerNorm of x)
+//!     h  = FeedForwardNorm of x
+//!     x += [FeedForwardOutputNorm] of Down · (activation(Gate · h) × (Up · h))
+//! logits = soft_cap(Output · FinalNorm of x)
 //!
-//! rms_norm(x, w) = x / sqrt(mean(x²) + norm_epsilon) × w
+//! RMSNorm with weights w:   x / sqrt(mean(x²) + norm_epsilon) × w
 //! ```
+//!
+//! [`Mixer`] defines the mixers. Per-layer embeddings and encoders are defined at their fields of [`ModelConfig`].
+
+mod layer;
+mod parameters;
+
+pub use layer::*;
+pub use parameters::*;
 
 /// The shape of a model. Loading has checked that the sizes are above zero and agree with the weights.
 #[derive(Clone, Debug, PartialEq)]
@@ -20,49 +26,61 @@ pub struct ModelConfig {
     pub vocab_size: usize,
     /// The width of the residual stream.
     pub hidden_size: usize,
-    /// The width of the feed-forward block.
-    pub feed_forward_size: usize,
-    /// Query heads, a multiple of `kv_heads`.
-    pub heads: usize,
-    /// Key and value heads. Query head `h` reads number `h / (heads / kv_heads)`.
-    pub kv_heads: usize,
-    /// The width of a head: a multiple of 4, at most 256.
-    pub head_size: usize,
     /// Added under the root of every norm.
     pub norm_epsilon: f32,
     /// Multiplies the embedding of an input token.
     pub embedding_scale: f32,
-    /// Multiplies the product of a query and a key.
-    pub attention_scale: f32,
-    /// The gate's function.
+    /// The function in the feed-forward blocks.
     pub activation: Activation,
-    /// Whether queries, keys and values have a bias.
-    pub qkv_bias: bool,
-    /// Whether each head of the queries and keys is normed.
-    pub head_norms: bool,
     /// Whether each block's output is normed before it joins the residual stream.
     pub output_norms: bool,
     /// Whether the embedding is also the output matrix, so that [`Matrix::Output`] does not exist.
     pub tied_output: bool,
+    /// Logits become `cap × tanh(logit / cap)`.
+    pub soft_cap: Option<f32>,
+    /// How queries grow with their position.
+    pub query_scaling: Option<QueryScaling>,
+    /// The width of each layer's own embedding of a token, in a model that has those. With `p` for it:
+    ///
+    /// ```text
+    /// e = (LayerEmbeddingNorm of (LayerEmbeddingProjection · x / √hidden_size) + LayerEmbedding[token] × √p) / √2
+    /// each layer, at its end:
+    ///     x += LayerInputNorm of LayerInputOutput · (activation(LayerInputGate · x) × the layer's p values of e)
+    ///     x *= LayerScale
+    /// ```
+    pub layer_embedding_size: Option<usize>,
+    /// The number of positions, in a BERT encoder. It has no logits, and its layers are not those above:
+    ///
+    /// ```text
+    /// x = EmbeddingNorm of (Embedding[token] + PositionEmbedding[position] + TokenType)
+    /// each layer:
+    ///     x = MixerOutputNorm of (x + attention(x) + AttentionOutputBias)
+    ///     x = FeedForwardOutputNorm of (x + Down · activation(Up · x + UpBias) + DownBias)
+    ///
+    /// LayerNorm with weights w and bias b:   (x − mean(x)) / sqrt(variance(x) + norm_epsilon) × w + b
+    /// ```
+    pub encoder_positions: Option<usize>,
     /// The rotations that layers use.
     pub ropes: Vec<Rope>,
     /// The layers, in order.
     pub layers: Vec<Layer>,
 }
 
-/// The function on a feed-forward gate.
+/// The function in a feed-forward block.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Activation {
     /// x · sigmoid(x)
     Silu,
     /// GELU in its tanh form.
     GeluTanh,
+    /// GELU in its exact form, which only encoders have.
+    Gelu,
 }
 
 /// A rotary embedding over the first `2 × frequencies.len()` values of a head; the rest pass unchanged.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Rope {
-    /// Values `i` and `i + frequencies.len()` turn by `position × frequencies[i]`.
+    /// Values `i` and `i + frequencies.len()` turn by `position × frequencies[i]`. Some may be zero.
     pub frequencies: Vec<f32>,
     /// Multiplies the sine and the cosine.
     pub magnitude: f32,
@@ -77,60 +95,49 @@ impl Rope {
     }
 }
 
-/// What differs from layer to layer.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Layer {
-    /// An index into [`ModelConfig::ropes`].
-    pub rope: usize,
-    /// How many positions a token sees, its own included. Absent, it sees all before it.
-    pub window: Option<usize>,
-}
-
-/// A weight matrix, with its layer. A row holds the weights of one output.
-#[allow(missing_docs, reason = "the module's formula defines them")]
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Matrix {
-    Embedding,
-    Output,
-    Query(usize),
-    Key(usize),
-    Value(usize),
-    AttentionOutput(usize),
-    Gate(usize),
-    Up(usize),
-    Down(usize),
-}
-
-/// A norm's weights or a bias, with its layer.
-#[allow(missing_docs, reason = "the module's formula defines them")]
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Vector {
-    FinalNorm,
-    AttentionNorm(usize),
-    FeedForwardNorm(usize),
-    QueryBias(usize),
-    KeyBias(usize),
-    ValueBias(usize),
-    QueryNorm(usize),
-    KeyNorm(usize),
-    AttentionOutputNorm(usize),
-    FeedForwardOutputNorm(usize),
+/// Queries are multiplied by `1 + beta × ln(1 + ⌊position / period⌋)`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct QueryScaling {
+    /// How much they grow.
+    pub beta: f32,
+    /// The positions between one step up and the next. Above zero.
+    pub period: usize,
 }
 
 impl ModelConfig {
-    /// The width of all query heads together.
-    pub fn query_size(&self) -> usize {
-        self.heads * self.head_size
+    /// A decoder with these layers, a tied output and nothing that Llama lacks.
+    pub fn new(vocab_size: usize, hidden_size: usize, ropes: Vec<Rope>, layers: Vec<Layer>) -> Self {
+        Self {
+            vocab_size,
+            hidden_size,
+            norm_epsilon: 1e-5,
+            embedding_scale: 1.0,
+            activation: Activation::Silu,
+            output_norms: false,
+            tied_output: true,
+            soft_cap: None,
+            query_scaling: None,
+            layer_embedding_size: None,
+            encoder_positions: None,
+            ropes,
+            layers,
+        }
     }
 
-    /// The width of all key heads together, and of all value heads.
-    pub fn kv_size(&self) -> usize {
-        self.kv_heads * self.head_size
+    /// Whether the model turns whole texts into vectors, and has no logits.
+    pub fn is_encoder(&self) -> bool {
+        self.encoder_positions.is_some()
     }
 
-    /// The width of the queries, keys and values side by side.
-    pub fn qkv_size(&self) -> usize {
-        self.query_size() + 2 * self.kv_size()
+    /// What multiplies the queries at a position.
+    pub fn query_factor(&self, position: usize) -> f32 {
+        self.query_scaling
+            .map_or(1.0, |QueryScaling { beta, period }| 1.0 + beta * ((position / period) as f32).ln_1p())
+    }
+
+    /// The attention of each layer that has one.
+    pub fn attentions(&self) -> impl Iterator<Item = &Attention> {
+        self.layers.iter().filter_map(Layer::attention)
     }
 
     /// The matrix that gives the logits.
@@ -138,60 +145,19 @@ impl ModelConfig {
         if self.tied_output { Matrix::Embedding } else { Matrix::Output }
     }
 
-    /// The weights in all matrices, and so about the multiplications that a token takes.
+    /// The weights in all matrices but the per-layer embeddings, and so about the multiplications that a token takes.
     pub fn weight_count(&self) -> u64 {
-        self.matrices().map(|matrix| self.shape(matrix)).map(|(rows, columns)| rows as u64 * columns as u64).sum()
+        let multiplied = self.matrices().filter(|&matrix| matrix != Matrix::LayerEmbedding);
+        multiplied.map(|matrix| self.shape(matrix)).map(|(rows, columns)| rows as u64 * columns as u64).sum()
     }
 
-    /// The cache's bytes for one token: keys and values in f16, in every layer.
+    /// The cache's bytes for one token, in f16: keys, values and the inputs of short convolutions.
     pub fn slot_bytes(&self) -> u64 {
-        self.layers.len() as u64 * self.kv_size() as u64 * 4
-    }
-
-    /// The rows and columns of a matrix.
-    pub fn shape(&self, matrix: Matrix) -> (usize, usize) {
-        match matrix {
-            Matrix::Embedding | Matrix::Output => (self.vocab_size, self.hidden_size),
-            Matrix::Query(_) => (self.query_size(), self.hidden_size),
-            Matrix::Key(_) | Matrix::Value(_) => (self.kv_size(), self.hidden_size),
-            Matrix::AttentionOutput(_) => (self.hidden_size, self.query_size()),
-            Matrix::Gate(_) | Matrix::Up(_) => (self.feed_forward_size, self.hidden_size),
-            Matrix::Down(_) => (self.hidden_size, self.feed_forward_size),
-        }
-    }
-
-    /// The length of a vector.
-    pub fn length(&self, vector: Vector) -> usize {
-        match vector {
-            Vector::QueryBias(_) => self.query_size(),
-            Vector::KeyBias(_) | Vector::ValueBias(_) => self.kv_size(),
-            Vector::QueryNorm(_) | Vector::KeyNorm(_) => self.head_size,
-            _ => self.hidden_size,
-        }
-    }
-
-    /// Every matrix that the model has.
-    pub fn matrices(&self) -> impl Iterator<Item = Matrix> + use<> {
-        use Matrix::*;
-        let kinds = [Query, Key, Value, AttentionOutput, Gate, Up, Down];
-        let layers = (0..self.layers.len()).flat_map(move |layer| kinds.map(|kind| kind(layer)));
-        [Embedding].into_iter().chain(layers).chain((!self.tied_output).then_some(Output))
-    }
-
-    /// Every vector that the model has.
-    pub fn vectors(&self) -> impl Iterator<Item = Vector> + use<> {
-        use Vector::*;
-        let mut kinds = vec![AttentionNorm, FeedForwardNorm];
-        if self.qkv_bias {
-            kinds.extend([QueryBias, KeyBias, ValueBias]);
-        }
-        if self.head_norms {
-            kinds.extend([QueryNorm, KeyNorm]);
-        }
-        if self.output_norms {
-            kinds.extend([AttentionOutputNorm, FeedForwardOutputNorm]);
-        }
-        let layers = self.layers.len();
-        kinds.into_iter().flat_map(move |kind| (0..layers).map(kind)).chain([FinalNorm])
+        let values = |layer: &Layer| match layer.mixer {
+            Mixer::Attention(attention) if attention.shared_kv.is_none() => 2 * attention.kv_size() as u64,
+            Mixer::ShortConvolution { .. } => self.hidden_size as u64,
+            _ => 0,
+        };
+        2 * self.layers.iter().map(values).sum::<u64>()
     }
 }

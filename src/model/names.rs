@@ -24,15 +24,14 @@ impl Format {
 
     /// Where a matrix is. A `fused` family stacks queries, keys and values in one tensor, and gate and up in another.
     pub fn matrix(self, matrix: Matrix, config: &ModelConfig, fused: bool) -> Place {
-        let (query, kv, gate) = (config.query_size(), config.kv_size(), config.feed_forward_size);
+        let [query, kv, gate] = [Matrix::Query, Matrix::Key, Matrix::Gate].map(|kind| config.shape(kind(0)).0);
         let place = |layer, names, first_row, tensor_rows| Place {
             name: self.name(layer, names, "weight"),
             first_row,
             tensor_rows,
         };
         let whole = |layer, names| place(layer, names, 0, config.shape(matrix).0);
-        let qkv =
-            |layer, first_row| place(Some(layer), ["self_attn.qkv_proj", "attn_qkv"], first_row, config.qkv_size());
+        let qkv = |layer, first_row| place(Some(layer), ["self_attn.qkv_proj", "attn_qkv"], first_row, query + 2 * kv);
         let gate_up = |layer, first_row| place(Some(layer), ["mlp.gate_up_proj", "ffn_up"], first_row, 2 * gate);
         match matrix {
             Matrix::Query(layer) if fused => qkv(layer, 0),
@@ -49,6 +48,7 @@ impl Format {
             Matrix::Gate(layer) => whole(Some(layer), ["mlp.gate_proj", "ffn_gate"]),
             Matrix::Up(layer) => whole(Some(layer), ["mlp.up_proj", "ffn_up"]),
             Matrix::Down(layer) => whole(Some(layer), ["mlp.down_proj", "ffn_down"]),
+            _ => whole(None, UNNAMED),
         }
     }
 
@@ -62,13 +62,14 @@ impl Format {
             Vector::ValueBias(layer) => self.name(Some(layer), VALUE, "bias"),
             Vector::QueryNorm(layer) => norm(layer, ["self_attn.q_norm", "attn_q_norm"]),
             Vector::KeyNorm(layer) => norm(layer, ["self_attn.k_norm", "attn_k_norm"]),
-            Vector::AttentionNorm(layer) => norm(layer, ["input_layernorm", "attn_norm"]),
-            Vector::AttentionOutputNorm(layer) => norm(layer, ["post_attention_layernorm", "post_attention_norm"]),
+            Vector::MixerNorm(layer) => norm(layer, ["input_layernorm", "attn_norm"]),
+            Vector::MixerOutputNorm(layer) => norm(layer, ["post_attention_layernorm", "post_attention_norm"]),
             Vector::FeedForwardNorm(layer) if config.output_norms => {
                 norm(layer, ["pre_feedforward_layernorm", "ffn_norm"])
             }
             Vector::FeedForwardNorm(layer) => norm(layer, ["post_attention_layernorm", "ffn_norm"]),
             Vector::FeedForwardOutputNorm(layer) => norm(layer, ["post_feedforward_layernorm", "post_ffw_norm"]),
+            _ => self.name(None, UNNAMED, "weight"),
         }
     }
 
@@ -87,6 +88,8 @@ impl Format {
 /// A name in each [`Format`].
 type Names = [&'static str; 2];
 
+/// For the parts that no family has.
+const UNNAMED: Names = ["unnamed"; 2];
 const QUERY: Names = ["self_attn.q_proj", "attn_q"];
 const KEY: Names = ["self_attn.k_proj", "attn_k"];
 const VALUE: Names = ["self_attn.v_proj", "attn_v"];

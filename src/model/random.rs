@@ -57,8 +57,16 @@ impl Weights for RandomWeights {
     }
 
     fn vector(&self, vector: Vector) -> LocalBoxFuture<'_, Result<Vec<f32>>> {
-        let is_bias = matches!(vector, Vector::QueryBias(_) | Vector::KeyBias(_) | Vector::ValueBias(_));
-        let (least, mut rng) = (if is_bias { -0.5 } else { 0.5 }, self.rng(vector));
+        use Vector::*;
+        let least = match vector {
+            QueryBias(_) | KeyBias(_) | ValueBias(_) | AttentionOutputBias(_) | UpBias(_) | DownBias(_) => -0.5,
+            TokenType | EmbeddingNormBias | MixerOutputNormBias(_) | FeedForwardOutputNormBias(_) | Filter(_) => -0.5,
+            DecayRate(_) => -1.0,
+            // A slow decay, so that a state remembers many tokens.
+            DecayBias(_) => -4.0,
+            _ => 0.5,
+        };
+        let mut rng = self.rng(vector);
         Box::pin(ready(Ok((0..self.config.length(vector)).map(|_| least + rng.f32()).collect())))
     }
 }

@@ -3,7 +3,7 @@
 use super::family::Family;
 use super::faults::{corrupt, unsupported};
 use super::rope::RopeSettings;
-use super::{Layer, ModelConfig};
+use super::{Attention, Layer, ModelConfig};
 use crate::Result;
 
 /// Far above any real model, and low enough that no product of sizes overflows.
@@ -52,23 +52,16 @@ impl Settings {
         self.check()?;
         let family = self.family;
         let ropes = [&self.rope].into_iter().chain(&self.window_rope);
+        let ropes =
+            ropes.map(|rope| rope.resolve(&self.file, self.head_size, context_length)).collect::<Result<_>>()?;
+        let layers = (0..self.layers).map(|index| self.layer(index)).collect();
         Ok(ModelConfig {
-            vocab_size: self.vocab_size,
-            hidden_size: self.hidden_size,
-            feed_forward_size: self.feed_forward_size,
-            heads: self.heads,
-            kv_heads: self.kv_heads,
-            head_size: self.head_size,
             norm_epsilon: self.norm_epsilon,
             embedding_scale: if family.scaled_embedding { (self.hidden_size as f32).sqrt() } else { 1.0 },
-            attention_scale: 1.0 / self.attention_divisor.sqrt(),
             activation: family.activation,
-            qkv_bias: family.qkv_bias,
-            head_norms: family.head_norms,
             output_norms: family.output_norms,
             tied_output: self.tied_output,
-            ropes: ropes.map(|rope| rope.resolve(&self.file, self.head_size, context_length)).collect::<Result<_>>()?,
-            layers: (0..self.layers).map(|index| self.layer(index)).collect(),
+            ..ModelConfig::new(self.vocab_size, self.hidden_size, ropes, layers)
         })
     }
 
@@ -79,7 +72,15 @@ impl Settings {
             Windows::Listed(layers) => layers[index],
         };
         let window = Some(self.window).filter(|&size| slides && size > 0);
-        Layer { rope: usize::from(slides && self.window_rope.is_some()), window }
+        let attention = Attention {
+            scale: 1.0 / self.attention_divisor.sqrt(),
+            rope: Some(usize::from(slides && self.window_rope.is_some())),
+            window,
+            qkv_bias: self.family.qkv_bias,
+            head_norms: self.family.head_norms,
+            ..Attention::new(self.heads, self.kv_heads, self.head_size)
+        };
+        Layer::attending(attention, self.feed_forward_size)
     }
 
     fn check(&self) -> Result<()> {

@@ -62,7 +62,8 @@ impl StoredWeights {
             let interleaved = format == Format::Gguf
                 && family.interleaved_in_gguf
                 && matches!(matrix, Matrix::Query(_) | Matrix::Key(_));
-            let interleaved_head = interleaved.then_some(config.head_size);
+            let interleaved_head =
+                config.attentions().next().filter(|_| interleaved).map(|attention| attention.head_size);
             matrices.insert(matrix, StoredMatrix { tensor, first_row: place.first_row, layout, interleaved_head });
         }
 

@@ -1,23 +1,23 @@
 use fastrand::Rng;
 use incipit::backend::cpu::kernels::{Head, KvCache, attend};
-use incipit::model::{Layer, ModelConfig};
+use incipit::model::Attention;
 
-use crate::conformance::{assert_close, plain_model};
+use crate::conformance::{assert_close, model_with};
 use crate::{random, reference};
 
 /// Attends from the last tokens of a sequence, in the second layer and in scattered slots.
-fn attention(model: &ModelConfig, queries: &[f32], keys: &[Vec<f32>], values: &[Vec<f32>]) -> Vec<f32> {
+fn attention(heads: &Attention, queries: &[f32], keys: &[Vec<f32>], values: &[Vec<f32>]) -> Vec<f32> {
     let mut slots: Vec<u32> = (0..200).collect();
     Rng::with_seed(1).shuffle(&mut slots);
-    let mut cache = KvCache::new(model);
+    let mut cache = KvCache::new(&model_with(*heads, 1));
     cache.claim(199).unwrap();
     for (&slot, (key, value)) in slots.iter().zip(keys.iter().zip(values)) {
         cache.write(1, slot, key, value);
         cache.write(0, slot, value, key);
     }
     let mut outputs = vec![f32::NAN; queries.len()];
-    for index in 0..model.kv_heads {
-        attend(model, &cache, Head { layer: 1, index }, &slots[..keys.len()], queries, &mut outputs);
+    for index in 0..heads.kv_heads {
+        attend(heads, &cache, Head { layer: 1, index }, &slots[..keys.len()], queries, &mut outputs);
     }
     outputs
 }
@@ -27,26 +27,24 @@ fn attention_matches_the_reference() {
     let mut rng = Rng::with_seed(2);
     for round in 0..60 {
         let (kv_heads, window) = (rng.usize(1..3), rng.bool().then(|| rng.usize(1..70)));
-        let model = ModelConfig {
-            kv_heads,
-            heads: kv_heads * rng.usize(1..8),
-            head_size: 4 * rng.usize(1..10),
-            layers: vec![Layer { rope: 0, window }; 2],
-            ..plain_model()
+        let heads = Attention {
+            scale: 0.3,
+            window,
+            ..Attention::new(kv_heads * rng.usize(1..8), kv_heads, 4 * rng.usize(1..10))
         };
         let length = rng.usize(1..110);
         let tokens = rng.usize(1..=length.min(6));
         let [keys, values]: [Vec<Vec<f32>>; 2] =
-            [(); 2].map(|()| (0..length).map(|_| random(&mut rng, model.kv_size(), 1.0)).collect());
+            [(); 2].map(|()| (0..length).map(|_| random(&mut rng, heads.kv_size(), 1.0)).collect());
         // From nearly even weights to a single one. The rounding of scores grows with them.
         let size = [0.1, 4.0, 30.0][round % 3];
-        let queries = random(&mut rng, tokens * model.query_size(), size);
+        let queries = random(&mut rng, tokens * heads.query_size(), size);
 
-        let expected = (length - tokens + 1..).zip(queries.chunks(model.query_size())).flat_map(|(end, query)| {
+        let expected = (length - tokens + 1..).zip(queries.chunks(heads.query_size())).flat_map(|(end, query)| {
             let seen = window.map_or(0, |window| end.saturating_sub(window))..end;
-            reference::attention(&model, query, &keys[seen.clone()], &values[seen])
+            reference::attention(&heads, query, &keys[seen.clone()], &values[seen])
         });
-        let actual = attention(&model, &queries, &keys, &values);
+        let actual = attention(&heads, &queries, &keys, &values);
         assert_close(&actual, &expected.collect::<Vec<_>>(), 3e-4 + 1e-4 * size, &format!("round {round}"));
     }
 }
@@ -54,22 +52,22 @@ fn attention_matches_the_reference() {
 #[test]
 fn the_largest_sums_do_not_overflow() {
     for (head_size, length) in [(4, 1), (4, 2), (64, 3), (256, 32), (256, 70)] {
-        let model = ModelConfig { heads: 1, head_size, attention_scale: 1.0 / head_size as f32, ..plain_model() };
+        let heads = Attention { scale: 1.0 / head_size as f32, ..Attention::new(1, 1, head_size) };
         // The query is parallel or opposite to the keys, and each value is a single peak.
         let keys: Vec<_> = (0..length).map(|i| vec![if i == 2 { -1.0 } else { 1.0 }; head_size]).collect();
         let values: Vec<_> = keys.iter().map(|key| [vec![key[0]], vec![0.0; head_size - 1]].concat()).collect();
-        let expected = reference::attention(&model, &keys[0], &keys, &values);
-        assert_close(&attention(&model, &keys[0], &keys, &values), &expected, 1e-3, &format!("{length} positions"));
+        let expected = reference::attention(&heads, &keys[0], &keys, &values);
+        assert_close(&attention(&heads, &keys[0], &keys, &values), &expected, 1e-3, &format!("{length} positions"));
     }
 }
 
 #[test]
 fn keys_and_values_that_are_not_finite_are_not_hidden() {
-    let model = ModelConfig { heads: 1, head_size: 4, ..plain_model() };
+    let heads = Attention::new(1, 1, 4);
     for value in [f32::NAN, f32::INFINITY, f32::NEG_INFINITY] {
         let (sound, broken) = (vec![vec![1.0; 4]; 2], [vec![1.0, value, 1.0, 1.0], vec![1.0; 4]]);
-        assert!(!attention(&model, &sound[0], &broken, &sound)[0].is_finite());
-        assert!(!attention(&model, &sound[0], &sound, &broken)[1].is_finite());
-        assert!(!attention(&model, &broken[0], &sound, &sound)[0].is_finite());
+        assert!(!attention(&heads, &sound[0], &broken, &sound)[0].is_finite());
+        assert!(!attention(&heads, &sound[0], &sound, &broken)[1].is_finite());
+        assert!(!attention(&heads, &broken[0], &sound, &sound)[0].is_finite());
     }
 }

@@ -1,6 +1,6 @@
 use incipit::Code;
 use incipit::backend::cpu::{Cpu, check};
-use incipit::model::{Layer, Layout, ModelConfig, RandomWeights};
+use incipit::model::{Attention, Layer, Layout, ModelConfig, RandomWeights};
 use pollster::block_on;
 
 use crate::conformance::{logits, plain_model, run};
@@ -8,16 +8,7 @@ use crate::{load, no_pause};
 
 /// The shape of Llama 3.2 3B.
 fn large_model() -> ModelConfig {
-    ModelConfig {
-        vocab_size: 128_256,
-        hidden_size: 3072,
-        feed_forward_size: 8192,
-        heads: 24,
-        kv_heads: 8,
-        head_size: 128,
-        layers: vec![Layer { rope: 0, window: None }; 28],
-        ..plain_model()
-    }
+    ModelConfig::new(128_256, 3072, plain_model().ropes, vec![Layer::attending(Attention::new(24, 8, 128), 8192); 28])
 }
 
 #[test]

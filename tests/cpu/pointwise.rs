@@ -1,5 +1,6 @@
 use fastrand::Rng;
-use incipit::backend::cpu::kernels::{Rotation, add, gate, rms_norm};
+use half::f16;
+use incipit::backend::cpu::kernels::{Rotation, add, from_half, gate, rms_norm, soft_cap, to_half};
 use incipit::model::Activation;
 
 use crate::conformance::{assert_close, rope};
@@ -24,7 +25,7 @@ fn norms_and_biases_apply_to_each_token() {
 #[test]
 fn gates_match_the_reference() {
     let mut rng = Rng::with_seed(2);
-    for activation in [Activation::Silu, Activation::GeluTanh] {
+    for activation in [Activation::Silu, Activation::GeluTanh, Activation::Gelu] {
         for width in 1..40 {
             let size = [0.1, 5.0, 100.0, 1e15][width % 4];
             let (mut gates, ups) = (random(&mut rng, width, size), random(&mut rng, width, 1.0));
@@ -34,6 +35,26 @@ fn gates_match_the_reference() {
             assert_close(&gates, &expected, 1e-6 * size, &format!("{activation:?} at width {width}"));
         }
     }
+}
+
+#[test]
+fn a_soft_cap_is_a_tanh_that_hides_no_fault() {
+    let mut logits = vec![-1e30, -45.0, -0.01, 0.0, 3.0, 30.0, 500.0];
+    let expected: Vec<_> = logits.iter().map(|logit: &f32| 30.0 * (logit / 30.0).tanh()).collect();
+    soft_cap(&mut logits, 30.0);
+    assert_close(&logits, &expected, 1e-4, "capped");
+    let mut broken = [f32::NAN, f32::INFINITY, f32::NEG_INFINITY];
+    soft_cap(&mut broken, 30.0);
+    assert!(broken.iter().all(|logit| !logit.is_finite()));
+}
+
+#[test]
+fn every_finite_half_float_is_read_exactly() {
+    for half in (0..=u16::MAX).map(f16::from_bits).filter(|half| half.is_finite()) {
+        assert_eq!(from_half(half), half.to_f32());
+    }
+    assert_eq!([1e9, -1e9].map(to_half).map(from_half), [65504.0, -65504.0]);
+    assert!(from_half(to_half(f32::NAN)).is_nan());
 }
 
 #[test]

@@ -8,7 +8,7 @@ use incipit::model::{Layout, ModelConfig, RandomWeights};
 use incipit::vocab::TokenMask;
 use pollster::block_on;
 
-use crate::conformance::{ornate_model, plain_model, run};
+use crate::conformance::{ornate_model, plain_model, run, with_attention};
 use crate::{DEFAULTS, load_with};
 
 fn load(model: &ModelConfig, slots: usize) -> Gpu {
@@ -47,7 +47,10 @@ fn cost(gpu: &mut Gpu, batch: Batch) -> Counts {
 
 #[test]
 fn a_decode_step_is_one_pass_and_creates_nothing() {
-    let qwen = ModelConfig { qkv_bias: true, head_norms: true, tied_output: false, ..plain_model() };
+    let qwen = ModelConfig {
+        tied_output: false,
+        ..with_attention(plain_model(), |it| (it.qkv_bias, it.head_norms) = (true, true))
+    };
     for (model, per_layer) in [(plain_model(), 7), (qwen, 7), (ornate_model(), 9)] {
         let mut gpu = load(&model, 2048);
         for (sequences, context, per_layer) in [(1, 2000, per_layer), (4, 2000, per_layer), (1, 20, per_layer - 1)] {

@@ -9,7 +9,7 @@ use incipit::model::*;
 use incipit::{Code, Result};
 use pollster::block_on;
 
-use crate::conformance::{logits, plain_model, run};
+use crate::conformance::{logits, model_with, plain_attention, plain_model, run};
 use crate::{DEFAULTS, assert_matches_reference, load_with, open};
 
 const SMALL: DeviceOptions = DeviceOptions { buffer_limit: Some(64 << 10), ..DEFAULTS };
@@ -33,10 +33,11 @@ impl Weights for Unread {
 
 #[test]
 fn tensors_larger_than_a_binding_are_split() {
-    let sizes = ModelConfig { hidden_size: 250, feed_forward_size: 301, heads: 6, head_size: 52, ..plain_model() };
+    let sizes =
+        ModelConfig { hidden_size: 250, ..model_with(Attention { scale: 0.1, ..Attention::new(6, 1, 52) }, 301) };
     for tied_output in [true, false] {
         let layers = sizes.layers[..1].to_vec();
-        let model = ModelConfig { vocab_size: 251, attention_scale: 0.1, tied_output, layers, ..sizes.clone() };
+        let model = ModelConfig { vocab_size: 251, tied_output, layers, ..sizes.clone() };
         let weights = RandomWeights::new(&model, Layout::Q8_0, 1);
         let smallest = [Matrix::Embedding, Matrix::AttentionOutput(0), Matrix::Down(0)]
             .map(|matrix| Layout::Q8_0.bytes(model.shape(matrix)));
@@ -51,7 +52,7 @@ fn what_cannot_be_split_is_refused_with_its_size() {
     let cases = [
         (plain_model(), 10_000, "A cache of 10000 tokens needs a buffer of 235 KiB, and this GPU allows 64 KiB"),
         (ModelConfig { vocab_size: 512, ..plain_model() }, 10, "vocabulary needs a buffer of 128 KiB"),
-        (ModelConfig { feed_forward_size: 1 << 20, ..plain_model() }, 10, "widest layer needs a buffer of 128 MiB"),
+        (model_with(plain_attention(), 1 << 20), 10, "widest layer needs a buffer of 128 MiB"),
         (ModelConfig { hidden_size: 512, ..plain_model() }, 10, "weight matrix needs a buffer of 96 KiB"),
     ];
     for (model, slots, expected) in cases {

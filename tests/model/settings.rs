@@ -8,7 +8,7 @@ use crate::fixtures;
 use crate::variant::{Meta, Variant};
 
 fn windows(model: &Model) -> Vec<Option<usize>> {
-    model.config.layers.iter().map(|layer| layer.window).collect()
+    model.config.attentions().map(|attention| attention.window).collect()
 }
 
 #[test]

@@ -1,10 +1,15 @@
 //! A plain, slow forward pass in float32, which the backends are tested against.
 
+#[path = "reference/mixers.rs"]
+mod mixers;
+
 use std::collections::HashMap;
 
-use incipit::model::{Activation, GROUP, Matrix, ModelConfig, Rope, Vector, Weights};
+use incipit::model::*;
 use incipit::vocab::TokenId;
 use pollster::block_on;
+
+type Rows = Vec<Vec<f32>>;
 
 /// A model with its matrices as rows of floats.
 pub struct Reference<'a> {
@@ -20,47 +25,86 @@ impl<'a> Reference<'a> {
     }
 
     /// The logits after each token of a sequence.
-    pub fn logits(&self, tokens: &[TokenId]) -> Vec<Vec<f32>> {
+    pub fn logits(&self, tokens: &[TokenId]) -> Rows {
         let model = self.model;
         let embed = |&token| scaled(&self.matrices[&Matrix::Embedding][token as usize], model.embedding_scale);
-        let mut stream: Vec<Vec<f32>> = tokens.iter().map(embed).collect();
+        let embedded: Rows = tokens.iter().map(embed).collect();
+        let (mut stream, mut kv_cache) = (embedded.clone(), HashMap::new());
 
         for (n, layer) in model.layers.iter().enumerate() {
-            let (mut keys, mut values) = (Vec::new(), Vec::new());
-            for (position, x) in stream.iter_mut().enumerate() {
-                let h = self.norm(x, Vector::AttentionNorm(n));
-                let mut query = self.multiply(Matrix::Query(n), &h);
-                let mut key = self.multiply(Matrix::Key(n), &h);
-                let mut value = self.multiply(Matrix::Value(n), &h);
-                if model.qkv_bias {
-                    add(&mut query, &self.vector(Vector::QueryBias(n)));
-                    add(&mut key, &self.vector(Vector::KeyBias(n)));
-                    add(&mut value, &self.vector(Vector::ValueBias(n)));
-                }
-                for (heads, norm) in [(&mut query, Vector::QueryNorm(n)), (&mut key, Vector::KeyNorm(n))] {
-                    for head in heads.chunks_mut(model.head_size) {
-                        if model.head_norms {
-                            head.copy_from_slice(&self.norm(head, norm));
-                        }
-                        rotate(head, &model.ropes[layer.rope], position);
-                    }
-                }
-                keys.push(key);
-                values.push(value);
-
-                let first = layer.window.map_or(0, |window| keys.len().saturating_sub(window));
-                let attended = attention(model, &query, &keys[first..], &values[first..]);
-                self.join(x, self.multiply(Matrix::AttentionOutput(n), &attended), Vector::AttentionOutputNorm(n));
-
+            let inputs: Rows = stream.iter().map(|x| self.norm(x, Vector::MixerNorm(n))).collect();
+            let mixed = match &layer.mixer {
+                Mixer::Attention(attention) => self.attention(n, attention, &inputs, &mut kv_cache),
+                Mixer::ShortConvolution { .. } => self.convolution(n, &inputs),
+                Mixer::DeltaRule(rule) => self.delta_rule(n, rule, &inputs),
+            };
+            for (position, (x, mixed)) in stream.iter_mut().zip(mixed).enumerate() {
+                self.join(x, mixed, Vector::MixerOutputNorm(n));
                 let h = self.norm(x, Vector::FeedForwardNorm(n));
-                let (gate, up) = (self.multiply(Matrix::Gate(n), &h), self.multiply(Matrix::Up(n), &h));
-                let gated: Vec<f32> = gate.iter().zip(up).map(|(&g, up)| activate(model.activation, g) * up).collect();
+                let gated =
+                    gated(model.activation, &self.multiply(Matrix::Gate(n), &h), &self.multiply(Matrix::Up(n), &h));
                 self.join(x, self.multiply(Matrix::Down(n), &gated), Vector::FeedForwardOutputNorm(n));
+                if let Some(size) = model.layer_embedding_size {
+                    self.add_layer_input(n, x, &self.layer_input(n, size, tokens[position], &embedded[position]));
+                }
             }
         }
 
         let output = if model.tied_output { Matrix::Embedding } else { Matrix::Output };
-        stream.iter().map(|x| self.multiply(output, &self.norm(x, Vector::FinalNorm))).collect()
+        let cap = |logit: f32| model.soft_cap.map_or(logit, |cap| cap * (logit / cap).tanh());
+        let logits =
+            |x: &Vec<f32>| self.multiply(output, &self.norm(x, Vector::FinalNorm)).into_iter().map(cap).collect();
+        stream.iter().map(logits).collect()
+    }
+
+    /// An encoder's last hidden state for each token of a text.
+    pub fn hidden_states(&self, tokens: &[TokenId]) -> Rows {
+        use Vector::*;
+        let embed = |(position, &token): (usize, &TokenId)| {
+            let mut x = self.matrices[&Matrix::Embedding][token as usize].clone();
+            add(&mut x, &self.matrices[&Matrix::PositionEmbedding][position]);
+            self.layer_norm(x, [TokenType, EmbeddingNorm, EmbeddingNormBias])
+        };
+        let mut stream: Rows = tokens.iter().enumerate().map(embed).collect();
+        for (n, attention) in self.model.attentions().enumerate() {
+            let mixed = self.attention(n, attention, &stream, &mut HashMap::new());
+            for (x, mut mixed) in stream.iter_mut().zip(mixed) {
+                add(&mut mixed, x);
+                *x = self.layer_norm(mixed, [AttentionOutputBias(n), MixerOutputNorm(n), MixerOutputNormBias(n)]);
+                let mut up = self.multiply(Matrix::Up(n), x);
+                add(&mut up, &self.vector(UpBias(n)));
+                let activated: Vec<f32> = up.into_iter().map(|up| activate(self.model.activation, up)).collect();
+                let mut down = self.multiply(Matrix::Down(n), &activated);
+                add(&mut down, x);
+                *x = self.layer_norm(down, [DownBias(n), FeedForwardOutputNorm(n), FeedForwardOutputNormBias(n)]);
+            }
+        }
+        stream
+    }
+
+    /// Adds a term, and then norms.
+    fn layer_norm(&self, mut x: Vec<f32>, [term, weights, bias]: [Vector; 3]) -> Vec<f32> {
+        add(&mut x, &self.vector(term));
+        let mean = x.iter().sum::<f32>() / x.len() as f32;
+        let mut normed = self.norm(&x.iter().map(|x| x - mean).collect::<Vec<_>>(), weights);
+        add(&mut normed, &self.vector(bias));
+        normed
+    }
+
+    /// A layer's own embedding of a token.
+    fn layer_input(&self, n: usize, size: usize, token: TokenId, embedded: &[f32]) -> Vec<f32> {
+        let own = n * size..(n + 1) * size;
+        let projection = &self.matrices[&Matrix::LayerEmbeddingProjection][own.clone()];
+        let projected: Vec<f32> = projection.iter().map(|row| dot(row, embedded) / (row.len() as f32).sqrt()).collect();
+        let mut sum = self.norm(&projected, Vector::LayerEmbeddingNorm);
+        add(&mut sum, &scaled(&self.matrices[&Matrix::LayerEmbedding][token as usize][own], (size as f32).sqrt()));
+        scaled(&sum, 0.5f32.sqrt())
+    }
+
+    fn add_layer_input(&self, n: usize, x: &mut Vec<f32>, input: &[f32]) {
+        let gated = gated(self.model.activation, &self.multiply(Matrix::LayerInputGate(n), x), input);
+        add(x, &self.norm(&self.multiply(Matrix::LayerInputOutput(n), &gated), Vector::LayerInputNorm(n)));
+        *x = scaled(x, self.vector(Vector::LayerScale(n))[0]);
     }
 
     fn vector(&self, vector: Vector) -> Vec<f32> {
@@ -90,12 +134,12 @@ pub fn dequantize(model: &ModelConfig, weights: &dyn Weights, matrix: Matrix) ->
 }
 
 /// What every head of a query draws from the positions that it sees.
-pub fn attention(model: &ModelConfig, query: &[f32], keys: &[Vec<f32>], values: &[Vec<f32>]) -> Vec<f32> {
-    let size = model.head_size;
+pub fn attention(heads: &Attention, query: &[f32], keys: &[Vec<f32>], values: &[Vec<f32>]) -> Vec<f32> {
+    let size = heads.head_size;
     let mut output = vec![0.0; query.len()];
     for (head, (query, output)) in query.chunks(size).zip(output.chunks_mut(size)).enumerate() {
-        let start = head / (model.heads / model.kv_heads) * size;
-        let scores: Vec<f32> = keys.iter().map(|key| dot(query, &key[start..]) * model.attention_scale).collect();
+        let start = head / (heads.heads / heads.kv_heads) * size;
+        let scores: Vec<f32> = keys.iter().map(|key| dot(query, &key[start..]) * heads.scale).collect();
         for (value, logprob) in values.iter().zip(log_softmax(&scores)) {
             add(output, &scaled(&value[start..start + size], logprob.exp()));
         }
@@ -123,7 +167,23 @@ pub fn activate(activation: Activation, x: f32) -> f32 {
         Activation::GeluTanh => {
             0.5 * x * (1.0 + ((2.0 / std::f32::consts::PI).sqrt() * (x + 0.044715 * x.powi(3))).tanh())
         }
+        Activation::Gelu => 0.5 * x * (1.0 + erf(f64::from(x) / std::f64::consts::SQRT_2)) as f32,
     }
+}
+
+/// By its Taylor series, as far out as it differs from ±1 in a float.
+fn erf(x: f64) -> f64 {
+    let x = x.clamp(-4.0, 4.0);
+    let (mut sum, mut term) = (0.0, x);
+    for n in (0..80).map(f64::from) {
+        sum += term / (2.0 * n + 1.0);
+        term *= -x * x / (n + 1.0);
+    }
+    sum * std::f64::consts::FRAC_2_SQRT_PI
+}
+
+fn gated(activation: Activation, gates: &[f32], values: &[f32]) -> Vec<f32> {
+    gates.iter().zip(values).map(|(&gate, value)| activate(activation, gate) * value).collect()
 }
 
 pub fn log_softmax(logits: &[f32]) -> Vec<f32> {

@@ -6,7 +6,7 @@ use super::fixed::{round_head, round_pairs};
 use super::kv_cache::{Entry, Head, KvCache, PART};
 use crate::backend::Slot;
 use crate::backend::simd::*;
-use crate::model::ModelConfig;
+use crate::model::Attention;
 
 /// The queries that share a reading of the cache, one in each lane of their scores.
 pub const LANES: usize = 4;
@@ -35,15 +35,23 @@ struct Context<'a> {
 }
 
 /// Attends from the last tokens of a sequence, with those of their query heads that read `head`.
-pub fn attend(model: &ModelConfig, cache: &KvCache, head: Head, slots: &[Slot], queries: &[f32], outputs: &mut [f32]) {
-    let (tokens, sharing) = (queries.len() / model.query_size(), model.heads / model.kv_heads);
+pub fn attend(
+    attention: &Attention,
+    cache: &KvCache,
+    head: Head,
+    slots: &[Slot],
+    queries: &[f32],
+    outputs: &mut [f32],
+) {
+    let (tokens, sharing) = (queries.len() / attention.query_size(), attention.heads / attention.kv_heads);
     let query = |number: usize| {
         let (token, query_head) = (number / sharing, head.index * sharing + number % sharing);
-        let (start, end) = ((token * model.heads + query_head) * model.head_size, slots.len() - tokens + token + 1);
-        let first = model.layers[head.layer].window.map_or(0, |window| end.saturating_sub(window));
-        Query { place: start..start + model.head_size, sees: first..end }
+        let (start, end) =
+            ((token * attention.heads + query_head) * attention.head_size, slots.len() - tokens + token + 1);
+        let first = attention.window.map_or(0, |window| end.saturating_sub(window));
+        Query { place: start..start + attention.head_size, sees: first..end }
     };
-    let context = Context { cache, head, slots, scale: model.attention_scale };
+    let context = Context { cache, head, slots, scale: attention.scale };
     for tile in (0..tokens * sharing).map(query).collect::<Vec<_>>().chunks(LANES) {
         let attend = [Tile::<1>::attend, Tile::<2>::attend, Tile::<3>::attend, Tile::<4>::attend][tile.len() - 1];
         attend(tile, context, queries, outputs);

@@ -52,31 +52,47 @@ struct Page {
     scales: Vec<Scales>,
 }
 
-/// The keys and values of every slot.
-pub struct KvCache {
-    layers: usize,
-    kv_heads: usize,
+/// Where a layer's entries start in a page, and their size.
+#[derive(Clone, Copy)]
+struct Region {
+    first_entry: usize,
+    first_part: usize,
     head_size: usize,
+}
+
+/// The keys and values of every slot, in the layers that have their own.
+pub struct KvCache {
+    /// By layer.
+    regions: Vec<Region>,
+    /// The heads of all layers, and their parts.
+    heads: usize,
+    parts: usize,
     pages: Vec<Page>,
 }
 
 impl KvCache {
     /// A cache with no memory yet.
     pub fn new(model: &ModelConfig) -> Self {
-        Self { layers: model.layers.len(), kv_heads: model.kv_heads, head_size: model.head_size, pages: Vec::new() }
+        let (mut regions, mut heads, mut parts) = (Vec::new(), 0, 0);
+        for layer in &model.layers {
+            let own = layer.attention().filter(|attention| attention.shared_kv.is_none()).copied().unwrap_or_default();
+            let (first_entry, first_part) = (heads * SLOTS_IN_PAGE, parts * SLOTS_IN_PAGE);
+            regions.push(Region { first_entry, first_part, head_size: own.head_size });
+            heads += own.kv_heads;
+            parts += own.kv_heads * own.head_size.div_ceil(PART);
+        }
+        Self { regions, heads, parts, pages: Vec::new() }
     }
 
     /// The memory that it takes once so many slots are in use.
     pub fn bytes(&self, slots: usize) -> u64 {
-        let entry = self.head_size.div_ceil(PART) * size_of::<Part>() + size_of::<Scales>();
-        let factors = [slots.div_ceil(SLOTS_IN_PAGE), SLOTS_IN_PAGE, self.layers, self.kv_heads, entry];
-        factors.into_iter().fold(1, |bytes, factor| bytes.saturating_mul(factor as u64))
+        let slot = self.parts as u64 * size_of::<Part>() as u64 + (self.heads * size_of::<Scales>()) as u64;
+        (slots.div_ceil(SLOTS_IN_PAGE) as u64).saturating_mul(SLOTS_IN_PAGE as u64 * slot)
     }
 
     /// Allocates memory for the slots up to this one.
     pub fn claim(&mut self, slot: Slot) -> Result<()> {
-        let entries = self.layers * self.kv_heads * SLOTS_IN_PAGE;
-        let parts = entries * self.head_size.div_ceil(PART);
+        let (entries, parts) = (self.heads * SLOTS_IN_PAGE, self.parts * SLOTS_IN_PAGE);
         while self.pages.len() <= slot as usize / SLOTS_IN_PAGE {
             let mut page = Page { parts: reserve(parts)?, scales: reserve(entries)? };
             page.parts.resize(parts, Part { key: splat(0), value: splat(0) });
@@ -88,7 +104,8 @@ impl KvCache {
 
     /// Stores a token's keys and values of all heads.
     pub fn write(&mut self, layer: usize, slot: Slot, keys: &[f32], values: &[f32]) {
-        for (index, (key, value)) in keys.chunks(self.head_size).zip(values.chunks(self.head_size)).enumerate() {
+        let head_size = self.regions[layer].head_size;
+        for (index, (key, value)) in keys.chunks(head_size).zip(values.chunks(head_size)).enumerate() {
             let (entry, parts) = self.locate(Head { layer, index }, slot);
             let page = &mut self.pages[slot as usize / SLOTS_IN_PAGE];
             let ((key_scale, key), (value_scale, value)) = (round_head(key), round_head(value));
@@ -108,8 +125,8 @@ impl KvCache {
     /// An entry's number within its page, and those of its parts.
     #[inline(always)]
     fn locate(&self, head: Head, slot: Slot) -> (usize, Range<usize>) {
-        let entry = (head.layer * self.kv_heads + head.index) * SLOTS_IN_PAGE + slot as usize % SLOTS_IN_PAGE;
-        let parts = self.head_size.div_ceil(PART);
-        (entry, entry * parts..(entry + 1) * parts)
+        let Region { first_entry, first_part, head_size } = self.regions[head.layer];
+        let (entry, parts) = (head.index * SLOTS_IN_PAGE + slot as usize % SLOTS_IN_PAGE, head_size.div_ceil(PART));
+        (first_entry + entry, first_part + entry * parts..first_part + (entry + 1) * parts)
     }
 }

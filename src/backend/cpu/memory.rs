@@ -5,7 +5,8 @@ use std::hint::black_box;
 use super::kv_cache::KvCache;
 use super::logits_cache::LogitsCache;
 use super::matrix::Packed;
-use crate::model::{ModelConfig, Weights};
+use super::mixers::ConvolutionCache;
+use crate::model::{Matrix, ModelConfig, Weights};
 use crate::{Code, Error, Result};
 
 const MIB: u64 = 1 << 20;
@@ -18,9 +19,17 @@ const SCRATCH: usize = 24 << 20;
 
 /// Refuses a model that would not fit in wasm's memory with a full cache. It reads no weights.
 pub fn check(model: &ModelConfig, weights: &dyn Weights, slots: usize) -> Result<()> {
-    let matrices = model.matrices().map(|matrix| Packed::bytes(weights.layout(matrix), model.shape(matrix)));
+    let matrices = model.matrices().map(|matrix| match matrix {
+        Matrix::LayerEmbedding => weights.layout(matrix).bytes(model.shape(matrix)),
+        _ => Packed::bytes(weights.layout(matrix), model.shape(matrix)),
+    });
     let weights = matrices.fold(0, u64::saturating_add);
-    let cache = KvCache::new(model).bytes(slots).saturating_add(LogitsCache::bytes(model.vocab_size));
+    let caches = [
+        KvCache::new(model).bytes(slots),
+        ConvolutionCache::new(model).bytes(slots),
+        LogitsCache::bytes(model.vocab_size),
+    ];
+    let cache = caches.into_iter().fold(0, u64::saturating_add);
     if weights.saturating_add(cache) <= LIMIT {
         return Ok(());
     }

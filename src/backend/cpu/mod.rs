@@ -4,11 +4,14 @@ mod attention;
 mod fixed;
 mod forward;
 mod kv_cache;
+mod layer_embedding;
 mod logits_cache;
 mod matrix;
 mod memory;
+mod mixers;
 mod pace;
 mod panel;
+mod parameters;
 mod pointwise;
 mod product;
 
@@ -30,7 +33,7 @@ pub mod kernels {
     pub use super::kv_cache::{Head, KvCache};
     pub use super::matrix::Packed;
     pub use super::pace::Pace;
-    pub use super::pointwise::{Rotation, add, gate, rms_norm};
+    pub use super::pointwise::{Rotation, add, from_half, gate, rms_norm, soft_cap, to_half};
     pub use super::product::Inputs;
 }
 

@@ -1,5 +1,7 @@
 //! The kernels that treat each token by itself. A slice holds tokens, or heads, one after another.
 
+use half::f16;
+
 use crate::backend::simd::*;
 use crate::model::{Activation, Rope};
 
@@ -18,23 +20,72 @@ pub fn add(values: &mut [f32], terms: &[f32]) {
     }
 }
 
+/// Multiplies each value.
+pub fn scale(values: &mut [f32], factor: f32) {
+    values.iter_mut().for_each(|value| *value *= factor);
+}
+
+/// 1 / (1 + e⁻ˣ)
+pub fn sigmoid(x: f32) -> f32 {
+    (1.0 + (-x).exp()).recip()
+}
+
 /// Turns each gate into `activation(gate) × up`.
 pub fn gate(gates: &mut [f32], ups: &[f32], activation: Activation) {
-    // Both functions are x × sigmoid(a·x + b·x³), since 1 + tanh(u) = 2 × sigmoid(2u).
-    let (a, b) = match activation {
-        Activation::Silu => (1.0, 0.0),
-        Activation::GeluTanh => (1.595_769, 1.595_769 * 0.044_715),
-    };
     let gated = |gates: &[f32], ups| {
         let x = load(gates, 0.0);
-        let small = exp(-(x * (x * b * x + a)).abs());
-        x * x.simd_lt(0.0).select(small, splat(1.0)) / (small + 1.0) * load(ups, 0.0)
+        let share = match activation {
+            Activation::Silu => sigmoids(x),
+            // 1 + tanh(u) = 2 × sigmoid(2u)
+            Activation::GeluTanh => sigmoids(x * (x * (1.595_769 * 0.044_715) * x + 1.595_769)),
+            Activation::Gelu => normal_distribution(x),
+        };
+        x * share * load(ups, 0.0)
     };
     let ((gates, last_gates), (ups, last_ups)) = (gates.as_chunks_mut::<4>(), ups.as_chunks::<4>());
     for (gates, ups) in gates.iter_mut().zip(ups) {
         gated(gates, ups).store_array(gates);
     }
     store(gated(last_gates, last_ups), last_gates);
+}
+
+#[inline(always)]
+fn sigmoids(x: F32x4) -> F32x4 {
+    let small = exp(-x.abs());
+    x.simd_lt(0.0).select(small, splat(1.0)) / (small + 1.0)
+}
+
+/// The share of a standard normal distribution below `x`, by formula 26.2.17 of Abramowitz and Stegun.
+#[inline(always)]
+fn normal_distribution(x: F32x4) -> F32x4 {
+    let t = (x.abs() * 0.231_641_9 + 1.0).recip();
+    let series = ((((t * 1.330_274_4 - 1.821_256) * t + 1.781_477_9) * t - 0.356_563_78) * t + 0.319_381_53) * t;
+    let tail = exp(x * x * -0.5) * 0.398_942_3 * series;
+    x.simd_lt(0.0).select(tail, -tail + 1.0)
+}
+
+/// Turns each logit into `cap × tanh(logit / cap)`. One that is not finite stays so.
+pub fn soft_cap(logits: &mut [f32], cap: f32) {
+    for four in logits.chunks_mut(4) {
+        let x = load(four, 0.0);
+        store((sigmoids(x * (2.0 / cap)) * 2.0 - 1.0) * cap + x * 0.0, four);
+    }
+}
+
+/// The nearest finite half float, or NaN.
+pub fn to_half(value: f32) -> f16 {
+    f16::from_f32(value.clamp(f16::MIN.to_f32_const(), f16::MAX.to_f32_const()))
+}
+
+/// The value of what [`to_half`] gave. It has no branches, so that loops over it are vectorized.
+#[inline(always)]
+pub fn from_half(half: f16) -> f32 {
+    let bits = i32::from(half.to_bits().cast_signed());
+    // A subnormal half gets an implicit one that is then subtracted, since subnormal floats are slow.
+    let (magnitude, is_subnormal) = ((bits & 0x7FFF) << 13, bits & 0x7C00 == 0);
+    let (bias, excess) = if is_subnormal { (113 << 23, f16::MIN_POSITIVE.to_f32_const()) } else { (112 << 23, 0.0) };
+    let value = f32::from_bits((magnitude + bias).cast_unsigned()) - excess;
+    if bits & 0x7C00 == 0x7C00 { f32::NAN } else { value.copysign(f32::from_bits(bits.cast_unsigned())) }
 }
 
 /// A rotary embedding at one position.

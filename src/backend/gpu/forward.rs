@@ -4,7 +4,7 @@ use super::Device;
 use super::kernels::{self, Buffer, Dispatch, HeadVectors, KvCache, Plan, Product, Results, Stack};
 use super::plan::{row_bytes, split_bytes};
 use crate::Result;
-use crate::model::{Layer, Matrix, ModelConfig, Vector, Weights};
+use crate::model::{Attention, Matrix, ModelConfig, Vector, Weights};
 
 /// The dispatches, and the buffers of theirs that still need their weights.
 pub(super) struct Forward<'a> {
@@ -36,8 +36,8 @@ impl<'a> Forward<'a> {
 
         let embedding = pass.stack(&[Matrix::Embedding]);
         pass.dispatches.extend(kernels::embed(device, model, &embedding, &results.device_tokens, &scratch.residual));
-        for (n, &layer) in model.layers.iter().enumerate() {
-            pass.attention(n, layer, &KvCache::new(device, plan), &scratch);
+        for (n, attention) in model.attentions().enumerate() {
+            pass.attention(n, attention, &KvCache::new(device, plan, attention), &scratch);
             pass.feed_forward(n, &scratch);
         }
         let output = if model.tied_output { embedding } else { pass.stack(&[Matrix::Output]) };
@@ -69,21 +69,21 @@ impl<'a> Forward<'a> {
         Ok(self.dispatches)
     }
 
-    fn attention(&mut self, n: usize, layer: Layer, cache: &KvCache, scratch: &Scratch) {
+    fn attention(&mut self, n: usize, attention: &Attention, cache: &KvCache, scratch: &Scratch) {
         let (device, model) = (self.device, self.model);
         let Scratch { residual, projected, queries, splits, attended, .. } = scratch;
         let qkv = self.stack(&[Matrix::Query(n), Matrix::Key(n), Matrix::Value(n)]);
-        let norm = self.vectors(&[Vector::AttentionNorm(n)]);
+        let norm = self.vectors(&[Vector::MixerNorm(n)]);
         let biases = [Vector::QueryBias(n), Vector::KeyBias(n), Vector::ValueBias(n)];
         let head_vectors = HeadVectors {
-            biases: model.qkv_bias.then(|| self.vectors(&biases)),
-            norms: model.head_norms.then(|| self.vectors(&[Vector::QueryNorm(n), Vector::KeyNorm(n)])),
+            biases: attention.qkv_bias.then(|| self.vectors(&biases)),
+            norms: attention.head_norms.then(|| self.vectors(&[Vector::QueryNorm(n), Vector::KeyNorm(n)])),
         };
 
         self.project(&qkv, Product::Qkv(&norm), residual, projected);
-        self.dispatches.push(kernels::rope(device, (model, layer), &head_vectors, projected, queries, cache));
-        self.dispatches.extend(kernels::attend(device, (model, layer), queries, cache, splits, attended));
-        self.join(Matrix::AttentionOutput(n), Vector::AttentionOutputNorm(n), attended, scratch);
+        self.dispatches.push(kernels::rope(device, (model, attention), &head_vectors, projected, queries, cache));
+        self.dispatches.extend(kernels::attend(device, (model, attention), queries, cache, splits, attended));
+        self.join(Matrix::AttentionOutput(n), Vector::MixerOutputNorm(n), attended, scratch);
     }
 
     fn feed_forward(&mut self, n: usize, scratch: &Scratch) {
@@ -129,13 +129,14 @@ impl Scratch {
     fn new(device: &Device, plan: &Plan) -> Self {
         let model = &plan.model;
         let rows = |label, width| Buffer::storage(device, label, plan.rows as u64 * row_bytes(width));
+        let widest = |width: fn(&Attention) -> usize| model.attentions().map(width).fold(0, usize::max);
         Self {
             residual: rows("residual", model.hidden_size),
-            projected: rows("projected", model.qkv_size()),
-            queries: rows("queries", model.query_size()),
+            projected: rows("projected", widest(Attention::qkv_size)),
+            queries: rows("queries", widest(Attention::query_size)),
             splits: Buffer::storage(device, "splits", plan.splits as u64 * split_bytes(model)),
-            attended: rows("attended", model.query_size()),
-            gated: rows("gated", model.feed_forward_size),
+            attended: rows("attended", widest(Attention::query_size)),
+            gated: rows("gated", model.layers.iter().map(|layer| layer.feed_forward_size).fold(0, usize::max)),
             block_output: rows("block output", if model.output_norms { model.hidden_size } else { 0 }),
         }
     }

@@ -13,6 +13,7 @@ mod forward;
 pub mod kernels;
 #[cfg(not(target_arch = "wasm32"))]
 mod measure;
+mod miniature;
 mod plan;
 mod results;
 mod runner;

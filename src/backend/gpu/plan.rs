@@ -2,7 +2,7 @@
 
 use super::faults::readable_size;
 use crate::backend::{CACHED_LOGITS, Capacity};
-use crate::model::{GROUP, Layout, ModelConfig, Weights};
+use crate::model::{Attention, GROUP, Layout, Mixer, ModelConfig, Weights};
 use crate::{Code, Error, Result};
 
 /// The lengths of the lists of rows and of queries in `step.wgsl`.
@@ -47,12 +47,17 @@ impl Plan {
         };
         let other_model = "Use a smaller model, or set `backend` to \"cpu\"";
 
-        let shorter = format!("Set `contextLength` well below {}", limit / cache_bytes(model, 1));
-        fit(cache_bytes(model, slots), &format!("A cache of {slots} tokens"), &shorter)
+        check_layers(model)?;
+
+        let cached = model.attentions().map(Attention::kv_size).fold(1, usize::max);
+        let shorter = format!("Set `contextLength` well below {}", limit / cache_bytes(cached, 1));
+        fit(cache_bytes(cached, slots), &format!("A cache of {slots} tokens"), &shorter)
             .map_err(|error| error.at("contextLength"))?;
         fit(row_bytes(model.vocab_size) * LOGIT_ROWS as u64, "The model's vocabulary", other_model)?;
 
-        let widest = row_bytes(model.hidden_size.max(model.feed_forward_size).max(model.qkv_size()));
+        let widths =
+            model.layers.iter().map(|layer| layer.feed_forward_size).chain(model.attentions().map(Attention::qkv_size));
+        let widest = row_bytes(widths.fold(model.hidden_size, usize::max));
         fit(widest * FEWEST_ROWS as u64, "The model's widest layer", other_model)?;
         for matrix in model.matrices() {
             let smallest_piece = smallest_piece(weights.layout(matrix), model.shape(matrix).1);
@@ -73,6 +78,23 @@ impl Plan {
     }
 }
 
+fn check_layers(model: &ModelConfig) -> Result<()> {
+    let is_plain = |mixer| {
+        matches!(
+            mixer,
+            Mixer::Attention(Attention { head_size: ..=256, value_norm: false, gate: None, shared_kv: None, .. })
+        )
+    };
+    let has_extras = model.is_encoder() || model.soft_cap.is_some() || model.layer_embedding_size.is_some();
+    if has_extras || !model.layers.iter().all(|layer| is_plain(layer.mixer)) {
+        return Err(Error::new(
+            Code::UnsupportedModel,
+            "WebGPU cannot run this model's layers. Set `backend` to \"cpu\".",
+        ));
+    }
+    Ok(())
+}
+
 /// The length of a row of activations. Zeros fill it up to whole groups, as they do a row of weights.
 pub fn stride(width: usize) -> usize {
     width.next_multiple_of(GROUP)
@@ -83,14 +105,14 @@ pub(super) fn row_bytes(width: usize) -> u64 {
     stride(width) as u64 * 4
 }
 
-/// The bytes of one layer's keys, and of its values.
-pub(super) fn cache_bytes(model: &ModelConfig, slots: usize) -> u64 {
-    slots as u64 * model.kv_size() as u64 * 2
+/// The bytes of one layer's keys, or its values, of this width.
+pub(super) fn cache_bytes(width: usize, slots: usize) -> u64 {
+    slots as u64 * width as u64 * 2
 }
 
 /// The bytes that one split of attention leaves for merging.
 pub(super) fn split_bytes(model: &ModelConfig) -> u64 {
-    model.heads as u64 * (model.head_size as u64 + 4) * 4
+    model.attentions().map(|attention| attention.heads as u64 * (attention.head_size as u64 + 4) * 4).fold(1, u64::max)
 }
 
 /// An upper bound on the bytes of the smallest piece that holds rows of this matrix.

@@ -3,14 +3,13 @@
 use std::rc::Rc;
 
 use super::Device;
+use super::miniature::{VOCAB_SIZE, miniature};
 use super::transformer::Transformer;
 use crate::backend::cpu::Cpu;
 use crate::backend::{Adjustment, Backend, Batch, Input, Query, QueryKind, QueryResult, Run, Selection, Slot};
-use crate::model::{Layout, Matrix, ModelConfig, RandomWeights, Weights};
+use crate::model::{ModelConfig, Weights};
 use crate::vocab::TokenMask;
 use crate::{Code, Error, Result};
-
-const VOCAB_SIZE: usize = 80;
 
 /// New tokens in each batch: one size for each way of multiplying.
 const BATCHES: [usize; 3] = [18, 3, 1];
@@ -45,50 +44,6 @@ pub(super) async fn run(device: &Device, model: &ModelConfig, weights: &dyn Weig
         }
     }
     Ok(())
-}
-
-/// A small model that needs the same pipelines: it has one layer for each mix of layouts.
-fn miniature(model: &ModelConfig, weights: &dyn Weights) -> (ModelConfig, RandomWeights) {
-    use Matrix::*;
-    let (mut mixes, mut layers) = (Vec::new(), Vec::new());
-    for (n, &layer) in model.layers.iter().enumerate() {
-        let mix = [Query, Key, Value, AttentionOutput, Gate, Up, Down].map(|kind| weights.layout(kind(n)));
-        if !mixes.contains(&mix) {
-            mixes.push(mix);
-            layers.push(layer);
-        }
-    }
-    let embedding = weights.layout(Embedding);
-    let output = weights.layout(model.logits_matrix());
-    let layout = move |matrix| -> Layout {
-        match matrix {
-            Embedding => embedding,
-            Output => output,
-            Query(n) => mixes[n][0],
-            Key(n) => mixes[n][1],
-            Value(n) => mixes[n][2],
-            AttentionOutput(n) => mixes[n][3],
-            Gate(n) => mixes[n][4],
-            Up(n) => mixes[n][5],
-            Down(n) => mixes[n][6],
-        }
-    };
-
-    // Every layout can hold rows of a multiple of 256 weights.
-    let heads = (1..=64).find(|heads| (heads * model.head_size).is_multiple_of(256)).unwrap_or(1).min(model.heads);
-    let small = ModelConfig {
-        vocab_size: VOCAB_SIZE,
-        hidden_size: model.hidden_size.min(256),
-        feed_forward_size: model.feed_forward_size.min(256),
-        heads,
-        kv_heads: 1,
-        embedding_scale: 16.0,
-        attention_scale: (model.head_size as f32).sqrt().recip(),
-        layers,
-        ..model.clone()
-    };
-    let weights = RandomWeights::mixed(&small, layout, 0);
-    (small, weights)
 }
 
 /// Asks something of every row, and each kind of question of the last.

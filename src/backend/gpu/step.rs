@@ -4,7 +4,7 @@ use bytemuck::{Pod, Zeroable};
 
 use super::plan::{MAX_QUERIES, MAX_ROWS, Plan};
 use crate::backend::{self, Batch, CACHED_LOGITS, Input, MAX_TOP, QueryKind, Run, Selection, Source};
-use crate::model::Rope;
+use crate::model::ModelConfig;
 use crate::{Error, Result};
 
 pub(super) const NONE: u32 = u32::MAX;
@@ -25,6 +25,8 @@ struct Row {
     token: u32,
     device_token: u32,
     position: u32,
+    end: u32,
+    query_factor: f32,
     slots: u32,
     cos_sin: u32,
 }
@@ -97,7 +99,7 @@ impl Step {
         let mut step =
             Self { header: bytemuck::zeroed_box(), lists: vec![], extent: Extent::default(), answer_words: 0 };
         for run in &batch.runs {
-            step.add_run(run, &plan.model.ropes);
+            step.add_run(run, &plan.model);
         }
         for query in &batch.queries {
             step.add_query(query, plan.model.vocab_size);
@@ -112,15 +114,19 @@ impl Step {
         Ok(step)
     }
 
-    fn add_run(&mut self, run: &Run, ropes: &[Rope]) {
+    fn add_run(&mut self, run: &Run, model: &ModelConfig) {
         let slots = self.list(run.slots.iter().copied());
         for (position, input) in (run.start()..).zip(&run.inputs) {
             let (token, device_token) = match *input {
                 Input::Token(token) => (token, NONE),
                 Input::DeviceToken(query) => (0, query as u32),
             };
-            let cos_sin = self.list(ropes.iter().flat_map(|rope| rope.cos_sin(position)).flatten().map(f32::to_bits));
-            self.header.rows[self.extent.rows] = Row { token, device_token, position: position as u32, slots, cos_sin };
+            let cos_sin =
+                self.list(model.ropes.iter().flat_map(|rope| rope.cos_sin(position)).flatten().map(f32::to_bits));
+            let end = if model.is_encoder() { run.slots.len() } else { position + 1 } as u32;
+            let query_factor = model.query_factor(position);
+            self.header.rows[self.extent.rows] =
+                Row { token, device_token, position: position as u32, end, query_factor, slots, cos_sin };
             self.extent.rows += 1;
         }
     }

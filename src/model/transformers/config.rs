@@ -96,6 +96,7 @@ fn refuse_unsupported(json: &Value, family: &Family) -> Result<()> {
     let (key, names) = match family.activation {
         Activation::Silu => ("hidden_act", ["silu", "swish"]),
         Activation::GeluTanh => ("hidden_activation", ["gelu_pytorch_tanh", "gelu_new"]),
+        Activation::Gelu => ("hidden_act", ["gelu", "gelu_python"]),
     };
     match json[key].as_str() {
         Some(name) if !names.contains(&name) => {

@@ -1,23 +1,24 @@
 //! `rope.wgsl`, `attention.wgsl` and `merge_splits.wgsl`.
 
 use half::f16;
-use incipit::model::{Layer, Rope};
+use incipit::model::{Attention, Rope};
 
 use super::*;
 
-fn random_heads(rng: &mut Rng) -> ModelConfig {
+fn random_heads(rng: &mut Rng) -> Attention {
     let (kv_heads, head_size) = (rng.usize(1..=3), [4, 20, 64, 96, 256][rng.usize(..5)]);
-    let attention_scale = 8.0 / (head_size as f32).sqrt();
+    let scale = 8.0 / (head_size as f32).sqrt();
     let sharing = if head_size > 64 { rng.usize(1..=2) } else { rng.usize(1..=7) };
-    ModelConfig { heads: kv_heads * sharing, kv_heads, head_size, attention_scale, ..plain_model() }
+    Attention { scale, ..Attention::new(kv_heads * sharing, kv_heads, head_size) }
 }
 
 #[test]
 fn heads_are_biased_normed_rotated_and_cached() {
     let mut rig = Rig::new(DEFAULTS);
     for case in 0..12 {
-        let mut model = random_heads(&mut rig.rng);
-        let (size, query_size, kv_size) = (model.head_size, model.query_size(), model.kv_size());
+        let heads = Attention { rope: Some(1), ..random_heads(&mut rig.rng) };
+        let mut model = model_with(heads, 1);
+        let (size, query_size, kv_size) = (heads.head_size, heads.query_size(), heads.kv_size());
         let frequencies = (0..rig.rng.usize(1..=size / 2)).map(|_| rig.rng.f32()).collect();
         model.ropes.push(Rope { frequencies, magnitude: 1.1 });
         // Far into a long context, where a GPU's own sine would be well off.
@@ -36,7 +37,7 @@ fn heads_are_biased_normed_rotated_and_cached() {
                     head.copy_from_slice(&normed(
                         &model,
                         head,
-                        &norms[0][if number < model.heads { 0 } else { size }..],
+                        &norms[0][if number < heads.heads { 0 } else { size }..],
                     ));
                 }
                 reference::rotate(head, &model.ropes[1], first + index);
@@ -51,7 +52,7 @@ fn heads_are_biased_normed_rotated_and_cached() {
         let [keys_buffer, values_buffer] = [(); 2].map(|()| rig.buffer(&vec![f16::ZERO; 10 * kv_size]));
         let (cache, rotated) =
             (KvCache { keys: keys_buffer, values: values_buffer }, rig.buffer(&vec![0.0f32; queries.len()]));
-        let layer = (&model, Layer { rope: 1, window: None });
+        let layer = (&model, &heads);
         let dispatch =
             rope(&rig.device, layer, &HeadVectors { biases, norms }, &rig.padded(&projected), &rotated, &cache);
         assert_close(&rig.run(&[dispatch], &step, &rotated), &queries, 1e-5, "queries");
@@ -66,8 +67,9 @@ fn heads_are_biased_normed_rotated_and_cached() {
 fn attention_matches_the_reference() {
     let mut rig = Rig::new(DEFAULTS);
     for case in 0..16 {
-        let model = random_heads(&mut rig.rng);
-        let layer = Layer { rope: 0, window: (case % 3 == 0).then(|| rig.rng.usize(1..200)) };
+        let mut heads = random_heads(&mut rig.rng);
+        heads.window = (case % 3 == 0).then(|| rig.rng.usize(1..200));
+        let model = model_with(heads, 1);
         // Contexts of more than 128 positions are split, and a short one beside them leaves some splits empty.
         let slots = [100, 450][case % 2];
         let mut runs = Vec::new();
@@ -77,17 +79,17 @@ fn attention_matches_the_reference() {
             runs.push(run(all[..length].iter().copied(), &vec![0; rig.rng.usize(1..=2)]));
         }
         // Multiples of 1/512, which f16 holds exactly.
-        let mut exact = || (0..model.kv_size()).map(|_| f32::from(rig.rng.i16(-512..512)) / 512.0).collect();
+        let mut exact = || (0..heads.kv_size()).map(|_| f32::from(rig.rng.i16(-512..512)) / 512.0).collect();
         let [keys, values]: [Rows; 2] = [(); 2].map(|()| (0..slots).map(|_| exact()).collect());
-        let queries = rig.random(runs.iter().map(|run| run.inputs.len()).sum(), model.query_size());
+        let queries = rig.random(runs.iter().map(|run| run.inputs.len()).sum(), heads.query_size());
 
         let contexts = runs.iter().flat_map(|run| {
             (run.slots.len() + 1 - run.inputs.len()..=run.slots.len())
-                .map(|end| &run.slots[layer.window.map_or(0, |window| end.saturating_sub(window))..end])
+                .map(|end| &run.slots[heads.window.map_or(0, |window| end.saturating_sub(window))..end])
         });
         let attend_plainly = |(query, context): (&Vec<f32>, &[u32])| {
             let seen = |cache: &Rows| context.iter().map(|&slot| cache[slot as usize].clone()).collect::<Rows>();
-            reference::attention(&model, query, &seen(&keys), &seen(&values))
+            reference::attention(&heads, query, &seen(&keys), &seen(&values))
         };
         let expected = pad(&queries.iter().zip(contexts).map(attend_plainly).collect());
 
@@ -95,7 +97,8 @@ fn attention_matches_the_reference() {
         let cache = KvCache { keys: halves(keys), values: halves(values) };
         let (splits, output) =
             (Buffer::storage(&rig.device, "splits", 1 << 20), rig.buffer(&vec![0.0f32; expected.len()]));
-        let dispatches = attend(&rig.device, (&model, layer), &rig.buffer(&queries.concat()), &cache, &splits, &output);
+        let dispatches =
+            attend(&rig.device, (&model, &heads), &rig.buffer(&queries.concat()), &cache, &splits, &output);
         assert_close(&rig.run(&dispatches, &step(&model, runs), &output), &expected, 1e-4, &format!("case {case}"));
     }
 }

@@ -12,7 +12,7 @@ use incipit::backend::{Batch, Run};
 use incipit::model::{Layout, Matrix, ModelConfig, RandomWeights, Weights};
 use pollster::block_on;
 
-use crate::conformance::{assert_close, plain_model, run};
+use crate::conformance::{assert_close, model_with, plain_attention, plain_model, run};
 use crate::{DEFAULTS, NO_SUBGROUPS, open, reference};
 
 type Rows = Vec<Vec<f32>>;

@@ -27,8 +27,7 @@ fn check(rig: &mut Rig, kind: Kind, layouts: [Layout; 3], tokens: RangeInclusive
         |layout: &Layout| ![Layout::F32, Layout::F16, Layout::Bf16, Layout::Q8_0, Layout::Q4_0].contains(layout);
     let columns = if layouts.iter().any(is_blocked) { 256 * rig.rng.usize(1..=2) } else { rig.rng.usize(1..1200) };
     let outputs = rig.rng.usize(1..if *tokens.end() > 16 { 90 } else { 150 });
-    let mut model =
-        ModelConfig { hidden_size: columns, feed_forward_size: outputs, vocab_size: outputs, ..plain_model() };
+    let mut model = ModelConfig { hidden_size: columns, vocab_size: outputs, ..model_with(plain_attention(), outputs) };
     let matrices = match kind {
         Kind::Qkv => vec![Matrix::Query(0), Matrix::Key(0), Matrix::Value(0)],
         Kind::Gated(activation) => {

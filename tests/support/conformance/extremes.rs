@@ -25,7 +25,7 @@ impl Weights for Filled {
 }
 
 pub fn huge_keys_and_values_do_not_overflow(load: Load) {
-    let model = ModelConfig { head_norms: false, ..ornate_model() };
+    let model = with_attention(ornate_model(), |attention| attention.head_norms = false);
     let huge = vec![(Vector::KeyBias(0), 1e9), (Vector::ValueBias(0), -1e9)];
     let weights = Filled(RandomWeights::new(&model, Layout::F32, 1), huge);
     // All values are alike, and the norm after attention takes their size out.

@@ -7,19 +7,19 @@ fn in_order() -> Vec<Slot> {
 }
 
 pub fn every_feature_matches_the_reference(load: Load) {
-    let wide_heads = ModelConfig { heads: 2, kv_heads: 2, head_size: 256, attention_scale: 0.1, ..plain_model() };
-    let shared_heads =
-        ModelConfig { heads: 14, kv_heads: 2, head_size: 4, ropes: vec![rope(2, 9.0, 1.0)], ..plain_model() };
-    for (index, model) in [plain_model(), ornate_model(), wide_heads, shared_heads].into_iter().enumerate() {
+    let wide_heads = model_with(Attention { scale: 0.1, ..Attention::new(2, 2, 256) }, 70);
+    let shared_heads = ModelConfig { ropes: vec![rope(2, 9.0, 1.0)], ..model_with(Attention::new(14, 2, 4), 70) };
+    for (index, model) in
+        [plain_model(), ornate_model(), wide_heads, shared_heads, positional_model()].into_iter().enumerate()
+    {
         Case::new(load, model, Layout::F32, 13).check(&in_order(), &[11, 1, 1], &format!("model {index}"));
     }
 }
 
 /// Each layout is in two matrices or more, which differ from their neighbours as in a real file.
 pub fn every_layout_matches_the_reference(load: Load) {
-    let layers = vec![Layer { rope: 0, window: None }];
-    let sizes = ModelConfig { hidden_size: 256, feed_forward_size: 256, heads: 4, head_size: 64, ..plain_model() };
-    let model = ModelConfig { layers, tied_output: false, attention_scale: 0.125, ..sizes };
+    let layers = vec![Layer::attending(Attention::new(4, 1, 64), 256)];
+    let model = ModelConfig { hidden_size: 256, layers, tied_output: false, ..plain_model() };
     for first in [0, 4, 8] {
         let matrices: Vec<_> = model.matrices().collect();
         let layout = move |matrix| Layout::ALL[(first + matrices.iter().position(|&m| m == matrix).unwrap()) % 13];

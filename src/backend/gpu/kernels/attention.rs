@@ -5,9 +5,10 @@ use crate::backend::gpu::Device;
 use crate::backend::gpu::dispatch::Binding::{Parameters, Read, Write};
 use crate::backend::gpu::plan::cache_bytes;
 use crate::backend::gpu::shaders::Kernel;
-use crate::model::{Layer, ModelConfig, Rope};
+use crate::model::{Attention, ModelConfig, Rope};
 
 /// One layer's keys and values, in f16: by slot, then head.
+#[derive(Clone)]
 pub struct KvCache {
     /// After their norm and rotation.
     pub keys: Buffer,
@@ -17,8 +18,8 @@ pub struct KvCache {
 
 impl KvCache {
     /// Allocates every slot.
-    pub fn new(device: &Device, plan: &Plan) -> Self {
-        let bytes = cache_bytes(&plan.model, plan.slots);
+    pub fn new(device: &Device, plan: &Plan, attention: &Attention) -> Self {
+        let bytes = cache_bytes(attention.kv_size(), plan.slots);
         Self { keys: Buffer::storage(device, "keys", bytes), values: Buffer::storage(device, "values", bytes) }
     }
 }
@@ -34,17 +35,18 @@ pub struct HeadVectors {
 /// Turns the projected rows into rotated queries, which are not padded, and entries in the cache.
 pub fn rope(
     device: &Device,
-    (model, layer): (&ModelConfig, Layer),
+    (model, attention): (&ModelConfig, &Attention),
     vectors: &HeadVectors,
     projected: &Buffer,
     queries: &Buffer,
     cache: &KvCache,
 ) -> Dispatch {
-    let width = model.qkv_size();
+    let width = attention.qkv_size();
     let pairs = |rope: &Rope| rope.frequencies.len();
-    let first_frequency = model.ropes[..layer.rope].iter().map(pairs).sum();
-    let frequencies = pairs(&model.ropes[layer.rope]);
-    let sizes = [model.query_size(), model.kv_size(), model.head_size, stride(width), first_frequency, frequencies];
+    let first_frequency = model.ropes[..attention.rope.unwrap_or(0)].iter().map(pairs).sum();
+    let frequencies = attention.rope.map_or(0, |rope| pairs(&model.ropes[rope]));
+    let sizes =
+        [attention.query_size(), attention.kv_size(), attention.head_size, stride(width), first_frequency, frequencies];
     let parameters = [&sizes.map(|size| size as u32)[..], &[model.norm_epsilon.to_bits()]].concat();
     let bindings = [
         Parameters(&Buffer::uniform(device, &parameters)),
@@ -63,26 +65,26 @@ pub fn rope(
 /// Attends from each row's queries to its sequence. `splits` is scratch space, for steps that split their contexts.
 pub fn attend(
     device: &Device,
-    (model, layer): (&ModelConfig, Layer),
+    (_model, attention): (&ModelConfig, &Attention),
     queries: &Buffer,
     cache: &KvCache,
     splits: &Buffer,
     output: &Buffer,
 ) -> [Dispatch; 2] {
-    let window = layer.window.and_then(|window| window.try_into().ok()).unwrap_or(u32::MAX);
-    let output_stride = stride(model.query_size()) as u32 / 4;
+    let window = attention.window.and_then(|window| window.try_into().ok()).unwrap_or(u32::MAX);
+    let output_stride = stride(attention.query_size()) as u32 / 4;
     let parameters = [
-        model.heads as u32,
-        model.kv_heads as u32,
-        model.head_size as u32 / 4,
+        attention.heads as u32,
+        attention.kv_heads as u32,
+        attention.head_size as u32 / 4,
         window,
         output_stride,
-        model.attention_scale.to_bits(),
+        attention.scale.to_bits(),
     ];
     let shared = [Parameters(&Buffer::uniform(device, &parameters)), Write(splits), Write(output)];
     let bindings = [shared, [Read(queries), Read(&cache.keys), Read(&cache.values)]].concat();
-    let bundles = model.kv_heads * (model.heads / model.kv_heads).div_ceil(4);
-    let groups = (model.query_size() / 4).div_ceil(THREADS);
+    let bundles = attention.kv_heads * (attention.heads / attention.kv_heads).div_ceil(4);
+    let groups = (attention.query_size() / 4).div_ceil(THREADS);
     [
         Dispatch::new(device, "attention", (Kernel::Attention, vec![]), &bindings, move |extent| {
             [extent.splits, bundles, extent.rows]

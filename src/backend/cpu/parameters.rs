@@ -1,0 +1,78 @@
+//! A model's matrices and vectors in memory, and the steps of the forward pass that apply one of them.
+
+use std::collections::HashMap;
+
+use super::matrix::Packed;
+use super::pace::Pace;
+use super::pointwise::{add, rms_norm};
+use super::product::Inputs;
+use crate::Result;
+use crate::model::{Matrix, ModelConfig, Vector, Weights};
+use crate::vocab::TokenId;
+
+/// Everything but the table of per-layer embeddings, which is never multiplied.
+pub struct Parameters {
+    pub model: ModelConfig,
+    pub pace: Pace,
+    matrices: HashMap<Matrix, Packed>,
+    vectors: HashMap<Vector, Vec<f32>>,
+}
+
+impl Parameters {
+    pub async fn load(model: &ModelConfig, weights: &dyn Weights, pace: Pace) -> Result<Self> {
+        let (mut matrices, mut vectors) = (HashMap::new(), HashMap::new());
+        for matrix in model.matrices().filter(|&matrix| matrix != Matrix::LayerEmbedding) {
+            matrices.insert(matrix, Packed::load(model, weights, matrix, &pace).await?);
+        }
+        for vector in model.vectors() {
+            vectors.insert(vector, weights.vector(vector).await?);
+        }
+        Ok(Self { model: model.clone(), pace, matrices, vectors })
+    }
+
+    /// Some rows of a matrix, end to end.
+    pub async fn rows(&self, matrix: Matrix, rows: &[TokenId]) -> Result<Vec<f32>> {
+        Ok(rows.iter().flat_map(|&row| self.matrices[&matrix].row(row as usize)).collect())
+    }
+
+    /// Multiplies each token's values by matrices that have as many columns.
+    pub async fn multiply<const N: usize>(&self, matrices: [Matrix; N], values: &[f32]) -> Result<[Vec<f32>; N]> {
+        let inputs = Inputs::new(values, self.model.shape(matrices[0]).1);
+        let mut products = [const { Vec::new() }; N];
+        for (product, matrix) in products.iter_mut().zip(matrices) {
+            *product = self.matrices[&matrix].multiply(&inputs, &self.pace).await;
+        }
+        Ok(products)
+    }
+
+    /// A vector that the model has.
+    pub fn vector(&self, vector: Vector) -> &[f32] {
+        &self.vectors[&vector]
+    }
+
+    /// Adds a bias, if the model has it.
+    pub fn add_bias(&self, values: &mut [f32], bias: Vector) {
+        if let Some(bias) = self.vectors.get(&bias) {
+            add(values, bias);
+        }
+    }
+
+    /// Applies an RMSNorm, if the model has it.
+    pub fn norm(&self, values: &mut [f32], weights: Vector) {
+        if let Some(weights) = self.vectors.get(&weights) {
+            rms_norm(values, weights, self.model.norm_epsilon);
+        }
+    }
+
+    pub fn normed(&self, values: &[f32], weights: Vector) -> Vec<f32> {
+        let mut values = values.to_vec();
+        self.norm(&mut values, weights);
+        values
+    }
+
+    /// Adds a block's output to the residual stream, through its norm if it has one.
+    pub fn join(&self, stream: &mut [f32], mut output: Vec<f32>, weights: Vector) {
+        self.norm(&mut output, weights);
+        add(stream, &output);
+    }
+}
