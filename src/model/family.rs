@@ -1,28 +1,61 @@
-//! The families of models, each told by how it differs from Llama.
+//! The ways in which one family of models may differ from another.
 
-use super::Activation;
-use super::faults::unsupported;
-use crate::Result;
+use super::{Activation, OutputGate};
 
 /// What all models of one architecture have in common.
 pub(super) struct Family {
-    /// `model_type` in config.json, and `general.architecture` in a GGUF.
+    /// `general.architecture` in a GGUF, and the name that users see.
     pub name: &'static str,
+    /// Its `model_type`s in config.json, if those are not the name.
+    pub model_types: &'static [&'static str],
     pub activation: Activation,
+    pub is_encoder: bool,
+    /// The kind of the layers that have no attention, if it has any.
+    pub recurrent: Option<LayerKind>,
+    pub sliding: Sliding,
+    pub rotation: Rotation,
     pub qkv_bias: bool,
     pub head_norms: bool,
+    pub value_norm: bool,
     pub output_norms: bool,
+    /// A gate for each value is stored in the query matrix, after the queries of its head.
+    pub gate: Option<OutputGate>,
+    /// Whether the product of a query and a key is divided by the root of the head size.
+    pub scaled_scores: bool,
     /// Whether the embedding is multiplied by the root of its width.
     pub scaled_embedding: bool,
+    /// Whether the settings give numbers that scale the embedding, the scores, the blocks and the logits.
+    pub multipliers: bool,
+    /// Whether the settings may cap the logits.
+    pub soft_cap: bool,
     /// What transformers adds to a norm's stored weights. A GGUF has it added already.
     pub norm_offset: f32,
-    /// Whether queries, keys and values are stored as one matrix, and gate and up as another.
-    pub fused: bool,
+    /// Whether queries, keys and values are stored as one matrix.
+    pub fused_qkv: bool,
+    /// Whether gate and up are stored as one matrix.
+    pub fused_gate_up: bool,
     /// Whether a GGUF stores the two values of each rotary pair side by side.
     pub interleaved_in_gguf: bool,
-    pub sliding: Sliding,
+    /// The tensors that have unusual names in safetensors, each after its usual name in a GGUF.
+    pub safetensors_names: Renames,
+    /// The same for a GGUF.
+    pub gguf_names: Renames,
+    /// The keys of config.json that have unusual names, each after its usual name.
+    pub config_keys: Renames,
     /// What transformers assumes where config.json is silent.
     pub defaults: &'static str,
+}
+
+/// Pairs of a usual name and a family's own.
+pub(super) type Renames = &'static [(&'static str, &'static str)];
+
+/// How a layer mixes tokens.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum LayerKind {
+    FullAttention,
+    SlidingAttention,
+    ShortConvolution,
+    DeltaRule,
 }
 
 /// Which layers have the sliding window, if the model has one and does not list them.
@@ -36,75 +69,30 @@ pub(super) enum Sliding {
     Alternating,
 }
 
-const LLAMA: Family = Family {
-    name: "llama",
-    activation: Activation::Silu,
-    qkv_bias: false,
-    head_norms: false,
-    output_norms: false,
-    scaled_embedding: false,
-    norm_offset: 0.0,
-    fused: false,
-    interleaved_in_gguf: false,
-    sliding: Sliding::Never,
-    defaults: "{}",
-};
+/// Which layers with attention apply RoPE.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Rotation {
+    Always,
+    Never,
+    /// All, unless the settings turn it off.
+    Optional,
+    /// All but every fourth, or as `no_rope_layers` says.
+    Periodic,
+}
 
-static FAMILIES: [Family; 6] = [
-    Family { interleaved_in_gguf: true, defaults: r#"{"max_position_embeddings": 2048}"#, ..LLAMA },
-    Family {
-        name: "mistral",
-        interleaved_in_gguf: true,
-        sliding: Sliding::Always,
-        defaults: r#"{"max_position_embeddings": 131072, "num_key_value_heads": 8, "sliding_window": 4096}"#,
-        ..LLAMA
-    },
-    Family {
-        name: "qwen2",
-        qkv_bias: true,
-        sliding: Sliding::UpperLayers,
-        defaults: r#"{"max_position_embeddings": 32768, "sliding_window": 4096, "max_window_layers": 28}"#,
-        ..LLAMA
-    },
-    Family {
-        name: "qwen3",
-        head_norms: true,
-        sliding: Sliding::UpperLayers,
-        defaults: r#"{
-            "max_position_embeddings": 32768, "sliding_window": 4096, "max_window_layers": 28, "head_dim": 128
-        }"#,
-        ..LLAMA
-    },
-    Family {
-        name: "gemma3",
-        activation: Activation::GeluTanh,
-        head_norms: true,
-        output_norms: true,
-        scaled_embedding: true,
-        norm_offset: 1.0,
-        sliding: Sliding::Alternating,
-        defaults: r#"{
-            "vocab_size": 262208, "hidden_size": 2304, "intermediate_size": 9216, "num_hidden_layers": 26,
-            "num_attention_heads": 8, "num_key_value_heads": 4, "head_dim": 256, "query_pre_attn_scalar": 256,
-            "max_position_embeddings": 131072, "sliding_window": 4096, "rope_theta": 1e6, "tie_word_embeddings": true
-        }"#,
-        ..LLAMA
-    },
-    Family {
-        name: "phi3",
-        fused: true,
-        sliding: Sliding::Always,
-        defaults: r#"{"max_position_embeddings": 4096, "rms_norm_eps": 1e-5}"#,
-        ..LLAMA
-    },
-];
+/// Whether a layer is the last of a run of `period`. With a period of zero, none is.
+pub(super) fn ends_period(layer: usize, period: usize) -> bool {
+    (layer + 1).is_multiple_of(period)
+}
+
+/// The periods of [`Sliding::Alternating`], of [`Rotation::Periodic`] and of attention among layers with the delta
+/// rule, in a model that does not give them.
+pub(super) const WINDOW_PERIOD: usize = 6;
+pub(super) const ROTATION_PERIOD: usize = 4;
+pub(super) const ATTENTION_PERIOD: usize = 4;
 
 impl Family {
-    /// The family of this name.
-    pub fn named(name: &str) -> Result<&'static Self> {
-        FAMILIES.iter().find(|family| family.name == name).ok_or_else(|| {
-            let names: Vec<_> = FAMILIES.iter().map(|family| family.name).collect();
-            unsupported(format!("The architecture {name:?}"), format!("one of: {}", names.join(", ")))
-        })
+    pub fn has_gate_in_query(&self) -> bool {
+        self.gate == Some(OutputGate::PerValue)
     }
 }

@@ -19,6 +19,18 @@ pub(super) fn unsupported(what: impl Display, supported: impl Display) -> Error 
     Error::new(Code::UnsupportedModel, format!("{what} is not supported. Use a model with {supported}."))
 }
 
+/// A mixture of experts, which a setting shows.
+pub(super) fn refuse_mixture(architecture: &str, key: &str, count: u64) -> Error {
+    let what = format!("A mixture of experts ({architecture}, with {key}: {count})");
+    unsupported(what, "no experts, such as Qwen3.5-2B, LFM2.5-1.2B or Gemma 4 E2B")
+}
+
+/// A model with state-space layers.
+pub(super) fn refuse_mamba(architecture: &str) -> Error {
+    let supported = "none, such as granite-4.0-350m, LFM2.5-1.2B or Qwen3.5-2B";
+    unsupported(format!("A model with Mamba or other state-space layers ({architecture})"), supported)
+}
+
 /// Refuses what is often saved in place of a file, by its first bytes.
 pub(super) fn refuse_stand_in(file: &str, start: &[u8]) -> Result<()> {
     let text = String::from_utf8_lossy(&start[..start.len().min(256)]).to_lowercase();

@@ -2,6 +2,7 @@
 
 mod checkpoint;
 mod config;
+mod families;
 mod family;
 mod faults;
 mod files;
@@ -15,7 +16,9 @@ mod quantize;
 mod random;
 mod repack;
 mod rope;
+mod row_order;
 mod settings;
+mod sizes;
 mod stored;
 mod tensor;
 mod tokenizer;

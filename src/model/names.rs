@@ -1,5 +1,6 @@
-//! What each format calls the tensors of a config.
+//! What each format and family calls the tensors of a config.
 
+use super::family::Family;
 use super::{Matrix, ModelConfig, Vector};
 
 /// The ways of storing a model.
@@ -9,87 +10,116 @@ pub(super) enum Format {
     Gguf,
 }
 
-/// Where a matrix is stored: some or all of the rows of a tensor.
-pub(super) struct Place {
-    pub name: String,
-    pub first_row: usize,
-    pub tensor_rows: usize,
+/// The names in one model's files.
+#[derive(Clone, Copy)]
+pub(super) struct Names<'a> {
+    pub format: Format,
+    pub family: &'a Family,
+    pub config: &'a ModelConfig,
 }
 
-impl Format {
+/// A module's usual name in a GGUF, and in safetensors.
+type Module = [&'static str; 2];
+
+const QUERY: Module = ["attn_q", "self_attn.q_proj"];
+const KEY: Module = ["attn_k", "self_attn.k_proj"];
+const VALUE: Module = ["attn_v", "self_attn.v_proj"];
+const ATTENTION_OUTPUT: Module = ["attn_output", "self_attn.o_proj"];
+const UP: Module = ["ffn_up", "mlp.up_proj"];
+const DOWN: Module = ["ffn_down", "mlp.down_proj"];
+const MIXER_OUTPUT_NORM: Module = ["post_attention_norm", "post_attention_layernorm"];
+const FEED_FORWARD_OUTPUT_NORM: Module = ["post_ffw_norm", "post_feedforward_layernorm"];
+const EMBEDDING_NORM: Module = ["token_embd_norm", "embeddings.LayerNorm"];
+
+impl Names<'_> {
     /// What the names of all layers' tensors start with.
     pub fn layer_prefix(self) -> &'static str {
-        self.pick(["layers.", "blk."])
+        self.pick(["blk.", "layers."])
     }
 
-    /// Where a matrix is. A `fused` family stacks queries, keys and values in one tensor, and gate and up in another.
-    pub fn matrix(self, matrix: Matrix, config: &ModelConfig, fused: bool) -> Place {
-        let [query, kv, gate] = [Matrix::Query, Matrix::Key, Matrix::Gate].map(|kind| config.shape(kind(0)).0);
-        let place = |layer, names, first_row, tensor_rows| Place {
-            name: self.name(layer, names, "weight"),
-            first_row,
-            tensor_rows,
-        };
-        let whole = |layer, names| place(layer, names, 0, config.shape(matrix).0);
-        let qkv = |layer, first_row| place(Some(layer), ["self_attn.qkv_proj", "attn_qkv"], first_row, query + 2 * kv);
-        let gate_up = |layer, first_row| place(Some(layer), ["mlp.gate_up_proj", "ffn_up"], first_row, 2 * gate);
+    /// The tensor that holds a matrix, perhaps among others.
+    pub fn matrix(self, matrix: Matrix) -> String {
+        use Matrix::*;
+        let global = |module| self.global(module, "weight");
+        let weight = |layer, module| self.in_layer(layer, module, "weight");
         match matrix {
-            Matrix::Query(layer) if fused => qkv(layer, 0),
-            Matrix::Key(layer) if fused => qkv(layer, query),
-            Matrix::Value(layer) if fused => qkv(layer, query + kv),
-            Matrix::Gate(layer) if fused => gate_up(layer, 0),
-            Matrix::Up(layer) if fused => gate_up(layer, gate),
-            Matrix::Embedding => whole(None, ["embed_tokens", "token_embd"]),
-            Matrix::Output => whole(None, ["lm_head", "output"]),
-            Matrix::Query(layer) => whole(Some(layer), QUERY),
-            Matrix::Key(layer) => whole(Some(layer), KEY),
-            Matrix::Value(layer) => whole(Some(layer), VALUE),
-            Matrix::AttentionOutput(layer) => whole(Some(layer), ["self_attn.o_proj", "attn_output"]),
-            Matrix::Gate(layer) => whole(Some(layer), ["mlp.gate_proj", "ffn_gate"]),
-            Matrix::Up(layer) => whole(Some(layer), ["mlp.up_proj", "ffn_up"]),
-            Matrix::Down(layer) => whole(Some(layer), ["mlp.down_proj", "ffn_down"]),
-            _ => whole(None, UNNAMED),
+            Embedding => global(["token_embd", "embed_tokens"]),
+            Output => global(["output", "lm_head"]),
+            PositionEmbedding => global(["position_embd", "embeddings.position_embeddings"]),
+            LayerEmbedding => global(["per_layer_token_embd", "embed_tokens_per_layer"]),
+            LayerEmbeddingProjection => global(["per_layer_model_proj", "per_layer_model_projection"]),
+            Query(n) | Key(n) | Value(n) if self.family.fused_qkv => weight(n, ["attn_qkv", "self_attn.qkv_proj"]),
+            Query(n) => weight(n, QUERY),
+            Key(n) => weight(n, KEY),
+            Value(n) => weight(n, VALUE),
+            AttentionGate(n) if self.family.has_gate_in_query() => weight(n, QUERY),
+            AttentionGate(n) => weight(n, ["attn_gate", "self_attn.gate_proj"]),
+            AttentionOutput(n) => weight(n, ATTENTION_OUTPUT),
+            ConvolutionInput(n) => weight(n, ["shortconv.in_proj", "conv.in_proj"]),
+            ConvolutionOutput(n) => weight(n, ["shortconv.out_proj", "conv.out_proj"]),
+            DeltaInput(n) => weight(n, ["attn_qkv", "linear_attn.in_proj_qkv"]),
+            DeltaDecay(n) => weight(n, ["ssm_alpha", "linear_attn.in_proj_a"]),
+            DeltaBeta(n) => weight(n, ["ssm_beta", "linear_attn.in_proj_b"]),
+            DeltaGate(n) => weight(n, ["attn_gate", "linear_attn.in_proj_z"]),
+            DeltaOutput(n) => weight(n, ["ssm_out", "linear_attn.out_proj"]),
+            Gate(n) if self.family.fused_gate_up => weight(n, UP),
+            Gate(n) => weight(n, ["ffn_gate", "mlp.gate_proj"]),
+            Up(n) => weight(n, UP),
+            Down(n) => weight(n, DOWN),
+            LayerInputGate(n) => weight(n, ["inp_gate", "per_layer_input_gate"]),
+            LayerInputOutput(n) => weight(n, ["proj", "per_layer_projection"]),
         }
     }
 
-    /// The name of a vector.
-    pub fn vector(self, vector: Vector, config: &ModelConfig) -> String {
-        let norm = |layer, names| self.name(Some(layer), names, "weight");
+    /// The tensor that holds a vector.
+    pub fn vector(self, vector: Vector) -> String {
+        use Vector::*;
+        let weight = |layer, module| self.in_layer(layer, module, "weight");
+        let bias = |layer, module| self.in_layer(layer, module, "bias");
+        let whole = |layer, names| format!("{}{layer}.{}", self.layer_prefix(), self.pick(names));
         match vector {
-            Vector::FinalNorm => self.name(None, ["norm", "output_norm"], "weight"),
-            Vector::QueryBias(layer) => self.name(Some(layer), QUERY, "bias"),
-            Vector::KeyBias(layer) => self.name(Some(layer), KEY, "bias"),
-            Vector::ValueBias(layer) => self.name(Some(layer), VALUE, "bias"),
-            Vector::QueryNorm(layer) => norm(layer, ["self_attn.q_norm", "attn_q_norm"]),
-            Vector::KeyNorm(layer) => norm(layer, ["self_attn.k_norm", "attn_k_norm"]),
-            Vector::MixerNorm(layer) => norm(layer, ["input_layernorm", "attn_norm"]),
-            Vector::MixerOutputNorm(layer) => norm(layer, ["post_attention_layernorm", "post_attention_norm"]),
-            Vector::FeedForwardNorm(layer) if config.output_norms => {
-                norm(layer, ["pre_feedforward_layernorm", "ffn_norm"])
+            FinalNorm => self.global(["output_norm", "norm"], "weight"),
+            MixerNorm(n) => weight(n, ["attn_norm", "input_layernorm"]),
+            MixerOutputNorm(n) => weight(n, MIXER_OUTPUT_NORM),
+            FeedForwardNorm(n) => weight(n, ["ffn_norm", "post_attention_layernorm"]),
+            FeedForwardOutputNorm(n) => weight(n, FEED_FORWARD_OUTPUT_NORM),
+            QueryBias(n) => bias(n, QUERY),
+            KeyBias(n) => bias(n, KEY),
+            ValueBias(n) => bias(n, VALUE),
+            QueryNorm(n) => weight(n, ["attn_q_norm", "self_attn.q_norm"]),
+            KeyNorm(n) => weight(n, ["attn_k_norm", "self_attn.k_norm"]),
+            Filter(n) if self.config.layers[n].delta_rule().is_some() => {
+                weight(n, ["ssm_conv1d", "linear_attn.conv1d"])
             }
-            Vector::FeedForwardNorm(layer) => norm(layer, ["post_attention_layernorm", "ffn_norm"]),
-            Vector::FeedForwardOutputNorm(layer) => norm(layer, ["post_feedforward_layernorm", "post_ffw_norm"]),
-            _ => self.name(None, UNNAMED, "weight"),
+            Filter(n) => weight(n, ["shortconv.conv", "conv.conv"]),
+            DecayRate(n) => whole(n, ["ssm_a", "linear_attn.A_log"]),
+            DecayBias(n) => whole(n, ["ssm_dt.bias", "linear_attn.dt_bias"]),
+            DeltaNorm(n) => weight(n, ["ssm_norm", "linear_attn.norm"]),
+            LayerEmbeddingNorm => self.global(["per_layer_proj_norm", "per_layer_projection_norm"], "weight"),
+            LayerInputNorm(n) => weight(n, ["post_norm", "post_per_layer_input_norm"]),
+            LayerScale(n) => whole(n, ["layer_output_scale.weight", "layer_scalar"]),
+            TokenType => self.global(["token_types", "embeddings.token_type_embeddings"], "weight"),
+            EmbeddingNorm => self.global(EMBEDDING_NORM, "weight"),
+            EmbeddingNormBias => self.global(EMBEDDING_NORM, "bias"),
+            AttentionOutputBias(n) => bias(n, ATTENTION_OUTPUT),
+            MixerOutputNormBias(n) => bias(n, MIXER_OUTPUT_NORM),
+            UpBias(n) => bias(n, UP),
+            DownBias(n) => bias(n, DOWN),
+            FeedForwardOutputNormBias(n) => bias(n, FEED_FORWARD_OUTPUT_NORM),
         }
     }
 
-    fn name(self, layer: Option<usize>, names: Names, part: &str) -> String {
-        match layer {
-            Some(layer) => format!("{}{layer}.{}.{part}", self.layer_prefix(), self.pick(names)),
-            None => format!("{}.{part}", self.pick(names)),
-        }
+    fn in_layer(self, layer: usize, module: Module, part: &str) -> String {
+        format!("{}{layer}.{}", self.layer_prefix(), self.global(module, part))
     }
 
-    fn pick(self, names: Names) -> &'static str {
-        names[self as usize]
+    fn global(self, module: Module, part: &str) -> String {
+        let renames = self.pick([self.family.gguf_names, self.family.safetensors_names]);
+        let own = renames.iter().find(|(usual, _)| *usual == module[0]);
+        format!("{}.{part}", own.map_or(self.pick(module), |(_, own)| own))
+    }
+
+    fn pick<T>(self, [gguf, safetensors]: [T; 2]) -> T {
+        if self.format == Format::Gguf { gguf } else { safetensors }
     }
 }
-
-/// A name in each [`Format`].
-type Names = [&'static str; 2];
-
-/// For the parts that no family has.
-const UNNAMED: Names = ["unnamed"; 2];
-const QUERY: Names = ["self_attn.q_proj", "attn_q"];
-const KEY: Names = ["self_attn.k_proj", "attn_k"];
-const VALUE: Names = ["self_attn.v_proj", "attn_v"];

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use super::checkpoint::Checkpoint;
+use super::names::Names;
 use super::stored::StoredWeights;
 use super::{Files, Layout, ModelConfig, Weights, gguf, transformers};
 use crate::prompt::TemplateSource;
@@ -56,14 +57,16 @@ impl Model {
         };
         let Checkpoint { format, settings, tensors, .. } = checkpoint;
 
-        let context_length = options.context_length.unwrap_or(settings.max_context.min(DEFAULT_CONTEXT));
+        let own = settings.longest_context();
+        let context_length = options.context_length.unwrap_or(own.min(DEFAULT_CONTEXT));
         let config = settings.describe(context_length)?;
-        if !(1..=settings.max_context).contains(&context_length) {
-            let own = settings.max_context;
+        if !(1..=own).contains(&context_length) {
             let message = format!("contextLength is {context_length}, and must be from 1 to the model's own {own}.");
             return Err(Error::invalid("contextLength", message));
         }
-        let weights = StoredWeights::find(files, &tensors, format, settings.family, &config, options.quantize)?;
+        let names = Names { format, family: settings.family, config: &config };
+        let logit_scale = settings.multipliers.logit_divisor.recip();
+        let weights = StoredWeights::find(files, &tensors, names, logit_scale, options.quantize)?;
         Ok(Self {
             architecture: settings.family.name.into(),
             context_length,

@@ -1,18 +1,11 @@
-//! A model's settings, from either format, are checked and become its config.
+//! A model's settings, from either format, become its config.
 
-use super::family::Family;
-use super::faults::{corrupt, unsupported};
+use super::family::{Family, LayerKind};
+use super::faults::corrupt;
 use super::rope::RopeSettings;
-use super::{Attention, Layer, ModelConfig};
+use super::sizes::check_sizes;
+use super::{Attention, DeltaRule, Layer, MAX_HEAD_SIZE, Mixer, ModelConfig, QueryScaling, Rope};
 use crate::Result;
-
-/// Far above any real model, and low enough that no product of sizes overflows.
-const MAX_SIZE: usize = 1 << 21;
-const MAX_LAYERS: usize = 1024;
-pub(super) const MAX_HEAD_SIZE: usize = 256;
-
-/// The period of [`Windows::AllButEvery`] in a model that does not give one.
-pub(super) const DEFAULT_WINDOW_PERIOD: usize = 6;
 
 /// What a model says of itself, not yet checked.
 pub(super) struct Settings {
@@ -21,14 +14,14 @@ pub(super) struct Settings {
     pub family: &'static Family,
     pub vocab_size: usize,
     pub hidden_size: usize,
-    pub feed_forward_size: usize,
     pub heads: usize,
-    pub kv_heads: usize,
-    pub head_size: usize,
-    pub layers: usize,
+    pub layers: Vec<LayerSettings>,
     pub norm_epsilon: f32,
-    /// The product of a query and a key is divided by the root of this.
-    pub attention_divisor: f32,
+    /// Multiplies the product of a query and a key, if the family's rule does not apply.
+    pub attention_scale: Option<f32>,
+    pub multipliers: Multipliers,
+    pub soft_cap: Option<f32>,
+    pub query_scaling: Option<QueryScaling>,
     pub tied_output: bool,
     pub max_context: usize,
     pub rope: RopeSettings,
@@ -36,85 +29,126 @@ pub(super) struct Settings {
     pub window_rope: Option<RopeSettings>,
     /// The size of the sliding window. Zero is none.
     pub window: usize,
-    pub windows: Windows,
+    /// The taps of a short convolution.
+    pub taps: usize,
+    pub delta_rule: DeltaRule,
+    /// How many of the last layers read the keys and values of earlier ones.
+    pub shared_kv_layers: usize,
+    /// The width of a layer's own embedding. Zero is none.
+    pub layer_embedding_size: usize,
 }
 
-/// Which layers have the sliding window.
-pub(super) enum Windows {
-    From(usize),
-    AllButEvery(usize),
-    Listed(Vec<bool>),
+/// What may differ from layer to layer.
+pub(super) struct LayerSettings {
+    pub kind: LayerKind,
+    pub feed_forward_size: usize,
+    pub kv_heads: usize,
+    pub head_size: usize,
+    pub rotates: bool,
+}
+
+/// Granite's scalars.
+#[derive(Clone, Copy)]
+pub(super) struct Multipliers {
+    /// Multiplies the embedding of an input token.
+    pub embedding: f32,
+    /// Multiplies the output of each block.
+    pub residual: f32,
+    /// Divides the logits.
+    pub logit_divisor: f32,
+}
+
+impl Multipliers {
+    pub const NONE: Self = Self { embedding: 1.0, residual: 1.0, logit_divisor: 1.0 };
 }
 
 impl Settings {
+    /// The most tokens in a sequence. Users add YaRN to a config without raising the length that it states.
+    pub fn longest_context(&self) -> usize {
+        self.max_context.max(self.rope.scaling.extended_context())
+    }
+
     /// The model, as run by an engine that holds `context_length` tokens.
     pub fn describe(&self, context_length: usize) -> Result<ModelConfig> {
-        self.check()?;
         let family = self.family;
-        let ropes = [&self.rope].into_iter().chain(&self.window_rope);
-        let ropes =
-            ropes.map(|rope| rope.resolve(&self.file, self.head_size, context_length)).collect::<Result<_>>()?;
-        let layers = (0..self.layers).map(|index| self.layer(index)).collect();
-        Ok(ModelConfig {
-            norm_epsilon: self.norm_epsilon,
-            embedding_scale: if family.scaled_embedding { (self.hidden_size as f32).sqrt() } else { 1.0 },
+        let Multipliers { embedding, residual, logit_divisor } = self.multipliers;
+        if ![embedding, residual, logit_divisor].iter().all(|value| value.is_normal() && *value > 0.0) {
+            return Err(corrupt(&self.file, "its multipliers must be finite and above zero"));
+        }
+        let root = if family.scaled_embedding { (self.hidden_size as f32).sqrt() } else { 1.0 };
+        let mut config = ModelConfig {
+            vocab_size: self.vocab_size,
+            hidden_size: self.hidden_size,
+            // Only norms read the residual stream. So in place of scaling each block's output, the whole stream is
+            // divided by that scale, and the norms' epsilon by its square.
+            norm_epsilon: self.norm_epsilon / (residual * residual),
+            embedding_scale: root * embedding / residual,
             activation: family.activation,
             output_norms: family.output_norms,
             tied_output: self.tied_output,
-            ..ModelConfig::new(self.vocab_size, self.hidden_size, ropes, layers)
+            soft_cap: self.soft_cap,
+            query_scaling: self.query_scaling,
+            layer_embedding_size: Some(self.layer_embedding_size).filter(|&size| size > 0),
+            encoder_positions: family.is_encoder.then_some(self.max_context),
+            ropes: Vec::new(),
+            layers: (0..self.layers.len()).map(|index| self.layer(index)).collect::<Result<_>>()?,
+        };
+        check_sizes(&self.file, &config, self.max_context)?;
+        config.ropes = self.ropes(&config, context_length)?;
+        Ok(config)
+    }
+
+    fn layer(&self, index: usize) -> Result<Layer> {
+        let LayerSettings { kind, feed_forward_size, .. } = self.layers[index];
+        let mixer = match kind {
+            LayerKind::FullAttention | LayerKind::SlidingAttention => Mixer::Attention(self.attention(index)?),
+            LayerKind::ShortConvolution => Mixer::ShortConvolution { taps: self.taps },
+            LayerKind::DeltaRule => Mixer::DeltaRule(self.delta_rule),
+        };
+        Ok(Layer { mixer, feed_forward_size })
+    }
+
+    fn attention(&self, index: usize) -> Result<Attention> {
+        let LayerSettings { kind, kv_heads, head_size, rotates, .. } = self.layers[index];
+        let (family, slides) = (self.family, kind == LayerKind::SlidingAttention);
+        let usual_scale = if family.scaled_scores { (head_size as f32).sqrt().recip() } else { 1.0 };
+        Ok(Attention {
+            heads: self.heads,
+            kv_heads,
+            head_size,
+            scale: self.attention_scale.unwrap_or(usual_scale),
+            rope: rotates.then_some(usize::from(slides && self.window_rope.is_some())),
+            window: Some(self.window).filter(|&size| slides && size > 0),
+            qkv_bias: family.qkv_bias,
+            head_norms: family.head_norms,
+            value_norm: family.value_norm,
+            gate: family.gate,
+            shared_kv: self.kv_owner(index)?,
         })
     }
 
-    fn layer(&self, index: usize) -> Layer {
-        let slides = match &self.windows {
-            Windows::From(first) => index >= *first,
-            Windows::AllButEvery(period) => !(index + 1).is_multiple_of(*period),
-            Windows::Listed(layers) => layers[index],
-        };
-        let window = Some(self.window).filter(|&size| slides && size > 0);
-        let attention = Attention {
-            scale: 1.0 / self.attention_divisor.sqrt(),
-            rope: Some(usize::from(slides && self.window_rope.is_some())),
-            window,
-            qkv_bias: self.family.qkv_bias,
-            head_norms: self.family.head_norms,
-            ..Attention::new(self.heads, self.kv_heads, self.head_size)
-        };
-        Layer::attending(attention, self.feed_forward_size)
+    /// The layer whose keys and values this one reads: the last of its kind that has its own.
+    fn kv_owner(&self, index: usize) -> Result<Option<usize>> {
+        let owners = self.layers.len().saturating_sub(self.shared_kv_layers);
+        if index < owners {
+            return Ok(None);
+        }
+        let traits = |layer: &LayerSettings| (layer.kind, layer.kv_heads, layer.head_size);
+        match self.layers[..owners].iter().rposition(|owner| traits(owner) == traits(&self.layers[index])) {
+            None => Err(corrupt(&self.file, format!("layer {index} has no layer to take its keys and values from"))),
+            owner => Ok(owner),
+        }
     }
 
-    fn check(&self) -> Result<()> {
-        let fault = |cause: String| Err(corrupt(&self.file, cause));
-        let sizes = [
-            ("vocabulary size", self.vocab_size, MAX_SIZE),
-            ("hidden size", self.hidden_size, MAX_SIZE),
-            ("feed-forward size", self.feed_forward_size, MAX_SIZE),
-            ("number of heads", self.heads, MAX_SIZE),
-            ("number of key-value heads", self.kv_heads, self.heads),
-            ("head size", self.head_size, MAX_SIZE),
-            ("number of layers", self.layers, MAX_LAYERS),
-            ("context length", self.max_context, u32::MAX as usize),
-        ];
-        if let Some((name, size, limit)) = sizes.into_iter().find(|&(_, size, limit)| size == 0 || size > limit) {
-            return fault(format!("its {name} is {size}, and must be from 1 to {limit}"));
+    fn ropes(&self, config: &ModelConfig, context_length: usize) -> Result<Vec<Rope>> {
+        let resolve = |(index, rope): (usize, &RopeSettings)| {
+            let users = config.attentions().filter(|attention| attention.rope == Some(index));
+            let head_size = users.map(|attention| attention.head_size).min().unwrap_or(MAX_HEAD_SIZE);
+            rope.resolve(&self.file, head_size, context_length)
+        };
+        if config.attentions().all(|attention| attention.rope.is_none()) {
+            return Ok(Vec::new());
         }
-        if !self.heads.is_multiple_of(self.kv_heads) {
-            return fault(format!("{} heads cannot share {} key-value heads", self.heads, self.kv_heads));
-        }
-        if self.head_size > MAX_HEAD_SIZE || !self.head_size.is_multiple_of(4) {
-            let supported = format!("one that is a multiple of 4, up to {MAX_HEAD_SIZE}");
-            return Err(unsupported(format!("A head size of {}", self.head_size), supported));
-        }
-        for (name, value) in [("norm epsilon", self.norm_epsilon), ("attention scalar", self.attention_divisor)] {
-            if !(value.is_finite() && value > 0.0) {
-                return fault(format!("its {name} is {value}, and must be above zero"));
-            }
-        }
-        match &self.windows {
-            Windows::Listed(layers) if layers.len() != self.layers => {
-                fault(format!("it gives the types of {} layers, and has {}", layers.len(), self.layers))
-            }
-            _ => Ok(()),
-        }
+        [&self.rope].into_iter().chain(&self.window_rope).enumerate().map(resolve).collect()
     }
 }

@@ -6,88 +6,85 @@ use std::rc::Rc;
 
 use futures_util::future::LocalBoxFuture;
 
-use super::family::Family;
 use super::faults::unsupported;
-use super::names::Format;
+use super::names::{Format, Names};
 use super::quantize::quantize;
 use super::repack::repack;
-use super::tensor::{Tensor, Tensors};
-use super::{Files, Layout, Matrix, ModelConfig, Planes, Vector, Weights};
+use super::row_order::RowOrder;
+use super::tensor::{Entry, Tensor, Tensors};
+use super::{Files, Layout, Matrix, Mixer, Planes, Vector, Weights};
 use crate::{Code, Error, Result};
 
 /// Weights that are read from their files when asked for.
 pub(super) struct StoredWeights {
     files: Rc<dyn Files>,
     matrices: HashMap<Matrix, StoredMatrix>,
-    /// Each with what is added to its values.
-    vectors: HashMap<Vector, (Tensor, f32)>,
+    vectors: HashMap<Vector, StoredVector>,
 }
 
 struct StoredMatrix {
     tensor: Tensor,
-    first_row: usize,
+    order: RowOrder,
     /// The layout that backends get.
     layout: Layout,
-    /// The size of a head, if its rows are stored with each rotary pair side by side.
-    interleaved_head: Option<usize>,
+}
+
+struct StoredVector {
+    tensor: Tensor,
+    /// How many of the tensor's values it takes, from the start.
+    length: usize,
+    conversion: Conversion,
+}
+
+/// What turns a vector's stored values into those of the config.
+#[derive(Clone, Copy)]
+enum Conversion {
+    None,
+    Norm { offset: f32, factor: f32 },
+    NegativeExponential,
 }
 
 impl StoredWeights {
-    /// Finds and checks every tensor that the config needs.
+    /// Finds and checks every tensor that the config needs. The final norm is multiplied by `logit_scale`.
     pub fn find(
         files: Rc<dyn Files>,
         tensors: &Tensors,
-        format: Format,
-        family: &Family,
-        config: &ModelConfig,
+        names: Names,
+        logit_scale: f32,
         quantize: Option<Layout>,
     ) -> Result<Self> {
-        let mut used = BTreeSet::new();
-        let mut find = |name: String, shape: &[usize]| {
-            let tensor = tensors.get(&name).ok_or_else(|| missing(&name))?.check(&name, shape);
-            used.insert(name);
-            tensor
-        };
+        let config = names.config;
+        let entry = |name: &str| tensors.get(name).ok_or_else(|| missing(name));
 
         let mut matrices = HashMap::new();
         for matrix in config.matrices() {
-            let place = format.matrix(matrix, config, family.fused);
-            let tensor = find(place.name, &[place.tensor_rows, config.shape(matrix).1])?;
+            let (name, (order, rows)) = (names.matrix(matrix), RowOrder::of(matrix, names));
+            let tensor = entry(&name)?.check(&name, &[rows, config.shape(matrix).1])?;
             let layout = match quantize.filter(|_| tensor.layout.is_float()) {
                 // An error in the last matrix goes straight into the logits, so it never gets fewer than 8 bits.
                 Some(_) if matrix == config.logits_matrix() => Layout::Q8_0,
                 Some(layout) => layout,
                 None => tensor.layout,
             };
-            let interleaved = format == Format::Gguf
-                && family.interleaved_in_gguf
-                && matches!(matrix, Matrix::Query(_) | Matrix::Key(_));
-            let interleaved_head =
-                config.attentions().next().filter(|_| interleaved).map(|attention| attention.head_size);
-            matrices.insert(matrix, StoredMatrix { tensor, first_row: place.first_row, layout, interleaved_head });
+            matrices.insert(matrix, StoredMatrix { tensor, order, layout });
         }
 
-        let norm_offset = if format == Format::Transformers { family.norm_offset } else { 0.0 };
         let mut vectors = HashMap::new();
         for vector in config.vectors() {
-            let name = format.vector(vector, config);
-            let offset = if name.ends_with("bias") { 0.0 } else { norm_offset };
-            vectors.insert(vector, (find(name, &[config.length(vector)])?, offset));
+            let (name, length) = (names.vector(vector), config.length(vector));
+            let entry = entry(&name)?;
+            let tensor = entry.check_floats(&name, &stored_shape(vector, entry, names))?;
+            vectors.insert(vector, StoredVector { tensor, length, conversion: conversion(vector, names, logit_scale) });
         }
 
-        // A layer with more to it than the config would give wrong answers. Old checkpoints store RoPE's table.
-        let matters = |name: &&String| name.starts_with(format.layer_prefix()) && !name.ends_with("inv_freq");
-        if let Some(name) = tensors.keys().filter(matters).find(|name| !used.contains(*name)) {
-            let supported = format!("just the tensors of {} {} layers", config.layers.len(), family.name);
-            return Err(unsupported(format!("The tensor {name}"), supported));
-        }
+        refuse_unknown_tensors(tensors, names)?;
         Ok(Self { files, matrices, vectors })
     }
 
     /// The files that hold the weights.
     pub fn file_names(&self) -> Vec<String> {
         let matrices = self.matrices.values().map(|matrix| &matrix.tensor);
-        let tensors = matrices.chain(self.vectors.values().map(|(tensor, _)| tensor));
+        let tensors = matrices.chain(self.vectors.values().map(|vector| &vector.tensor));
         let names: BTreeSet<&str> = tensors.map(|tensor| &*tensor.file).collect();
         names.into_iter().map(String::from).collect()
     }
@@ -98,20 +95,70 @@ fn missing(name: &str) -> Error {
     Error::new(Code::InvalidModel, message)
 }
 
+fn stored_shape(vector: Vector, entry: &Entry, Names { config, .. }: Names) -> Vec<usize> {
+    const MOST_TOKEN_TYPES: u64 = 16;
+    let length = config.length(vector);
+    match vector {
+        Vector::Filter(n) => match config.layers[n].mixer {
+            Mixer::DeltaRule(rule) => vec![rule.qkv_size(), rule.taps],
+            _ => vec![config.hidden_size, length / config.hidden_size],
+        },
+        Vector::TokenType => {
+            vec![entry.shape.first().map_or(1, |&types| types.clamp(1, MOST_TOKEN_TYPES) as usize), length]
+        }
+        _ => vec![length],
+    }
+}
+
+fn conversion(vector: Vector, Names { format, family, .. }: Names, logit_scale: f32) -> Conversion {
+    use Vector::*;
+    let offset = if format == Format::Transformers { family.norm_offset } else { 0.0 };
+    match vector {
+        FinalNorm => Conversion::Norm { offset, factor: logit_scale },
+        MixerNorm(_)
+        | MixerOutputNorm(_)
+        | FeedForwardNorm(_)
+        | FeedForwardOutputNorm(_)
+        | QueryNorm(_)
+        | KeyNorm(_) => Conversion::Norm { offset, factor: 1.0 },
+        DecayRate(_) if format == Format::Transformers => Conversion::NegativeExponential,
+        _ => Conversion::None,
+    }
+}
+
+/// A layer with more to it than the config would give wrong answers.
+fn refuse_unknown_tensors(tensors: &Tensors, names: Names) -> Result<()> {
+    let config = names.config;
+    let mut known: BTreeSet<_> = config.matrices().map(|matrix| names.matrix(matrix)).collect();
+    known.extend(config.vectors().map(|vector| names.vector(vector)));
+    // A layer that reads another's keys and values may still have the tensors to make its own.
+    for (n, layer) in config.layers.iter().enumerate() {
+        if layer.attention().is_some_and(|attention| attention.shared_kv.is_some()) {
+            known.extend([
+                names.matrix(Matrix::Key(n)),
+                names.matrix(Matrix::Value(n)),
+                names.vector(Vector::KeyNorm(n)),
+            ]);
+        }
+    }
+    // Old checkpoints store RoPE's table.
+    let matters = |name: &&String| name.starts_with(names.layer_prefix()) && !name.ends_with("inv_freq");
+    let Some(name) = tensors.keys().filter(matters).find(|name| !known.contains(*name)) else { return Ok(()) };
+    let supported = format!("just the tensors of {} {} layers", config.layers.len(), names.family.name);
+    Err(unsupported(format!("The tensor {name}"), supported))
+}
+
 impl StoredMatrix {
     /// Some rows as stored, but in the config's order.
     async fn read(&self, files: &dyn Files, rows: Range<usize>) -> Result<Vec<u8>> {
-        let read = |rows: Range<usize>| self.tensor.read(files, self.first_row + rows.start..self.first_row + rows.end);
-        let Some(head) = self.interleaved_head else { return read(rows).await };
-
-        let start = rows.start / head * head;
-        let heads = read(start..rows.end.next_multiple_of(head)).await?;
-        let stored: Vec<_> = heads.chunks_exact(self.tensor.row_bytes).collect();
-        let stored_row = |row: usize| {
-            let (within, pairs) = (row % head, head / 2);
-            stored[row - within - start + within % pairs * 2 + within / pairs]
-        };
-        Ok(rows.map(stored_row).collect::<Vec<_>>().concat())
+        if let RowOrder::From(first) = self.order {
+            return self.tensor.read(files, first + rows.start..first + rows.end).await;
+        }
+        let wanted = rows.map(|row| self.order.stored_row(row));
+        let (Some(first), Some(last)) = (wanted.clone().min(), wanted.clone().max()) else { return Ok(Vec::new()) };
+        let bytes = self.tensor.read(files, first..last + 1).await?;
+        let stored: Vec<_> = bytes.chunks_exact(self.tensor.row_bytes).collect();
+        Ok(wanted.map(|row| stored[row - first]).collect::<Vec<_>>().concat())
     }
 }
 
@@ -134,8 +181,13 @@ impl Weights for StoredWeights {
 
     fn vector(&self, vector: Vector) -> LocalBoxFuture<'_, Result<Vec<f32>>> {
         Box::pin(async move {
-            let (tensor, offset) = &self.vectors[&vector];
-            Ok(tensor.values(&*self.files).await?.into_iter().map(|value| value + offset).collect())
+            let StoredVector { tensor, length, conversion } = &self.vectors[&vector];
+            let convert = |value: f32| match *conversion {
+                Conversion::None => value,
+                Conversion::Norm { offset, factor } => (value + offset) * factor,
+                Conversion::NegativeExponential => -value.exp(),
+            };
+            Ok(tensor.values(&*self.files).await?.into_iter().take(*length).map(convert).collect())
         })
     }
 }

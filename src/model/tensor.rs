@@ -33,6 +33,7 @@ pub(super) struct Entry {
 pub(super) struct Tensor {
     pub file: Rc<str>,
     pub layout: Layout,
+    rows: usize,
     pub columns: usize,
     pub row_bytes: usize,
     offset: u64,
@@ -42,15 +43,13 @@ impl Entry {
     /// The tensor, if it has this shape. Sizes are those of a checked config.
     pub fn check(&self, name: &str, shape: &[usize]) -> Result<Tensor> {
         let layout = self.layout.clone().map_err(|kind| refuse_type(name, &kind))?;
-        if !self.shape.iter().copied().eq(shape.iter().map(|&size| size as u64)) {
+        // Formats differ in whether they keep dimensions of size 1.
+        let wanted = shape.iter().map(|&size| size as u64).filter(|&size| size != 1);
+        if !self.shape.iter().copied().filter(|&size| size != 1).eq(wanted) {
             let cause = format!("the tensor {name} has the shape {:?}, where the settings need {shape:?}", self.shape);
             return Err(corrupt(&self.file, cause));
         }
-        let (rows, columns) = match *shape {
-            [rows, columns] => (rows, columns),
-            [length] if layout.is_float() => (1, length),
-            _ => return Err(unsupported(format!("The quantized vector {name}"), "norms and biases in floats")),
-        };
+        let (rows, columns) = shape.split_last().map_or((1, 1), |(&columns, outer)| (outer.iter().product(), columns));
         let (weights, bytes) = block(layout);
         if !columns.is_multiple_of(weights) {
             return Err(corrupt(&self.file, format!("the rows of {name} are not whole blocks of {weights}")));
@@ -60,7 +59,15 @@ impl Entry {
         if end > self.span.end {
             return Err(truncated(&self.file, self.span.end, end));
         }
-        Ok(Tensor { file: self.file.clone(), layout, columns, row_bytes, offset: self.span.start })
+        Ok(Tensor { file: self.file.clone(), layout, rows, columns, row_bytes, offset: self.span.start })
+    }
+
+    /// The same, for a tensor that is read as [`Tensor::values`].
+    pub fn check_floats(&self, name: &str, shape: &[usize]) -> Result<Tensor> {
+        if self.layout.as_ref().is_ok_and(|layout| !layout.is_float()) {
+            return Err(unsupported(format!("The quantized vector {name}"), "norms and biases in floats"));
+        }
+        self.check(name, shape)
     }
 }
 
@@ -77,10 +84,10 @@ impl Tensor {
         files.read(&self.file, offset, rows.len() * self.row_bytes).await
     }
 
-    /// The values of a vector.
+    /// All the values of a tensor of floats.
     pub async fn values(&self, files: &dyn Files) -> Result<Vec<f32>> {
-        let mut values = vec![0.0; self.columns];
-        floats(self.layout, &self.read(files, 0..1).await?, &mut values);
+        let mut values = vec![0.0; self.rows * self.columns];
+        floats(self.layout, &self.read(files, 0..self.rows).await?, &mut values);
         Ok(values)
     }
 }

@@ -66,12 +66,20 @@ fn corrupt_metadata_is_named() {
 
 #[test]
 fn what_cannot_run_is_refused_by_name() {
+    let renamed = |name| llama().set("general.architecture", Meta::Text(name));
     let cases = [
         (patched(4, &[1]), ["version 1", "2 or 3"]),
         (patched(4, &[0, 0, 0, 3]), ["big-endian", "little-endian"]),
         (llama().set("general.architecture", Meta::Text("clip")), ["clip", "qwen3"]),
         (llama().set("llama.expert_count", Meta::Count(8)), ["expert_count", "8"]),
-        (llama().set("llama.rope.scaling.type", Meta::Text("yarn")), ["yarn", "longrope"]),
+        (llama().set("llama.rope.scaling.type", Meta::Text("dynamic")), ["dynamic", "yarn"]),
+        (llama().set("general.type", Meta::Text("mmproj")), ["mmproj", "Q4_K_M"]),
+        (llama().set("general.type", Meta::Text("adapter")), ["adapter", "its own weights"]),
+        (llama().set("llama.attention.causal", Meta::Flag(false)), ["not causal", "BERT"]),
+        (renamed("granitehybrid").set("granitehybrid.ssm.state_size", Meta::Count(128)), ["Mamba", "granite-4.0-350m"]),
+        (renamed("lfm2moe").set("lfm2moe.expert_count", Meta::Count(32)), ["mixture of experts", "LFM2.5-1.2B"]),
+        // A tensor that has less room than blocks of 64 need.
+        (Variant::of("q2_0.gguf").overwrite(UP, 4 + 8, &[204]), ["Q2_0 in blocks of 128", "Q4_K_M"]),
         (llama().set("llama.rope.dimension_count", Meta::Count(8)), ["part of each head", "whole heads"]),
         (llama().set("tokenizer.ggml.model", Meta::Text("bert")), ["bert", "SentencePiece"]),
         (llama().set("tokenizer.ggml.pre", Meta::Text("falcon")), ["falcon", "llama-bpe"]),

@@ -73,7 +73,9 @@ fn mutate_json(json: &mut Value, rng: &mut Rng) {
 
 #[test]
 fn gguf() {
-    fuzz(&["llama.gguf", "qwen3.gguf", "gemma3.gguf", "phi3.gguf", "block-quants.gguf"], |mut variant, rng| {
+    let names = ["llama", "qwen3", "gemma3", "phi3", "block-quants", "q2_0", "ministral3", "lfm3", "qwen35", "gemma4"];
+    let names = names.map(|name| format!("{name}.gguf"));
+    fuzz(&names.each_ref().map(String::as_str), |mut variant, rng| {
         let file = rng.choice(variant.files.keys()).unwrap().clone();
         let bytes = variant.files.get_mut(&file).unwrap();
         // Most of a header is tokens, so aim near the keys and the tensors' names.
@@ -91,6 +93,14 @@ fn safetensors() {
     fuzz(&["phi4", "gemma3-nested"], |variant, rng| match rng.bool() {
         true => variant.edit_header(|header| mutate_json(header, rng)),
         false => variant.edit("model.safetensors", |bytes| mutate_bytes(bytes, rng.usize(..1200), rng)),
+    });
+}
+
+#[test]
+fn configs_of_layers_that_differ() {
+    fuzz(&["smollm3", "granite", "ministral3", "lfm2", "lfm3", "qwen35", "gemma4"], |variant, rng| {
+        let text = variant.files[rng.choice(["config.json", "config.v5.json"]).unwrap()].clone();
+        variant.with("config.json", text).edit_json("config.json", |json| mutate_json(json, rng))
     });
 }
 

@@ -1,31 +1,75 @@
 //! Configs, as they are published and as people save them.
 
 use incipit::Code;
-use incipit::model::{Model, ModelConfig};
+use incipit::model::{Mixer, Model, ModelConfig};
 use serde_json::json;
 
 use crate::fixtures;
-use crate::variant::{Meta, Variant};
+use crate::variant::{IN_BOTH_FORMATS, Meta, Variant};
 
 fn windows(model: &Model) -> Vec<Option<usize>> {
     model.config.attentions().map(|attention| attention.window).collect()
 }
 
+/// The numbers of a config that come out of arithmetic, and the config without them.
+fn split_off_numbers(mut config: ModelConfig) -> (Vec<f32>, ModelConfig) {
+    let ropes = std::mem::take(&mut config.ropes);
+    for layer in &mut config.layers {
+        if let Mixer::DeltaRule(rule) = &mut layer.mixer {
+            // Each format has its own order of heads.
+            rule.tiled_heads = false;
+        }
+    }
+    (ropes.iter().flat_map(|rope| [&rope.frequencies[..], &[rope.magnitude]].concat()).collect(), config)
+}
+
 #[test]
-fn a_gguf_has_the_description_of_its_safetensors() {
+fn a_gguf_has_the_config_of_its_safetensors() {
     // llama.cpp's converter drops the windows of Mistral and Qwen2.
     let no_window = json!({ "sliding_window": null });
-    for name in ["llama", "mistral", "qwen2", "qwen3", "gemma3", "phi3", "phi4"] {
+    for name in IN_BOTH_FORMATS {
         let changes = if matches!(name, "mistral" | "qwen2") { no_window.clone() } else { json!({}) };
-        let ours = Variant::of(name).configure(changes).open().unwrap().config;
-        let theirs = fixtures::named(&format!("{name}.gguf")).open().config;
-        let numbers = |config: &ModelConfig| -> Vec<f32> {
-            config.ropes.iter().flat_map(|rope| [&rope.frequencies[..], &[rope.magnitude]].concat()).collect()
-        };
-        assert_eq!(numbers(&ours).len(), numbers(&theirs).len(), "{name}");
-        assert!(numbers(&ours).iter().zip(numbers(&theirs)).all(|(a, b)| (a / b - 1.0).abs() < 1e-5), "{name}");
-        assert_eq!(ModelConfig { ropes: vec![], ..ours }, ModelConfig { ropes: vec![], ..theirs });
+        let (our_numbers, ours) = split_off_numbers(Variant::of(name).configure(changes).open().unwrap().config);
+        let (their_numbers, theirs) = split_off_numbers(fixtures::named(&format!("{name}.gguf")).open().config);
+        assert_eq!(our_numbers.len(), their_numbers.len(), "{name}");
+        assert!(our_numbers.iter().zip(their_numbers).all(|(a, b)| (a - b).abs() <= 1e-5 * b), "{name}");
+        assert_eq!(ours, theirs, "{name}");
     }
+}
+
+#[test]
+fn a_config_means_the_same_as_published_and_as_transformers_5_writes_it() {
+    for name in ["yarn", "smollm3", "granite", "ministral3", "lfm2", "lfm3", "qwen35", "gemma4"] {
+        let published = Variant::of(name);
+        let rewritten = published.clone().with("config.json", &*published.files["config.v5.json"]);
+        assert_eq!(rewritten.open().unwrap().config, published.open().unwrap().config, "{name}");
+    }
+}
+
+#[test]
+fn a_period_stands_for_a_list_of_layers() {
+    let qwen =
+        Variant::of("qwen35").edit_json("config.json", |config| config["text_config"]["layer_types"] = json!(null));
+    assert_eq!(qwen.open().unwrap().config, fixtures::named("qwen35").open().config);
+    let smol = Variant::of("smollm3").configure(json!({ "no_rope_layers": null, "no_rope_layer_interval": 2 }));
+    let ropes: Vec<_> = smol.open().unwrap().config.attentions().map(|attention| attention.rope).collect();
+    assert_eq!(ropes, [Some(0), None, Some(0), None]);
+}
+
+#[test]
+fn granite_may_have_no_rope() {
+    let folder = Variant::of("granite").configure(json!({ "position_embedding_type": "nope" }));
+    for variant in [folder, Variant::of("granite.gguf").set("granite.rope.scaling.finetuned", Meta::Flag(false))] {
+        assert!(variant.open().unwrap().config.attentions().all(|attention| attention.rope.is_none()));
+    }
+}
+
+#[test]
+fn yarn_reaches_past_the_length_that_the_config_states() {
+    let mut variant = Variant::of("yarn").configure(json!({ "max_position_embeddings": 512 }));
+    assert_eq!(variant.open().unwrap().context_length, 2048);
+    variant.options.context_length = Some(2049);
+    variant.assert_refused(Code::InvalidRequest, &["contextLength", "2048"]);
 }
 
 #[test]
@@ -42,7 +86,7 @@ fn each_family_puts_its_window_on_the_right_layers() {
 }
 
 #[test]
-fn transformers_5_spells_the_same_ropes() {
+fn ropes_mean_the_same_in_the_keys_of_transformers_5() {
     for name in ["llama", "qwen2", "phi4"] {
         let modern = Variant::of(name).edit_json("config.json", |config| {
             let config = config.as_object_mut().unwrap();
@@ -120,8 +164,13 @@ fn a_count_may_have_a_decimal_point() {
 #[test]
 fn what_cannot_run_is_refused_by_name_from_the_config_alone() {
     let cases = [
-        (json!({ "model_type": "mamba" }), ["mamba", "llama, mistral, qwen2, qwen3, gemma3, phi3"]),
-        (json!({ "rope_scaling": { "rope_type": "yarn", "factor": 4 } }), ["yarn", "linear, llama3, longrope"]),
+        (json!({ "model_type": "mamba" }), ["mamba", "qwen35, gemma3, gemma4, phi3, smollm3, granite, lfm2"]),
+        (json!({ "model_type": "qwen3_moe", "num_experts": 128 }), ["mixture of experts", "Qwen3.5-2B"]),
+        (json!({ "model_type": "gemma4", "text_config": { "num_experts": 128 } }), ["mixture of experts", "E2B"]),
+        (json!({ "model_type": "granitemoehybrid", "layer_types": ["mamba"] }), ["Mamba", "granite-4.0-350m"]),
+        (json!({ "model_type": "granitemoehybrid", "layer_types": ["linear_attention"] }), ["Mamba", "granite"]),
+        (json!({ "layer_types": ["conv", "conv"] }), ["conv", "llama"]),
+        (json!({ "model_type": "gemma4", "attention_k_eq_v": true }), ["attention_k_eq_v", "turned off"]),
         (json!({ "rope_scaling": { "type": "dynamic", "factor": 2 } }), ["dynamic", "llama3"]),
         (json!({ "quantization_config": { "quant_method": "awq" } }), ["awq", "GGUF"]),
         (json!({ "hidden_act": "relu" }), ["relu", "silu"]),
@@ -132,7 +181,7 @@ fn what_cannot_run_is_refused_by_name_from_the_config_alone() {
         variant.assert_refused(Code::UnsupportedModel, &words);
         assert_eq!(variant.reads.borrow().len(), 1);
     }
-    Variant::of("llama").configure(json!({ "head_dim": 512 })).assert_refused(Code::UnsupportedModel, &["512", "256"]);
+    Variant::of("llama").configure(json!({ "head_dim": 516 })).assert_refused(Code::UnsupportedModel, &["516", "512"]);
 }
 
 #[test]
@@ -153,5 +202,24 @@ fn settings_that_make_no_sense_are_named() {
     ];
     for (settings, words) in cases {
         Variant::of("llama").configure(settings).assert_refused(Code::InvalidModel, &["config.json", words]);
+    }
+}
+
+#[test]
+fn settings_of_other_layers_that_make_no_sense_are_named() {
+    let cases = [
+        ("lfm2", "conv_L_cache", json!(0), "convolution's length is 0"),
+        ("lfm2", "block_multiple_of", json!(0), "feed-forward size is 0"),
+        ("granite", "residual_multiplier", json!(0), "multipliers"),
+        ("qwen35", "linear_num_key_heads", json!(4), "6 heads cannot share 4"),
+        ("gemma4", "num_kv_shared_layers", json!(5), "layer 1 has no layer to take"),
+        ("gemma4", "final_logit_softcapping", json!(0), "soft cap"),
+    ];
+    for (name, key, value, words) in cases {
+        let variant = Variant::of(name).edit_json("config.json", |config| match config.get_mut("text_config") {
+            Some(nested) => nested[key] = value,
+            None => config[key] = value,
+        });
+        variant.assert_refused(Code::InvalidModel, &["config.json", words]);
     }
 }

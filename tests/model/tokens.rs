@@ -6,7 +6,7 @@ use serde_json::json;
 use tokenizers::Tokenizer;
 
 use crate::fixtures;
-use crate::variant::{Meta, Variant};
+use crate::variant::{IN_BOTH_FORMATS, Meta, Variant};
 
 fn encode(model: &Model, text: &str) -> Vec<TokenId> {
     model.vocab.encode(&Escaped::verbatim(text)).unwrap()
@@ -21,7 +21,7 @@ fn prompts_have_the_ids_of_the_reference() {
     }
 }
 
-const TEXTS: [&str; 9] = [
+const TEXTS: [&str; 11] = [
     "In 2024, 1234567 boats cost 3.14159 each.",
     "A 🦩 and 🦀🦀, then 👩‍👩‍👧.",
     "東京 is far from 서울 and Zürich; cafe\u{301}.",
@@ -31,11 +31,13 @@ const TEXTS: [&str; 9] = [
     "<s>[INST] Hi[/INST] there</s> <b>x\n\ny<start_of_turn>user\n",
     "<|im_start|>user\n<think> so</think><|im_end|>\n<|turn|>  \nuser<|end|>\n<|endoftext|> x",
     " ",
+    "नमस्ते दुनिया, q\u{301}\u{301}! a  1234   56",
+    "<|turn>model\n<|channel>thought\n<channel|><|tool_call>call:f{a:<|\"|>b<|\"|>}<tool_call|><turn|>",
 ];
 
 #[test]
 fn a_gguf_tokenizes_as_its_tokenizer_json_does() {
-    for name in ["llama", "mistral", "qwen2", "qwen3", "gemma3", "phi3", "phi4"] {
+    for name in IN_BOTH_FORMATS {
         let (json, gguf) = (fixtures::named(name).open(), fixtures::named(&format!("{name}.gguf")).open());
         for text in TEXTS {
             assert_eq!(encode(&gguf, text), encode(&json, text), "{name}: {text:?}");
@@ -70,9 +72,14 @@ fn the_other_pre_tokenizers_split_as_their_tokenizer_json_does() {
         r"[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*|",
         r"\p{N}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+",
     );
+    let minicpm = concat!(
+        r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|",
+        r"\p{N}+| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+",
+    );
     let cases = [
         ("tekken", json!([split(tekken), bytes(false)])),
         ("smollm", json!([{ "type": "Digits", "individual_digits": true }, bytes(true)])),
+        ("minicpm5", json!([split(r"\p{N}{1,3}"), split(minicpm), bytes(false)])),
         ("gpt-2", json!([bytes(true)])),
     ];
     let corpus = fixtures::named("llama").text;
@@ -98,6 +105,17 @@ fn tokenizer_json_is_read_as_the_library_reads_it() {
     }
 }
 
+#[test]
+fn a_marker_that_a_gguf_types_as_ordinary_is_still_one_token() {
+    let clean = fixtures::named("gemma3.gguf").open();
+    let [marker] = encode(&clean, "<start_of_turn>")[..] else { panic!("the marker is split") };
+    // The list's type, its items' type and its length come before the types.
+    let place = 4 + 4 + 8 + 4 * marker as usize;
+    let mistyped = Variant::of("gemma3.gguf").overwrite("tokenizer.ggml.token_type", place, &[1]).open().unwrap();
+    assert_eq!(encode(&mistyped, "a<start_of_turn>user"), encode(&clean, "a<start_of_turn>user"));
+    assert_eq!(mistyped.vocab.control_tokens(), clean.vocab.control_tokens());
+}
+
 fn eos_names(model: &Model) -> Vec<&str> {
     let ends = model.vocab.control_tokens().iter().filter(|(_, token)| model.vocab.eos().contains(token));
     ends.map(|(name, _)| name.as_str()).collect()
@@ -114,7 +132,7 @@ fn every_declared_end_of_sequence_counts() {
 }
 
 #[test]
-fn special_tokens_and_templates_are_found_in_every_spelling() {
+fn special_tokens_and_templates_are_found_in_every_form() {
     let mistral = fixtures::named("mistral").open();
     assert_eq!(
         (mistral.templates.bos_token.as_deref(), mistral.templates.eos_token.as_deref()),

@@ -12,6 +12,25 @@ use serde_json::Value;
 
 use crate::fixtures;
 
+/// The fixtures that are there as a folder and as a GGUF.
+pub const IN_BOTH_FORMATS: [&str; 15] = [
+    "llama",
+    "mistral",
+    "qwen2",
+    "qwen3",
+    "gemma3",
+    "phi3",
+    "phi4",
+    "yarn",
+    "smollm3",
+    "granite",
+    "ministral3",
+    "lfm2",
+    "lfm3",
+    "qwen35",
+    "gemma4",
+];
+
 #[derive(Clone, Default)]
 pub struct Variant {
     pub files: BTreeMap<String, Vec<u8>>,

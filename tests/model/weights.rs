@@ -10,7 +10,7 @@ use incipit::{Code, Result};
 use pollster::block_on;
 
 use crate::fixtures;
-use crate::variant::{Meta, Variant};
+use crate::variant::{IN_BOTH_FORMATS, Meta, Variant};
 
 fn planes(model: &Model, matrix: Matrix) -> Planes {
     block_on(model.weights.rows(matrix, 0..model.config.shape(matrix).0)).unwrap()
@@ -47,7 +47,8 @@ fn assert_same_weights(a: &Model, b: &Model) {
 
 #[test]
 fn a_gguf_gives_the_weights_of_its_safetensors() {
-    for name in ["llama", "mistral", "qwen2", "qwen3", "gemma3", "phi3", "phi4"] {
+    // Qwen3.5's value heads are in another order, so only its logprobs can be compared.
+    for name in IN_BOTH_FORMATS.into_iter().filter(|&name| name != "qwen35") {
         assert_same_weights(&fixtures::named(name).open(), &fixtures::named(&format!("{name}.gguf")).open());
     }
 }
@@ -55,7 +56,7 @@ fn a_gguf_gives_the_weights_of_its_safetensors() {
 #[test]
 fn each_type_dequantizes_as_the_gguf_package_does() {
     let mut layouts = HashSet::new();
-    for fixture in ["block-quants.gguf", "k-quants.gguf"].map(fixtures::named) {
+    for fixture in ["block-quants.gguf", "k-quants.gguf", "iq4-q1.gguf", "q2_0.gguf"].map(fixtures::named) {
         let model = fixture.open();
         assert_eq!(fixture.matrices.len(), model.config.matrices().count());
         for (matrix, expected) in model.config.matrices().zip(&fixture.matrices) {
@@ -65,7 +66,7 @@ fn each_type_dequantizes_as_the_gguf_package_does() {
             layouts.insert(model.weights.layout(matrix));
         }
     }
-    assert_eq!(layouts, Layout::ALL.into());
+    assert_eq!(layouts, Layout::ALL.into_iter().chain(Layout::WITHOUT_KERNELS).collect());
 }
 
 #[test]
@@ -103,9 +104,9 @@ fn quantizing_leaves_quantized_matrices_alone_and_takes_two_layouts_only() {
 
 #[test]
 fn any_range_of_rows_is_a_slice_of_the_matrix() {
-    for name in ["mistral.gguf", "block-quants.gguf", "phi4"] {
+    for (name, layer) in [("mistral.gguf", 1), ("block-quants.gguf", 1), ("phi4", 0), ("qwen35", 3)] {
         let model = fixtures::named(name).open();
-        for matrix in [Matrix::Query(1), Matrix::Key(0), Matrix::Value(0), Matrix::Up(0)] {
+        for matrix in model.config.layer_matrices(layer).into_iter().map(|kind| kind(layer)) {
             let (rows, columns) = model.config.shape(matrix);
             let all = all_values(&model, matrix);
             for range in [0..1, 3..rows - 5, rows - 1..rows] {

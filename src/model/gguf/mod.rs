@@ -2,11 +2,15 @@
 
 mod cursor;
 mod header;
+mod layers;
+mod metadata;
 mod pre_tokenizer;
+mod rope;
 mod settings;
 mod vocabulary;
 
 use header::Header;
+use metadata::Metadata;
 use vocabulary::Vocabulary;
 
 use super::Files;
@@ -20,8 +24,14 @@ use crate::{Code, Error, Result};
 
 /// Reads all but the weights themselves.
 pub(super) async fn read(files: &dyn Files, name: &str) -> Result<Checkpoint> {
-    let (header, tensors) = read_parts(files, name).await?;
-    let settings = settings::read(files, &header, &tensors).await?;
+    let (header, mut tensors) = read_parts(files, name).await?;
+    let metadata = Metadata::new(&header)?;
+    let settings = settings::read(files, metadata, &tensors).await?;
+    // Blocks after the last layer are for multi-token prediction.
+    for block in settings.layers.len()..metadata.need("block_count")? {
+        let prefix = format!("blk.{block}.");
+        tensors.retain(|name, _| !name.starts_with(&prefix));
+    }
     let vocabulary = Vocabulary::read(&header)?;
     Ok(Checkpoint {
         format: Format::Gguf,

@@ -8,6 +8,7 @@ use crate::model::faults::unsupported;
 const CONTRACTION: &str = "(?i:'s|'t|'re|'ve|'m|'ll|'d)";
 /// The space or sign that may start a word.
 const LEAD: &str = r"[^\r\n\p{L}\p{N}]?";
+const LETTERS: &str = r"\p{L}";
 const UPPER: &str = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]";
 const LOWER: &str = r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]";
 
@@ -24,22 +25,29 @@ pub(super) struct PreTokenizer {
 
 impl PreTokenizer {
     pub fn named(name: &str) -> Result<Self> {
-        let words = format!(r"{CONTRACTION}|{LEAD}\p{{L}}+");
+        let words = |letters: &str| format!("{CONTRACTION}|{LEAD}[{letters}]+");
         let cased_words = |ending: &str| format!("{LEAD}{UPPER}*{LOWER}+{ending}|{LEAD}{UPPER}+{LOWER}*{ending}");
-        let plain = |splitter| Self { splitter, ..Self::default() };
-        let tiktoken = |splitter| Self { ignore_merges: true, adds_bos: true, ..plain(splitter) };
+        let llama = split(&words(LETTERS), LETTERS, 3, "");
+        let plain = |steps: &[Value]| Self { splitter: then_bytes(steps, false), ..Self::default() };
+        let whole_words = |steps: &[Value]| Self { ignore_merges: true, ..plain(steps) };
+        let tiktoken = |step| Self { adds_bos: true, ..whole_words(&[step]) };
+        let qwen =
+            |letters| Self { normalizer: json!({ "type": "NFC" }), ..plain(&[split(&words(letters), letters, 1, "")]) };
+        let gpt2 = |steps: &[Value]| Self { splitter: then_bytes(steps, true), ..Self::default() };
         Ok(match name {
-            "llama-bpe" | "llama3" | "llama-v3" => tiktoken(split(&words, 3, "")),
-            "tekken" => tiktoken(split(&cased_words(""), 1, "/")),
-            "dbrx" | "smaug-bpe" => plain(split(&words, 3, "")),
-            "gpt-4o" => plain(split(&cased_words(&format!("{CONTRACTION}?")), 3, "/")),
-            "qwen2" | "deepseek-r1-qwen" => {
-                Self { normalizer: json!({ "type": "NFC" }), ..plain(split(&words, 1, "")) }
-            }
-            "smollm" => plain(then_bytes(json!({ "type": "Digits", "individual_digits": true }), true)),
-            "gpt-2" => plain(byte_level(true)),
+            "llama-bpe" | "llama3" | "llama-v3" | "lfm2" => tiktoken(llama),
+            "tekken" => tiktoken(split(&cased_words(""), LETTERS, 1, "/")),
+            "smaug-bpe" => whole_words(&[llama]),
+            "minicpm5" => whole_words(&[isolate(r"\p{N}{1,3}"), llama]),
+            "dbrx" => plain(&[llama]),
+            "gpt-4o" => plain(&[split(&cased_words(&format!("{CONTRACTION}?")), LETTERS, 3, "/")]),
+            "qwen2" | "deepseek-r1-qwen" => qwen(LETTERS),
+            "qwen35" => qwen(r"\p{L}\p{M}"),
+            "smollm" | "refact" => gpt2(&[json!({ "type": "Digits", "individual_digits": true })]),
+            "gpt-2" => gpt2(&[]),
             _ => {
-                let supported = "one of: llama-bpe, tekken, dbrx, gpt-4o, qwen2, deepseek-r1-qwen, smollm, gpt-2";
+                let supported = "one of: llama-bpe, lfm2, tekken, smaug-bpe, minicpm5, dbrx, gpt-4o, qwen2, \
+                    deepseek-r1-qwen, qwen35, smollm, refact, gpt-2. A safetensors folder may have any";
                 return Err(unsupported(format!("The pre-tokenizer {name:?}"), supported));
             }
         })
@@ -47,15 +55,18 @@ impl PreTokenizer {
 }
 
 /// Splits off words, runs of up to `digits` digits, signs with the line ends and `trailers` after them, and spaces.
-fn split(words: &str, digits: usize, trailers: &str) -> Value {
-    let signs = format!(r" ?[^\s\p{{L}}\p{{N}}]+[\r\n{trailers}]*");
-    let pattern = format!(r"{words}|\p{{N}}{{1,{digits}}}|{signs}|\s*[\r\n]+|\s+(?!\S)|\s+");
-    let step = json!({ "type": "Split", "pattern": { "Regex": pattern }, "behavior": "Isolated", "invert": false });
-    then_bytes(step, false)
+fn split(words: &str, letters: &str, digits: usize, trailers: &str) -> Value {
+    let signs = format!(r" ?[^\s{letters}\p{{N}}]+[\r\n{trailers}]*");
+    isolate(&format!(r"{words}|\p{{N}}{{1,{digits}}}|{signs}|\s*[\r\n]+|\s+(?!\S)|\s+"))
 }
 
-fn then_bytes(step: Value, split_as_gpt2: bool) -> Value {
-    json!({ "type": "Sequence", "pretokenizers": [step, byte_level(split_as_gpt2)] })
+fn isolate(pattern: &str) -> Value {
+    json!({ "type": "Split", "pattern": { "Regex": pattern }, "behavior": "Isolated", "invert": false })
+}
+
+fn then_bytes(steps: &[Value], split_as_gpt2: bool) -> Value {
+    let steps = [steps, &[byte_level(split_as_gpt2)]].concat();
+    json!({ "type": "Sequence", "pretokenizers": steps })
 }
 
 /// The step between bytes and the characters that stand for them.

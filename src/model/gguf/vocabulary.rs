@@ -15,7 +15,7 @@ use crate::model::tokenizer::{Bpe, Merge, TokenizerParts};
 use crate::vocab::TokenId;
 
 /// Tokens that end a turn. A GGUF declares one such token, and many models have several.
-const TURN_ENDS: [&str; 9] = [
+const TURN_ENDS: [&str; 11] = [
     "<|eot_id|>",
     "<|eom_id|>",
     "<|end_of_text|>",
@@ -24,6 +24,8 @@ const TURN_ENDS: [&str; 9] = [
     "<|end|>",
     "<end_of_turn>",
     "<eos>",
+    "<turn|>",
+    "<|tool_response>",
     "<｜end▁of▁sentence｜>",
 ];
 
@@ -56,7 +58,8 @@ impl<'a> Vocabulary<'a> {
         }
         let token = |(name, number): (String, i64)| {
             let kind = match number {
-                // Some converters leave these as ordinary tokens.
+                // Some converters leave the markers of a chat as ordinary tokens.
+                1 if is_marker(&name) => Kind::Control,
                 _ if TURN_ENDS.contains(&name.as_str()) => Kind::Control,
                 2 => Kind::Unknown,
                 3 => Kind::Control,
@@ -89,7 +92,8 @@ impl<'a> Vocabulary<'a> {
     pub fn tokenizer(self, family: &Family) -> Result<Tokenizer> {
         let (mut parts, usually_adds_bos) = match self.header.need::<String>("tokenizer.ggml.model")?.as_str() {
             "gpt2" => self.byte_level()?,
-            "llama" => (self.sentence_piece()?, true),
+            "llama" => (self.sentence_piece(self.merges_from_scores()?, true)?, true),
+            "gemma4" => (self.sentence_piece(self.listed_merges()?, false)?, true),
             other => return Err(unsupported(format!("The tokenizer {other:?}"), "byte-level BPE or SentencePiece")),
         };
         let adds_bos = self.header.get("tokenizer.ggml.add_bos_token")?.unwrap_or(usually_adds_bos);
@@ -104,35 +108,40 @@ impl<'a> Vocabulary<'a> {
     fn byte_level(&self) -> Result<(TokenizerParts, bool)> {
         let PreTokenizer { normalizer, splitter, ignore_merges, adds_bos } =
             PreTokenizer::named(&self.header.need::<String>("tokenizer.ggml.pre")?)?;
-        let merges = self.header.need::<Vec<String>>("tokenizer.ggml.merges")?.into_iter().map(Merge::Spaced).collect();
-        let model = Bpe { merges, ignore_merges, ..Bpe::default() };
+        let model = Bpe { merges: self.listed_merges()?, ignore_merges, ..Bpe::default() };
         let decoder = byte_level(false);
         Ok((TokenizerParts { model, normalizer, pre_tokenizer: splitter, decoder, ..Default::default() }, adds_bos))
     }
 
-    fn sentence_piece(&self) -> Result<TokenizerParts> {
+    fn listed_merges(&self) -> Result<Vec<Merge>> {
+        Ok(self.header.need::<Vec<String>>("tokenizer.ggml.merges")?.into_iter().map(Merge::Spaced).collect())
+    }
+
+    /// `usually_spaced` is whether a space is put before the text, if the file does not say.
+    fn sentence_piece(&self, merges: Vec<Merge>, usually_spaced: bool) -> Result<TokenizerParts> {
         let unk_token = self.tokens.iter().find(|(_, kind)| *kind == Kind::Unknown).map(|(name, _)| name.clone());
-        let model = Bpe { merges: self.merges()?, unk_token, fuse_unk: true, byte_fallback: true, ..Bpe::default() };
+        let model = Bpe { merges, unk_token, fuse_unk: true, byte_fallback: true, ..Bpe::default() };
         let metaspace =
             |scheme| json!({ "type": "Metaspace", "replacement": "▁", "prepend_scheme": scheme, "split": false });
         let mark_spaces = json!({ "type": "Replace", "pattern": { "String": " " }, "content": "▁" });
 
         // Llama 2 and Phi-3 put a space after every special token too. Mistral, known by its tokens, does not.
         let is_mistral = self.tokens.iter().any(|(name, _)| name == "[INST]");
-        let (normalizer, pre_tokenizer) = match self.header.get("tokenizer.ggml.add_space_prefix")?.unwrap_or(true) {
-            false => (mark_spaces, Value::Null),
-            true if is_mistral => (Value::Null, metaspace("first")),
-            true => {
-                let steps = [json!({ "type": "Prepend", "prepend": "▁" }), mark_spaces];
-                (json!({ "type": "Sequence", "normalizers": steps }), Value::Null)
-            }
-        };
+        let (normalizer, pre_tokenizer) =
+            match self.header.get("tokenizer.ggml.add_space_prefix")?.unwrap_or(usually_spaced) {
+                false => (mark_spaces, Value::Null),
+                true if is_mistral => (Value::Null, metaspace("first")),
+                true => {
+                    let steps = [json!({ "type": "Prepend", "prepend": "▁" }), mark_spaces];
+                    (json!({ "type": "Sequence", "normalizers": steps }), Value::Null)
+                }
+            };
         Ok(TokenizerParts { model, normalizer, pre_tokenizer, decoder: metaspace("never"), ..Default::default() })
     }
 
     /// SentencePiece joins whichever neighbours make the piece with the best score. As merges, that is every way to
     /// cut each piece into two others, the best pieces first.
-    fn merges(&self) -> Result<Vec<Merge>> {
+    fn merges_from_scores(&self) -> Result<Vec<Merge>> {
         let scores: Vec<f32> = self.header.need("tokenizer.ggml.scores")?;
         if scores.len() != self.tokens.len() {
             let cause = format!("it has {} tokens and {} scores", self.tokens.len(), scores.len());
@@ -159,11 +168,18 @@ impl<'a> Vocabulary<'a> {
     }
 }
 
+/// Whether a token looks like `<start_of_turn>` or `<|user|>`. Training splits text at such signs, so it never makes one.
+fn is_marker(name: &str) -> bool {
+    let inside = name.strip_prefix('<').and_then(|rest| rest.strip_suffix('>'));
+    inside.is_some_and(|inside| inside.contains(['_', '|', '｜']) && inside.contains(|c: char| c.is_ascii_alphabetic()))
+}
+
 /// A token that is matched whole, before the text is split.
 fn added(name: &str, kind: Kind, family: &Family) -> Option<AddedToken> {
     let special = match kind {
         Kind::Unknown | Kind::Control => true,
-        Kind::UserDefined => false,
+        // Gemma 4's tags are special in its tokenizer.json, and the converter types them so that they are printed.
+        Kind::UserDefined => family.name == "gemma4" && name.contains('|'),
         Kind::Normal | Kind::Unused | Kind::Byte => return None,
     };
     // Phi's chat tokens swallow the whitespace after them, which a GGUF cannot say.

@@ -2,17 +2,20 @@
 
 mod config;
 mod declared;
+mod layers;
+mod refusals;
 mod rope;
 mod safetensors;
+mod typed;
 
 use declared::Declared;
 use futures_util::future::try_join5;
 use serde::Deserialize;
 use serde_json::Value;
+use typed::{CONFIG, MAX_SETTINGS, read_settings, typed};
 
 use super::Files;
 use super::checkpoint::Checkpoint;
-use super::faults::corrupt;
 use super::files::missing;
 use super::names::Format;
 use super::tokenizer::TokenizerParts;
@@ -20,19 +23,17 @@ use crate::Result;
 use crate::prompt::TemplateSource;
 use crate::request::Sampling;
 
-const CONFIG: &str = "config.json";
 const GENERATION_CONFIG: &str = "generation_config.json";
 const TOKENIZER: &str = "tokenizer.json";
 const TOKENIZER_CONFIG: &str = "tokenizer_config.json";
 
-/// Limits on the bytes of a file. Gemma 3 has 1 MiB of settings, and a tokenizer of 32 MiB.
-const MAX_SETTINGS: u64 = 8 << 20;
+/// The limit on the bytes of tokenizer.json. Gemma 3 has 32 MiB.
 const MAX_TOKENIZER: u64 = 96 << 20;
 
 /// Reads all but the weights themselves, starting with the file that is quickest to refuse.
 pub(super) async fn read(files: &dyn Files) -> Result<Checkpoint> {
     let config = read_settings(files, CONFIG).await?.ok_or_else(|| missing(CONFIG))?;
-    let settings = config::settings(&config)?;
+    let mut settings = config::settings(&config)?;
     let (tensors, generation, tokenizer_config, chat_template, tool_template) = try_join5(
         safetensors::tensors(files),
         read_settings(files, GENERATION_CONFIG),
@@ -41,6 +42,10 @@ pub(super) async fn read(files: &dyn Files) -> Result<Checkpoint> {
         files.text("additional_chat_templates/tool_use.jinja", MAX_SETTINGS),
     )
     .await?;
+    if config["text_config"].is_object() {
+        // The outer and the inner config often disagree on this.
+        settings.tied_output = !tensors.contains_key("lm_head.weight");
+    }
     let (generation, tokenizer_config) = (generation.unwrap_or_default(), tokenizer_config.unwrap_or_default());
 
     let parts: TokenizerParts = files.json(TOKENIZER, MAX_TOKENIZER).await?.ok_or_else(|| missing(TOKENIZER))?;
@@ -63,21 +68,6 @@ pub(super) async fn read(files: &dyn Files) -> Result<Checkpoint> {
     })
 }
 
-async fn read_settings(files: &dyn Files, name: &str) -> Result<Option<Value>> {
-    let mut json = files.json(name, MAX_SETTINGS).await?;
-    json.iter_mut().for_each(drop_decimal_points);
-    Ok(json)
-}
-
-/// Python writes a count that came out of a division as `2048.0`.
-fn drop_decimal_points(json: &mut Value) {
-    if let Some(settings) = json.as_object_mut() {
-        settings.values_mut().for_each(drop_decimal_points);
-    } else if let Some(whole) = json.as_f64().filter(|&number| f64::from(number as i32) == number) {
-        *json = (whole as i32).into();
-    }
-}
-
 fn sampling(generation_config: &Value) -> Result<Sampling> {
     #[derive(Default, Deserialize)]
     struct Defaults {
@@ -91,9 +81,4 @@ fn sampling(generation_config: &Value) -> Result<Sampling> {
         typed::<Option<_>>(GENERATION_CONFIG, generation_config)?.unwrap_or_default();
     let top_k = top_k.map(|count| count.max(0) as usize);
     Ok(Sampling { temperature, top_p, top_k, min_p, repetition_penalty, ..Sampling::default() })
-}
-
-/// Gives a file's JSON a type, or an error that names the field at fault.
-fn typed<'a, T: Deserialize<'a>>(file: &str, json: &'a Value) -> Result<T> {
-    serde_path_to_error::deserialize(json).map_err(|cause| corrupt(file, cause))
 }

@@ -7,7 +7,7 @@ use futures_util::future::try_join_all;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::{MAX_SETTINGS, typed};
+use super::typed::{MAX_SETTINGS, typed};
 use crate::Result;
 use crate::model::faults::{corrupt, refuse_stand_in, truncated};
 use crate::model::files::missing;
@@ -76,7 +76,7 @@ async fn header(files: &dyn Files, name: &str, size: u64) -> Result<Tensors> {
 
     let file = Rc::from(name);
     let listed = json.iter().filter(|(tensor, _)| *tensor != "__metadata__");
-    listed.map(|(tensor, json)| Ok((short_name(tensor).into(), entry(&file, start, size, tensor, json)?))).collect()
+    listed.map(|(tensor, json)| Ok((usual_name(tensor), entry(&file, start, size, tensor, json)?))).collect()
 }
 
 fn entry(file: &Rc<str>, start: u64, size: u64, name: &str, json: &Value) -> Result<Entry> {
@@ -100,7 +100,15 @@ fn entry(file: &Rc<str>, start: u64, size: u64, name: &str, json: &Value) -> Res
     Ok(Entry { file: file.clone(), span, shape, layout })
 }
 
-/// A tensor's name within the text model, however that is wrapped.
-fn short_name(name: &str) -> &str {
-    ["model.", "language_model.", "model."].iter().fold(name, |name, prefix| name.strip_prefix(prefix).unwrap_or(name))
+/// A tensor's name within the text model, however that is wrapped, and whichever version of transformers saved it.
+fn usual_name(name: &str) -> String {
+    const WRAPPERS: [&str; 4] = ["model.", "language_model.", "model.", "bert."];
+    const RENAMED: [(&str, &str); 4] = [
+        ("encoder.layer.", "layers."),
+        ("LayerNorm.gamma", "LayerNorm.weight"),
+        ("LayerNorm.beta", "LayerNorm.bias"),
+        ("self_attn.g_proj", "self_attn.gate_proj"),
+    ];
+    let name = WRAPPERS.iter().fold(name, |name, prefix| name.strip_prefix(prefix).unwrap_or(name));
+    RENAMED.iter().fold(name.into(), |name, (other, usual)| name.replace(other, usual))
 }

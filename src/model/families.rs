@@ -1,0 +1,259 @@
+//! The families of models, each told by how it differs from Llama.
+
+use super::family::{Family, LayerKind, Rotation, Sliding};
+use super::faults::unsupported;
+use super::{Activation, OutputGate};
+use crate::{Error, Result};
+
+const LLAMA: Family = Family {
+    name: "llama",
+    model_types: &[],
+    activation: Activation::Silu,
+    is_encoder: false,
+    recurrent: None,
+    sliding: Sliding::Never,
+    rotation: Rotation::Always,
+    qkv_bias: false,
+    head_norms: false,
+    value_norm: false,
+    output_norms: false,
+    gate: None,
+    scaled_scores: true,
+    scaled_embedding: false,
+    multipliers: false,
+    soft_cap: false,
+    norm_offset: 0.0,
+    fused_qkv: false,
+    fused_gate_up: false,
+    interleaved_in_gguf: false,
+    safetensors_names: &[],
+    gguf_names: &[],
+    config_keys: &[],
+    defaults: "{}",
+};
+
+const GEMMA: Family = Family {
+    activation: Activation::GeluTanh,
+    sliding: Sliding::Alternating,
+    head_norms: true,
+    output_norms: true,
+    scaled_embedding: true,
+    soft_cap: true,
+    safetensors_names: &[("ffn_norm", "pre_feedforward_layernorm")],
+    ..LLAMA
+};
+
+const GRANITE: Family = Family {
+    name: "granite",
+    rotation: Rotation::Optional,
+    multipliers: true,
+    interleaved_in_gguf: true,
+    defaults: r#"{"max_position_embeddings": 2048, "position_embedding_type": "rope"}"#,
+    ..LLAMA
+};
+
+const LFM: Family = Family { recurrent: Some(LayerKind::ShortConvolution), head_norms: true, ..LLAMA };
+
+static FAMILIES: [Family; 15] = [
+    Family { interleaved_in_gguf: true, defaults: r#"{"max_position_embeddings": 2048}"#, ..LLAMA },
+    Family {
+        name: "mistral",
+        interleaved_in_gguf: true,
+        sliding: Sliding::Always,
+        defaults: r#"{"max_position_embeddings": 131072, "num_key_value_heads": 8, "sliding_window": 4096}"#,
+        ..LLAMA
+    },
+    Family {
+        name: "mistral3",
+        model_types: &["ministral3"],
+        interleaved_in_gguf: true,
+        sliding: Sliding::Always,
+        defaults: r#"{
+            "max_position_embeddings": 262144, "num_key_value_heads": 8, "head_dim": 128, "rms_norm_eps": 1e-5,
+            "rope_parameters": {
+                "rope_type": "yarn", "rope_theta": 1e6, "factor": 16, "original_max_position_embeddings": 16384,
+                "mscale": 1, "mscale_all_dim": 1, "llama_4_scaling_beta": 0.1
+            }
+        }"#,
+        ..LLAMA
+    },
+    Family {
+        name: "qwen2",
+        qkv_bias: true,
+        sliding: Sliding::UpperLayers,
+        defaults: r#"{"max_position_embeddings": 32768, "sliding_window": 4096, "max_window_layers": 28}"#,
+        ..LLAMA
+    },
+    Family {
+        name: "qwen3",
+        head_norms: true,
+        sliding: Sliding::UpperLayers,
+        defaults: r#"{
+            "max_position_embeddings": 32768, "sliding_window": 4096, "max_window_layers": 28, "head_dim": 128
+        }"#,
+        ..LLAMA
+    },
+    Family {
+        name: "qwen35",
+        model_types: &["qwen3_5"],
+        recurrent: Some(LayerKind::DeltaRule),
+        head_norms: true,
+        gate: Some(OutputGate::PerValue),
+        norm_offset: 1.0,
+        gguf_names: &[("ffn_norm", "post_attention_norm")],
+        defaults: r#"{
+            "max_position_embeddings": 32768, "num_key_value_heads": 4, "head_dim": 256, "partial_rotary_factor": 0.25,
+            "linear_conv_kernel_dim": 4, "linear_key_head_dim": 128, "linear_value_head_dim": 128,
+            "linear_num_key_heads": 16, "linear_num_value_heads": 32
+        }"#,
+        ..LLAMA
+    },
+    Family {
+        name: "gemma3",
+        norm_offset: 1.0,
+        defaults: r#"{
+            "vocab_size": 262208, "hidden_size": 2304, "intermediate_size": 9216, "num_hidden_layers": 26,
+            "num_attention_heads": 8, "num_key_value_heads": 4, "head_dim": 256, "query_pre_attn_scalar": 256,
+            "max_position_embeddings": 131072, "sliding_window": 4096, "rope_theta": 1e6, "tie_word_embeddings": true
+        }"#,
+        ..GEMMA
+    },
+    Family {
+        name: "gemma4",
+        value_norm: true,
+        scaled_scores: false,
+        defaults: r#"{
+            "vocab_size": 262144, "hidden_size": 2304, "intermediate_size": 9216, "num_hidden_layers": 30,
+            "num_attention_heads": 8, "num_key_value_heads": 4, "head_dim": 256, "global_head_dim": 512,
+            "max_position_embeddings": 131072, "sliding_window": 512, "tie_word_embeddings": true,
+            "hidden_size_per_layer_input": 256,
+            "rope_parameters": {
+                "full_attention": {"rope_type": "proportional", "rope_theta": 1e6, "partial_rotary_factor": 0.25}
+            }
+        }"#,
+        ..GEMMA
+    },
+    Family {
+        name: "phi3",
+        fused_qkv: true,
+        fused_gate_up: true,
+        sliding: Sliding::Always,
+        safetensors_names: &[("ffn_up", "mlp.gate_up_proj")],
+        defaults: r#"{"max_position_embeddings": 4096, "rms_norm_eps": 1e-5}"#,
+        ..LLAMA
+    },
+    Family {
+        name: "smollm3",
+        rotation: Rotation::Periodic,
+        interleaved_in_gguf: true,
+        defaults: r#"{
+            "max_position_embeddings": 32768, "num_key_value_heads": 4, "rope_theta": 2e6, "tie_word_embeddings": true
+        }"#,
+        ..LLAMA
+    },
+    GRANITE,
+    // Dense Granite 4 is published as a hybrid with no experts and no Mamba layers. Its GGUFs are plain Granite.
+    Family {
+        model_types: &["granitemoehybrid"],
+        fused_gate_up: true,
+        safetensors_names: &[("ffn_up", "shared_mlp.input_linear"), ("ffn_down", "shared_mlp.output_linear")],
+        config_keys: &[("intermediate_size", "shared_intermediate_size")],
+        defaults: r#"{"max_position_embeddings": 2048, "shared_intermediate_size": 1024}"#,
+        ..GRANITE
+    },
+    Family {
+        name: "lfm2",
+        safetensors_names: &[
+            ("output_norm", "embedding_norm"),
+            ("attn_norm", "operator_norm"),
+            ("attn_q_norm", "self_attn.q_layernorm"),
+            ("attn_k_norm", "self_attn.k_layernorm"),
+            ("attn_output", "self_attn.out_proj"),
+            ("ffn_norm", "ffn_norm"),
+            ("ffn_gate", "feed_forward.w1"),
+            ("ffn_down", "feed_forward.w2"),
+            ("ffn_up", "feed_forward.w3"),
+        ],
+        gguf_names: &[("output_norm", "token_embd_norm")],
+        config_keys: &[
+            ("rms_norm_eps", "norm_eps"),
+            ("intermediate_size", "block_ff_dim"),
+            ("tie_word_embeddings", "tie_embedding"),
+        ],
+        defaults: r#"{
+            "max_position_embeddings": 128000, "num_key_value_heads": 8, "norm_eps": 1e-5, "rope_theta": 1e6,
+            "tie_word_embeddings": true, "conv_L_cache": 3,
+            "block_auto_adjust_ff_dim": true, "block_ffn_dim_multiplier": 1, "block_multiple_of": 256
+        }"#,
+        ..LFM
+    },
+    Family {
+        name: "lfm3",
+        sliding: Sliding::Alternating,
+        output_norms: true,
+        gate: Some(OutputGate::PerHead),
+        safetensors_names: &[
+            ("output_norm", "embedding_norm"),
+            ("attn_norm", "operator_norm"),
+            ("post_attention_norm", "post_operator_norm"),
+            ("ffn_norm", "ffn_norm"),
+            ("ffn_gate", "feed_forward.w1"),
+            ("ffn_down", "feed_forward.w2"),
+            ("ffn_up", "feed_forward.w3"),
+            ("post_ffw_norm", "post_ffn_norm"),
+        ],
+        config_keys: &[("rms_norm_eps", "norm_eps")],
+        defaults: r#"{
+            "max_position_embeddings": 128000, "num_key_value_heads": 4, "head_dim": 128, "rms_norm_eps": 1e-5,
+            "tie_word_embeddings": true, "conv_L_cache": 7, "sliding_window": 256,
+            "rope_parameters": {
+                "full_attention": {"rope_type": "proportional", "rope_theta": 1e6, "partial_rotary_factor": 0.5}
+            }
+        }"#,
+        ..LFM
+    },
+    Family {
+        name: "bert",
+        activation: Activation::Gelu,
+        is_encoder: true,
+        rotation: Rotation::Never,
+        qkv_bias: true,
+        safetensors_names: &[
+            ("token_embd", "embeddings.word_embeddings"),
+            ("attn_q", "attention.self.query"),
+            ("attn_k", "attention.self.key"),
+            ("attn_v", "attention.self.value"),
+            ("attn_output", "attention.output.dense"),
+            ("post_attention_norm", "attention.output.LayerNorm"),
+            ("ffn_up", "intermediate.dense"),
+            ("ffn_down", "output.dense"),
+            ("post_ffw_norm", "output.LayerNorm"),
+        ],
+        config_keys: &[("rms_norm_eps", "layer_norm_eps")],
+        defaults: r#"{"max_position_embeddings": 512, "layer_norm_eps": 1e-12}"#,
+        ..LLAMA
+    },
+];
+
+impl Family {
+    /// The family of a GGUF's architecture.
+    pub fn of_gguf(name: &str) -> Result<&'static Self> {
+        FAMILIES.iter().find(|family| family.name == name).ok_or_else(|| refuse(name))
+    }
+
+    /// The family of a config's `model_type`.
+    pub fn of_model_type(model_type: &str) -> Result<&'static Self> {
+        let name = model_type.strip_suffix("_text").unwrap_or(model_type);
+        let has_it = |family: &&Self| match family.model_types {
+            [] => family.name == name,
+            model_types => model_types.contains(&name),
+        };
+        FAMILIES.iter().find(has_it).ok_or_else(|| refuse(name))
+    }
+}
+
+fn refuse(name: &str) -> Error {
+    let mut names: Vec<_> = FAMILIES.iter().map(|family| family.name).collect();
+    names.dedup();
+    unsupported(format!("The architecture {name:?}"), format!("one of: {}", names.join(", ")))
+}
