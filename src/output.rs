@@ -48,6 +48,31 @@ pub struct TokenLogprobs {
     pub top: Vec<Logprob>,
 }
 
+/// A token of an echoed prompt.
+#[derive(Clone, Debug, PartialEq)]
+pub struct PromptToken {
+    /// What it writes, or its name.
+    pub bytes: Vec<u8>,
+    /// The character of the text in which it starts.
+    pub offset: usize,
+    /// Absent for the first, which nothing predicts.
+    pub logprobs: Option<TokenLogprobs>,
+}
+
+/// How much of a prompt has run.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[cfg_attr(not(target_arch = "wasm32"), derive(ts_rs::TS))]
+pub struct PromptProgress {
+    /// Tokens in the prompt.
+    pub total: usize,
+    /// Those that were cached, and did not have to run.
+    pub cache: usize,
+    /// Those that are done, the cached ones included.
+    pub processed: usize,
+    /// Time since the request came.
+    pub time_ms: f64,
+}
+
 /// Why a choice ended, in OpenAI's terms.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[cfg_attr(not(target_arch = "wasm32"), derive(ts_rs::TS))]
@@ -89,6 +114,17 @@ pub struct Summary {
     pub reasoning_tokens: usize,
     /// What Incipit adds to OpenAI's reply.
     pub details: Details,
+}
+
+impl Summary {
+    /// Adds the counts of another prompt of the same request.
+    pub fn add(&mut self, other: &Self) {
+        self.prompt_tokens += other.prompt_tokens;
+        self.cached_tokens += other.cached_tokens;
+        self.completion_tokens += other.completion_tokens;
+        self.reasoning_tokens += other.reasoning_tokens;
+        self.details.forward_passes = self.details.forward_passes.max(other.details.forward_passes);
+    }
 }
 
 /// The `incipit` field of a reply.

@@ -25,6 +25,8 @@ pub enum Endpoint {
 pub struct Request {
     /// What the prompt is made from.
     pub input: Input,
+    /// The other prompts of a list. Each has choices of its own.
+    pub more_inputs: Vec<Input>,
     /// The texts that `chat.score` weighs. Empty on the other endpoints.
     pub candidates: Vec<String>,
     /// Whether the first token is drawn from every spelling of the prefix's tail.
@@ -51,15 +53,23 @@ pub struct Request {
     pub stream: bool,
     /// Whether a stream ends with a chunk of usage.
     pub stream_usage: bool,
+    /// Whether a stream starts with chunks of the prompt's progress.
+    pub stream_progress: bool,
     /// The shape that the answer must have.
     pub constraint: Option<Constraint>,
 }
 
 impl Request {
+    /// Whether the prompt's own tokens get logprobs.
+    pub fn wants_prompt_logprobs(&self) -> bool {
+        self.echo && self.logprobs.is_some() && !matches!(self.input, Input::Chat(_))
+    }
+
     /// A request with every other field at its default.
     pub fn new(input: Input) -> Self {
         Self {
             input,
+            more_inputs: Vec::new(),
             candidates: Vec::new(),
             token_healing: true,
             choices: 1,
@@ -73,6 +83,7 @@ impl Request {
             echo: false,
             stream: false,
             stream_usage: false,
+            stream_progress: false,
             constraint: None,
         }
     }

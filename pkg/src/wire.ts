@@ -38,6 +38,8 @@ export type ChatChunk = {
   created: number,
   /** The engine's model. */
   model: string,
+  /** How much of the prompt has run, on the chunks that `return_progress` asks for. */
+  prompt_progress?: PromptProgress,
   /** The counts of tokens. In a stream they are on the last chunk, with `stream_options.include_usage`. */
   usage?: Usage,
   /** What Incipit adds to OpenAI's reply. In a stream it is on the last chunk. */
@@ -146,6 +148,8 @@ export type ChatRequest = {
   stream?: boolean | null,
   /** Options of a stream. */
   stream_options?: StreamOptions | null,
+  /** Starts a stream with chunks that hold `prompt_progress`. */
+  return_progress?: boolean | null,
   /** The most tokens in a reply. It defaults, and is clamped, to the room left in the context. -1 is absent. */
   max_tokens?: number | null,
   /** The same as `max_tokens`, and read first. */
@@ -446,6 +450,20 @@ export type NamedSchema = {
 export type PromptItem = number | string | Array<number>;
 
 /**
+ * How much of a prompt has run.
+ */
+export type PromptProgress = {
+  /** Tokens in the prompt. */
+  total: number,
+  /** Those that were cached, and did not have to run. */
+  cache: number,
+  /** Those that are done, the cached ones included. */
+  processed: number,
+  /** Time since the request came. */
+  time_ms: number,
+};
+
+/**
  * More about the prompt.
  */
 export type PromptTokensDetails = {
@@ -673,6 +691,8 @@ export type TextCompletion = {
   created: number,
   /** The engine's model. */
   model: string,
+  /** How much of the prompt has run, on the chunks that `return_progress` asks for. */
+  prompt_progress?: PromptProgress,
   /** The counts of tokens. In a stream they are on the last chunk, with `stream_options.include_usage`. */
   usage?: Usage,
   /** What Incipit adds to OpenAI's reply. In a stream it is on the last chunk. */
@@ -685,7 +705,7 @@ export type TextCompletion = {
 export type TextLogprobs = {
   /** The text of each. One that holds a part of a character is written as `bytes:\xf0\x9f`. */
   tokens: Array<string>,
-  /** The log-probability of each. */
+  /** The log-probability of each. The first token of an echoed prompt has `null`, here and in `top_logprobs`. */
   token_logprobs: Array<number>,
   /** The likeliest tokens at each position, and the chosen one. */
   top_logprobs: Array<Record<string, number>>,
@@ -702,9 +722,10 @@ export type TextPrompt = string | Array<PromptItem>;
  * The request of `completions.create`, which continues raw text with no template.
  */
 export type TextRequest = {
-  /** The text, or its token ids. */
+  /** The text or its token ids, or a list of such prompts. */
   prompt?: TextPrompt | null,
-  /** Gives the model's own log-probability of each new token, with this many alternatives, up to 20. */
+  /** Gives the model's own log-probability of each new token, with this many alternatives, up to 20. With `echo`, the
+   * tokens of the prompt get theirs too. */
   logprobs?: number | null,
   /** Refused: text can only be continued at its end. */
   suffix?: string | null,
@@ -714,6 +735,8 @@ export type TextRequest = {
   stream?: boolean | null,
   /** Options of a stream. */
   stream_options?: StreamOptions | null,
+  /** Starts a stream with chunks that hold `prompt_progress`. */
+  return_progress?: boolean | null,
   /** The most tokens in a reply. It defaults, and is clamped, to the room left in the context. -1 is absent. */
   max_tokens?: number | null,
   /** The same as `max_tokens`, and read first. */

@@ -1,6 +1,6 @@
 // The batch that is running, which every kernel sees. `step.rs` writes it.
 
-const MAX_ROWS = 256u;
+const MAX_ROWS = 512u;
 const MAX_QUERIES = 32u;
 
 // In place of a token or an offset: there is none.
@@ -12,7 +12,7 @@ const LOWEST = -1e30;
 // A new token.
 struct Row {
     token: u32,
-    // The query of the previous batch whose best candidate replaces `token`, or NONE.
+    // The device token that replaces `token`, or NONE.
     device_token: u32,
     position: u32,
     // One past the last position that it sees, which in an encoder is the length of its run.
@@ -31,20 +31,34 @@ struct Output {
     place: u32,
 }
 
-// A question about one row of the logits buffer.
+// What is wanted of one row of the logits buffer.
 struct Query {
     place: u32,
-    // Where in the answers its own starts.
-    answer: u32,
+    // Where in the results its own starts.
+    result: u32,
     // How many of the best tokens it wants.
     count: u32,
-    // One over the temperature.
     inv_temperature: f32,
     // A list with a bit for each token, or NONE.
     mask: u32,
-    // A list of token, penalty and bias, sorted by token.
+    // A list of token, whether the prompt has it, its uses in the reply, and its bias.
     adjustments: u32,
     adjustment_count: u32,
+    // A list of the device tokens that are uses too.
+    uncounted: u32,
+    uncounted_count: u32,
+    repetition_penalty: f32,
+    presence_penalty: f32,
+    frequency_penalty: f32,
+    // 1 if a token is drawn with the next four numbers, and 0 if the best is taken.
+    draws: u32,
+    min_p: f32,
+    // Or NONE.
+    top_k: u32,
+    top_p: f32,
+    random: f32,
+    // The device token that takes the drawn one, or NONE.
+    keep_as: u32,
     // A list of the tokens whose logits it wants.
     tokens: u32,
     token_count: u32,

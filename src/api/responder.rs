@@ -7,7 +7,7 @@ use super::wire::{
     FunctionCall, FunctionCallDelta, PromptTokensDetails, ReplyHead, ReplyMessage, ReplyTail, TextChoice,
     TextCompletion, TextLogprobs, ToolCall, ToolCallDelta, Usage,
 };
-use crate::output::{CallDelta, Delta, FinishReason, Summary};
+use crate::output::{CallDelta, Delta, FinishReason, PromptProgress, PromptToken, Score, Summary};
 use crate::request::{Input, Request};
 
 /// Mistral's templates refuse a call id of any other length.
@@ -23,6 +23,8 @@ pub enum Output {
     Chunk(ChatChunk),
     /// A text completion, or a piece of a streamed one.
     Text(TextCompletion),
+    /// The reply of `chat.score`.
+    Scores(Vec<Score>),
 }
 
 /// Shapes the deltas of one request.
@@ -31,6 +33,8 @@ pub struct Responder {
     is_chat: bool,
     stream: bool,
     stream_usage: bool,
+    stream_progress: bool,
+    choices_of_prompt: usize,
     logprobs: bool,
     random: fastrand::Rng,
     choices: Vec<Progress>,
@@ -44,8 +48,10 @@ struct Progress {
     /// The deltas so far, joined. A stream keeps only `finish`.
     whole: Delta,
     role_sent: bool,
-    /// Where the next token starts in a text completion.
+    /// The characters of a text completion so far, for the offsets of its logprobs.
     offset: usize,
+    /// The entries of an echoed prompt, until they are sent.
+    prompt_logprobs: TextLogprobs,
 }
 
 impl Responder {
@@ -54,19 +60,34 @@ impl Responder {
         let mut random = fastrand::Rng::with_seed(seed);
         let is_chat = matches!(request.input, Input::Chat(_));
         let id = format!("{}-{}", if is_chat { "chatcmpl" } else { "cmpl" }, random_id(&mut random, 24));
-        let offset = match &request.input {
-            Input::Text(prompt) if request.echo => prompt.chars().count(),
-            _ => 0,
-        };
         Self {
             head: ReplyHead { id, created, model: model.into() },
             is_chat,
             stream: request.stream,
             stream_usage: request.stream_usage,
+            stream_progress: request.stream_progress,
+            choices_of_prompt: request.choices,
             logprobs: request.logprobs.is_some(),
             random,
-            choices: vec![Progress { offset, ..Progress::default() }; request.choices],
+            choices: vec![Progress::default(); request.choices * (1 + request.more_inputs.len())],
             held_back: None,
+        }
+    }
+
+    /// A chunk with no text, if the stream asked for them.
+    pub fn progress(&mut self, progress: PromptProgress) -> Vec<Output> {
+        if !self.stream_progress {
+            return Vec::new();
+        }
+        // With an empty choice, since clients read `choices[0]` of every chunk.
+        let tail = ReplyTail { prompt_progress: Some(progress), ..ReplyTail::default() };
+        vec![self.chunk(Some((0, Delta::default())), tail)]
+    }
+
+    /// Takes the logprobs of the prompt whose choices start at `first_choice`. They go out with its echo.
+    pub fn prompt_logprobs(&mut self, first_choice: usize, tokens: &[PromptToken], characters: usize) {
+        for progress in self.choices.iter_mut().skip(first_choice).take(self.choices_of_prompt) {
+            (progress.prompt_logprobs, progress.offset) = (TextLogprobs::of_prompt(tokens), characters);
         }
     }
 
@@ -101,14 +122,14 @@ impl Responder {
     }
 
     /// The last chunks of a stream, or the one whole reply.
-    pub fn finish(mut self, summary: Summary) -> Vec<Output> {
+    pub fn finish(&mut self, summary: Summary) -> Vec<Output> {
         let (usage, incipit) = (usage(&summary), summary.details);
         let last = self.held_back.unwrap_or_default();
         match (self.stream, self.stream_usage) {
             (false, _) if self.is_chat => {
                 let choices = (0..self.choices.len()).map(|index| self.chat_choice(index)).collect();
                 vec![Output::Chat(ChatCompletion {
-                    head: self.head,
+                    head: self.head.clone(),
                     object: "chat.completion",
                     choices,
                     usage,
@@ -201,8 +222,15 @@ impl Responder {
     }
 
     fn text_choice(&mut self, index: usize, delta: Delta) -> TextChoice {
-        let logprobs = self.logprobs.then(|| TextLogprobs::new(&delta.logprobs, &mut self.choices[index].offset));
-        TextChoice { index, text: delta.content, logprobs, finish_reason: delta.finish }
+        let progress = &mut self.choices[index];
+        let mut logprobs = std::mem::take(&mut progress.prompt_logprobs);
+        logprobs.extend(&delta.logprobs, &mut progress.offset);
+        TextChoice {
+            index,
+            text: delta.content,
+            logprobs: self.logprobs.then_some(logprobs),
+            finish_reason: delta.finish,
+        }
     }
 }
 

@@ -1,14 +1,10 @@
 //! One step's work and its results.
 
-use std::rc::Rc;
+use super::selection::{DeviceToken, Selection, Top};
+use crate::vocab::TokenId;
 
-use crate::vocab::{TokenId, TokenMask};
-
-/// The place of one token's keys and values in the cache.
+/// The place of one token's keys and values in the KV cache.
 pub type Slot = u32;
-
-/// The most candidates that [`QueryKind::Top`] may ask for.
-pub const MAX_TOP: usize = 128;
 
 /// The rows of logits that a backend keeps for later batches.
 pub const CACHED_LOGITS: usize = 32;
@@ -58,22 +54,21 @@ impl Run {
 pub enum Input {
     /// This token.
     Token(TokenId),
-    /// The best candidate of the [`QueryKind::Top`] query with this index in the batch submitted just before, whose result
-    /// may not have been awaited. Token 0 if it had no candidate.
-    DeviceToken(usize),
+    /// What a query of an earlier batch drew. Its result may not have been awaited.
+    DeviceToken(DeviceToken),
 }
 
-/// A question about a next token.
+/// What is wanted of the logits after a token.
 #[derive(Clone, Debug)]
 pub struct Query {
     /// The logits that answer it.
     pub source: Source,
-    /// The question.
+    /// What is wanted of them.
     pub kind: QueryKind,
 }
 
 impl Query {
-    /// A question about the token that follows a row.
+    /// A query about the token that follows a row.
     pub fn new(row: usize, kind: QueryKind) -> Self {
         Self { source: Source::Row { row, cache_row: None }, kind }
     }
@@ -122,44 +117,6 @@ pub enum QueryKind {
     Logits,
 }
 
-/// How to rank tokens.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Selection {
-    /// How many to return, from 1 to [`MAX_TOP`].
-    pub count: usize,
-    /// The tokens that are allowed. Absent, all are.
-    pub mask: Option<Rc<TokenMask>>,
-    /// Changes to single logits, sorted by token, each token at most once.
-    pub adjustments: Vec<Adjustment>,
-    /// Divides the scores in [`Top::log_mass`]. Above zero.
-    pub temperature: f32,
-}
-
-impl Selection {
-    /// The tokens that the model itself finds likeliest.
-    pub const fn best(count: usize) -> Self {
-        Self { count, mask: None, adjustments: Vec::new(), temperature: 1.0 }
-    }
-}
-
-/// Turns one token's logit into its score.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Adjustment {
-    /// The token.
-    pub token: TokenId,
-    /// Divides a positive logit and multiplies a negative one.
-    pub penalty: f32,
-    /// Added after that.
-    pub bias: f32,
-}
-
-impl Adjustment {
-    /// The score of a token with this logit.
-    pub fn apply(&self, logit: f32) -> f32 {
-        (if logit > 0.0 { logit / self.penalty } else { logit * self.penalty }) + self.bias
-    }
-}
-
 /// The reply to the [`QueryKind`] of the same name.
 #[derive(Clone, Debug, PartialEq)]
 pub enum QueryResult {
@@ -169,24 +126,16 @@ pub enum QueryResult {
     Top(Top),
     /// By token id.
     Logits(Vec<f32>),
+    /// The reply to any query whose logits hold NaN or infinity.
+    NotFinite,
 }
 
-/// The best allowed tokens.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Top {
-    /// By falling score, and among equals by rising id. Fewer than asked for only if fewer are allowed.
-    pub candidates: Vec<Candidate>,
-    /// log Σ exp((score − best score) / temperature), over all allowed tokens.
-    pub log_mass: f32,
-}
-
-/// A ranked token.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Candidate {
-    /// The token.
-    pub token: TokenId,
-    /// Its logit after adjustments.
-    pub score: f32,
-    /// The model's own log-probability: over the whole vocabulary, with no mask, adjustment or temperature.
-    pub logprob: f32,
+impl QueryResult {
+    /// The token that the backend drew.
+    pub fn drawn_token(&self) -> Option<TokenId> {
+        match self {
+            Self::Top(top) => top.drawn.map(|drawn| drawn.token),
+            _ => None,
+        }
+    }
 }

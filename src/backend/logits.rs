@@ -1,34 +1,24 @@
 //! Arithmetic on whole rows of logits or scores, which the CPU backend and the sampler share.
 
-use std::borrow::Cow;
 use std::cmp::Ordering;
 
-use super::Selection;
 use super::simd::*;
+use crate::vocab::TokenMask;
 
 /// The tokens that are looked at together: one word of a mask.
 const CHUNK: usize = 32;
 /// The score of a token that is not allowed.
 const BARRED: f32 = f32::NEG_INFINITY;
 
-/// Each token's score under a selection: adjusted, and −∞ where the mask forbids it.
-pub fn adjusted<'a>(logits: &'a [f32], selection: &Selection) -> Cow<'a, [f32]> {
-    let mut scores = Cow::Borrowed(logits);
-    for adjustment in &selection.adjustments {
-        if let Some(score) = scores.to_mut().get_mut(adjustment.token as usize) {
-            *score = adjustment.apply(*score).clamp(f32::MIN, f32::MAX);
+/// Gives −∞ to the tokens that a mask forbids.
+pub fn apply_mask(scores: &mut [f32], mask: &TokenMask) {
+    for (index, chunk) in scores.chunks_mut(CHUNK).enumerate() {
+        match mask.0.get(index).copied().unwrap_or(0) {
+            0 => chunk.fill(BARRED),
+            u32::MAX => {}
+            word => (0..).zip(chunk).for_each(|(bit, x)| *x = if word >> bit & 1 == 1 { *x } else { BARRED }),
         }
     }
-    if let Some(mask) = &selection.mask {
-        for (index, chunk) in scores.to_mut().chunks_mut(CHUNK).enumerate() {
-            match mask.0.get(index).copied().unwrap_or(0) {
-                0 => chunk.fill(BARRED),
-                u32::MAX => {}
-                word => (0..).zip(chunk).for_each(|(bit, x)| *x = if word >> bit & 1 == 1 { *x } else { BARRED }),
-            }
-        }
-    }
-    scores
 }
 
 /// The indices of the highest scores above −∞, best first, and among equals the lowest first.

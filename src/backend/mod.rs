@@ -3,18 +3,25 @@
 
 mod batch;
 pub mod cpu;
+mod device_tokens;
+mod draw;
 pub mod gpu;
 pub mod logits;
 mod query;
+mod selection;
 mod simd;
 
 pub use batch::*;
+pub use device_tokens::DeviceTokens;
+pub use draw::{Draw, MAX_TOP};
 use futures_util::future::LocalBoxFuture;
 pub use query::*;
+pub use selection::*;
+use web_time::Instant;
 
 use crate::Result;
 
-/// The answers of a submitted batch, one for each of its queries, in their order.
+/// The results of a submitted batch, one for each of its queries, in their order.
 pub type Pending = LocalBoxFuture<'static, Result<Vec<QueryResult>>>;
 
 /// A model on a device, with a KV cache.
@@ -23,8 +30,13 @@ pub trait Backend {
     fn capacity(&self) -> Capacity;
 
     /// Starts a batch and returns at once. Batches take effect in the order given, and every result is awaited, in
-    /// that order. Logits that are not finite are an error.
+    /// that order.
     fn submit(&mut self, batch: Batch) -> Pending;
+
+    /// The clock by which batches are timed.
+    fn now(&self) -> Instant {
+        Instant::now()
+    }
 }
 
 /// What a backend can take.
@@ -32,7 +44,7 @@ pub trait Backend {
 pub struct Capacity {
     /// Tokens that the cache holds. The engine hands out low slots first, so memory may be claimed as they are used.
     pub slots: usize,
-    /// New tokens in a batch, and so the size of a prefill chunk. At least 32.
+    /// New tokens in a batch, and so the largest prefill chunk. At least 32.
     pub rows: usize,
     /// Queries in a batch. At least 32.
     pub queries: usize,
@@ -40,6 +52,6 @@ pub struct Capacity {
     pub in_flight: usize,
     /// What one more row in a small batch costs, as a share of a step of one row.
     pub row_cost: f32,
-    /// Whether [`QueryKind::Logits`] costs no more than [`QueryKind::Top`], because nothing is read back.
-    pub logits_are_cheap: bool,
+    /// Whether a batch that takes seconds can get the device reset, so that prefill chunks must be sized by time.
+    pub has_watchdog: bool,
 }

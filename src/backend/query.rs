@@ -1,16 +1,18 @@
-//! Each kind of question, answered from a row of logits.
+//! Each kind of query, answered from a row of logits.
 
 use std::borrow::Cow;
 
-use super::logits::{adjusted, best, highest, log_mass};
+use super::logits::{best, highest, log_mass};
 use super::simd::*;
 use super::{Candidate, QueryKind, QueryResult, Selection, Top};
 use crate::vocab::TokenId;
-use crate::{Code, Error, Result};
+use crate::{Error, Result};
 
-/// Answers a question about the token whose logits these are.
+/// Answers a query about the token whose logits these are.
 pub fn answer(kind: &QueryKind, logits: &[f32]) -> Result<QueryResult> {
-    check_finite(logits)?;
+    if !are_finite(logits) {
+        return Ok(QueryResult::NotFinite);
+    }
     Ok(match kind {
         QueryKind::Logits => QueryResult::Logits(logits.to_vec()),
         QueryKind::Top(selection) => QueryResult::Top(top(selection, logits)),
@@ -25,16 +27,12 @@ pub fn answer(kind: &QueryKind, logits: &[f32]) -> Result<QueryResult> {
     })
 }
 
-/// Fails if the model produced NaN or infinity.
-pub(super) fn check_finite(logits: &[f32]) -> Result<()> {
-    let finite = fold(logits, 0.0, splat::<F32x4>(0.0).is_finite(), |finite, four| finite & four.is_finite());
-    let message = "The model produced logits that are not finite. Its weights may be corrupt: download it again, or \
-                   try another quantization.";
-    if finite.all_true() { Ok(()) } else { Err(Error::new(Code::NonFiniteLogits, message)) }
+fn are_finite(logits: &[f32]) -> bool {
+    fold(logits, 0.0, splat::<F32x4>(0.0).is_finite(), |finite, four| finite & four.is_finite()).all_true()
 }
 
 fn top(selection: &Selection, logits: &[f32]) -> Top {
-    let (scores, softmax) = (adjusted(logits, selection), Softmax::of(logits));
+    let (scores, softmax) = (selection.scores(logits), Softmax::of(logits));
     let candidate = |token: usize| Candidate {
         token: token as TokenId,
         score: scores[token],
@@ -46,7 +44,9 @@ fn top(selection: &Selection, logits: &[f32]) -> Top {
         Some(_) if matches!(scores, Cow::Borrowed(_)) && selection.temperature == 1.0 => softmax.log_mass,
         Some(best) => log_mass(&scores, best.score, selection.temperature),
     };
-    Top { candidates, log_mass }
+    let top = Top { candidates, log_mass, drawn: None };
+    let beyond = || selection.draw?.among_all(&scores, selection.temperature).map(candidate);
+    Top { drawn: top.exact_draw(selection).or_else(beyond), ..top }
 }
 
 /// The model's own distribution.

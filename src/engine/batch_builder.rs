@@ -1,12 +1,30 @@
-//! Turns query sets into a batch that runs only what the cache lacks.
+//! Turns query sets into a batch that runs only what the prefix cache lacks.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::ops::Range;
 
 use super::prefix_cache::PrefixCache;
 use super::query_set::{BranchQuery, QuerySet};
-use crate::backend::{Batch, Capacity, Input, Query, QueryKind, Run, Slot, Source};
-use crate::vocab::TokenId;
+use super::run_ahead::StepInFlight;
+use crate::backend::{Batch, Capacity, DEVICE_TOKENS, DeviceToken, Input, Query, QueryKind, Run, Slot, Source};
+use crate::vocab::{TokenId, common_length};
+
+/// One query set's or one step's part in a batch.
+#[derive(Default)]
+pub struct ScheduledItem {
+    /// The number of the job that gets the results.
+    pub job: u32,
+    /// Its sequence that does, unless they are for the request as a whole.
+    pub sequence: Option<usize>,
+    /// How many of the batch's queries are its own. They follow those of the item before.
+    pub queries: usize,
+    /// From the lowest to the highest position that runs on its account.
+    pub positions: Option<Range<usize>>,
+    /// Where its draw stays on the device.
+    pub drawn: Option<DeviceToken>,
+    /// The slot of its input, if that is a device token.
+    pub unlinked: Option<Slot>,
+}
 
 /// A batch in the making.
 pub struct BatchBuilder<'a> {
@@ -16,83 +34,105 @@ pub struct BatchBuilder<'a> {
     /// The row that fills each slot, so that sequences which need the same token share it.
     rows: HashMap<Slot, usize>,
     row_limit: usize,
-}
-
-/// A token that runs before it is known.
-pub struct DeviceToken<'a> {
-    /// The sequence before it: tokens that are known, and then the slots of earlier picks.
-    pub known: &'a [TokenId],
-    pub unlinked: Vec<Slot>,
-    /// The query of the batch before whose best token it is.
-    pub query: usize,
-    pub queries: Vec<QueryKind>,
-    pub keeps_logits: bool,
-}
-
-/// What a query set or a pick got into the batch.
-pub struct Placed {
-    pub queries: Range<usize>,
-    /// The lowest position that runs on its account.
-    pub first_run: Option<usize>,
-    /// The slot of a pick, which is outside the cache's tree until its token is known.
-    pub unlinked: Option<Slot>,
+    query_limit: usize,
+    /// The batch's own places for device tokens start here, one for each query.
+    first_device_token: DeviceToken,
 }
 
 impl<'a> BatchBuilder<'a> {
-    pub fn new(cache: &'a mut PrefixCache, capacity: Capacity) -> Self {
+    /// Starts on the batch with this number.
+    pub fn new(cache: &'a mut PrefixCache, capacity: Capacity, number: usize) -> Self {
         cache.tick();
-        Self { cache, capacity, batch: Batch::default(), rows: HashMap::new(), row_limit: capacity.rows }
+        Self {
+            cache,
+            capacity,
+            batch: Batch::default(),
+            rows: HashMap::new(),
+            row_limit: capacity.rows,
+            query_limit: capacity.queries,
+            first_device_token: number % (DEVICE_TOKENS / capacity.queries).max(1) * capacity.queries,
+        }
     }
 
     pub fn rows_left(&self) -> usize {
         self.capacity.rows - self.rows.len()
     }
 
-    /// Lets what is placed next add this many rows at most.
-    pub fn allow(&mut self, rows: usize) {
+    pub fn queries_left(&self) -> usize {
+        self.capacity.queries - self.batch.queries.len()
+    }
+
+    /// Lets what comes next add this many rows and queries at most.
+    pub fn allow(&mut self, rows: usize, queries: usize) {
         self.row_limit = self.rows.len() + rows.min(self.rows_left());
+        self.query_limit = self.batch.queries.len() + queries.min(self.queries_left());
     }
 
-    /// Places as much of a query set as fits, which for a long prompt may be a chunk of it and no query.
-    pub fn place(&mut self, query_set: &QuerySet) -> Option<Placed> {
+    /// Keeps the rest of the batch from taking the slots of a sequence that waits for a result.
+    pub fn hold(&mut self, tokens: &[TokenId]) {
+        self.cache.find_all(tokens);
+    }
+
+    /// Adds as much of a query set as fits, which for a long prompt may be a chunk of it and no query. With
+    /// `keeps_draw`, the draw of its first query stays on the device if steps can run ahead of it.
+    pub fn add(&mut self, query_set: &mut QuerySet, keeps_draw: bool) -> Option<ScheduledItem> {
         let first_query = self.batch.queries.len();
-        let mut first_run = None;
-        self.place_queries(query_set, &mut first_run);
-        let queries = first_query..self.batch.queries.len();
-        (first_run.is_some() || !queries.is_empty()).then_some(Placed { queries, first_run, unlinked: None })
+        let mut item = ScheduledItem::default();
+        self.add_queries(query_set, &mut item);
+        item.queries = self.batch.queries.len() - first_query;
+        if keeps_draw && item.queries == query_set.queries.len() && self.capacity.in_flight > 1 {
+            item.drawn = self.keep_draw(first_query);
+        }
+        query_set.in_flight = item.positions.is_some() || item.queries > 0;
+        query_set.in_flight.then_some(item)
     }
 
-    pub fn place_device_token(
+    /// Adds a step whose input is the draw of the last of `steps`, which are in flight after `tokens`.
+    pub fn add_ahead(
         &mut self,
-        DeviceToken { known, unlinked, query, queries, keeps_logits }: DeviceToken,
-    ) -> Option<Placed> {
+        tokens: &[TokenId],
+        steps: &VecDeque<StepInFlight>,
+        queries: Vec<QueryKind>,
+        keeps_logits: bool,
+    ) -> Option<ScheduledItem> {
         let first_query = self.batch.queries.len();
-        if first_query + queries.len() > self.capacity.queries {
+        if first_query + queries.len() > self.query_limit {
             return None;
         }
-        let mut slots = self.cache.find_all(known)?;
+        // If the oldest step ran ahead too, its input is the last of the tokens, and that slot is not linked yet.
+        let linked = tokens.len() - usize::from(steps.front()?.unlinked.is_some());
+        let input = Input::DeviceToken(steps.back()?.drawn);
+        let mut slots = self.cache.find_all(&tokens[..linked])?;
         let slot = self.allocate()?;
-        slots.extend(unlinked.iter().chain([&slot]));
-        let row = self.add_row(&slots, Input::DeviceToken(query));
+        slots.extend(steps.iter().filter_map(|step| step.unlinked).chain([slot]));
+        let row = self.add_row(&slots, input);
         let source = self.row_source(row, slot, keeps_logits);
+        let item = ScheduledItem { queries: queries.len(), unlinked: Some(slot), ..ScheduledItem::default() };
         self.batch.queries.extend(queries.into_iter().map(|kind| Query { source, kind }));
-        Some(Placed { queries: first_query..self.batch.queries.len(), first_run: None, unlinked: Some(slot) })
+        Some(ScheduledItem { drawn: self.keep_draw(first_query), ..item })
     }
 
     pub fn finish(self) -> Batch {
         self.batch
     }
 
-    fn place_queries(&mut self, query_set: &QuerySet, first_run: &mut Option<usize>) -> Option<()> {
-        let mut slots = Vec::with_capacity(query_set.stem.len());
-        self.extend(&mut slots, &query_set.stem, first_run)?;
-        for query in query_set.unanswered().iter().take(self.capacity.queries - self.batch.queries.len()) {
-            slots.truncate(query_set.stem.len());
-            self.extend(&mut slots, query.branch(), first_run)?;
-            let source = self.source(query_set, query, &slots, first_run)?;
+    fn add_queries(&mut self, query_set: &QuerySet, item: &mut ScheduledItem) {
+        let stem = &query_set.stem;
+        let mut slots = Vec::with_capacity(stem.len());
+        if !self.extend(&mut slots, stem, item) {
+            return;
+        }
+        let mut previous: &[TokenId] = &[];
+        for query in query_set.unanswered().iter().take(self.query_limit - self.batch.queries.len()) {
+            let shared = common_length(previous, query.branch());
+            previous = query.branch();
+            slots.truncate(stem.len() + shared);
+            if !self.extend(&mut slots, &query.branch()[shared..], item) {
+                return;
+            }
+            let Some(source) = self.source(query_set, query, &slots, item) else { return };
             self.batch.queries.push(Query { source, kind: query.kind.clone() });
         }
-        Some(())
     }
 
     /// The logits for a query whose tokens all have their slots.
@@ -101,7 +141,7 @@ impl<'a> BatchBuilder<'a> {
         query_set: &QuerySet,
         query: &BranchQuery,
         slots: &[Slot],
-        first_run: &mut Option<usize>,
+        item: &mut ScheduledItem,
     ) -> Option<Source> {
         let slot = *slots.last()?;
         if let Some(cache_row) = self.cache.find_logits(slot) {
@@ -109,9 +149,9 @@ impl<'a> BatchBuilder<'a> {
         }
         let row = match self.rows.get(&slot) {
             Some(&row) => row,
-            // Its logits were not kept, so the last token runs again, into its own slot.
+            // Its logits were not cached, so the last token runs again, into its own slot.
             None if self.rows.len() < self.row_limit => {
-                self.run(slots, *query.branch().last().or(query_set.stem.last())?, first_run)
+                self.run(slots, *query.branch().last().or(query_set.stem.last())?, item)
             }
             None => return None,
         };
@@ -119,32 +159,39 @@ impl<'a> BatchBuilder<'a> {
     }
 
     fn row_source(&mut self, row: usize, slot: Slot, keeps_logits: bool) -> Source {
-        Source::Row { row, cache_row: keeps_logits.then(|| self.cache.claim_logits(slot)).flatten() }
+        Source::Row { row, cache_row: if keeps_logits { self.cache.claim_logits(slot) } else { None } }
     }
 
-    /// Adds the slots of `tokens`, running those that are not cached, or stops when rows or slots run out.
-    fn extend(&mut self, slots: &mut Vec<Slot>, tokens: &[TokenId], first_run: &mut Option<usize>) -> Option<()> {
+    fn keep_draw(&mut self, query: usize) -> Option<DeviceToken> {
+        let QueryKind::Top(selection) = &mut self.batch.queries.get_mut(query)?.kind else { return None };
+        selection.keep_as = Some(self.first_device_token + query);
+        selection.keep_as
+    }
+
+    /// Adds the slots of `tokens`, running those that are not cached. Returns false if rows or slots run out first.
+    fn extend(&mut self, slots: &mut Vec<Slot>, tokens: &[TokenId], item: &mut ScheduledItem) -> bool {
         for &token in tokens {
             let parent = slots.last().copied();
             if let Some(slot) = self.cache.find(parent, token) {
                 slots.push(slot);
-            } else {
-                let slot = self.allocate()?;
-                self.cache.link(slot, parent, token);
-                slots.push(slot);
-                self.run(slots, token, first_run);
+                continue;
             }
+            let Some(slot) = self.allocate() else { return false };
+            self.cache.link(slot, parent, token);
+            slots.push(slot);
+            self.run(slots, token, item);
         }
-        Some(())
+        true
     }
 
     fn allocate(&mut self) -> Option<Slot> {
-        (self.rows.len() < self.row_limit).then(|| self.cache.allocate())?
+        if self.rows.len() < self.row_limit { self.cache.allocate() } else { None }
     }
 
-    fn run(&mut self, slots: &[Slot], token: TokenId, first_run: &mut Option<usize>) -> usize {
-        let position = slots.len() - 1;
-        *first_run = Some(first_run.map_or(position, |first| first.min(position)));
+    fn run(&mut self, slots: &[Slot], token: TokenId, item: &mut ScheduledItem) -> usize {
+        let own = slots.len() - 1..slots.len();
+        let others = item.positions.take().unwrap_or(own.clone());
+        item.positions = Some(own.start.min(others.start)..own.end.max(others.end));
         self.add_row(slots, Input::Token(token))
     }
 

@@ -3,8 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
-use super::decode_step::wrong_answer;
-use super::query_set::{BranchQuery, QuerySet};
+use super::query_set::{BranchQuery, QuerySet, wrong_result};
 use crate::Result;
 use crate::backend::logits::log_sum_exp;
 use crate::backend::{QueryKind, QueryResult};
@@ -68,7 +67,7 @@ impl BranchQueries {
         self.place_after(branch).listed = None;
     }
 
-    /// One query a branch, each after the branches that it extends, and the key to their answers.
+    /// One query a branch, each after the branches that it extends, and the key to their results.
     pub fn query_set(self, stem: &[TokenId]) -> (QuerySet, Branches) {
         let queries = self.places.into_iter().map(|Place { tokens, length, listed }| {
             let kind = listed.map_or(QueryKind::Logits, |listed| QueryKind::Logprobs(listed.into_iter().collect()));
@@ -81,7 +80,9 @@ impl BranchQueries {
         let tokens: Rc<[TokenId]> = branch.into();
         let mut at = 0;
         for (length, &token) in (1..).zip(branch) {
-            self.places[at].listed.as_mut().map(|listed| listed.insert(token));
+            if let Some(listed) = &mut self.places[at].listed {
+                listed.insert(token);
+            }
             at = *self.branches.0.entry((at, token)).or_insert_with(|| {
                 self.places.push(Place { tokens: Rc::clone(&tokens), length, listed: Some(BTreeSet::new()) });
                 self.places.len() - 1
@@ -95,14 +96,14 @@ impl BranchLogprobs {
     /// Reads what [`BranchQueries::query_set`] gave, once the query set is answered.
     pub fn new(query_set: QuerySet, branches: Branches) -> Result<Self> {
         let next =
-            query_set.queries.into_iter().zip(query_set.answers).map(|(query, answer)| match (query.kind, answer) {
+            query_set.queries.into_iter().zip(query_set.results).map(|(query, result)| match (query.kind, result) {
                 (QueryKind::Logprobs(tokens), QueryResult::Logprobs(values)) => {
                     Ok(Next::Listed(tokens.into_iter().zip(values).collect()))
                 }
                 (QueryKind::Logits, QueryResult::Logits(logits)) => {
                     Ok(Next::Whole { normalizer: log_sum_exp(&logits), logits })
                 }
-                _ => Err(wrong_answer()),
+                _ => Err(wrong_result()),
             });
         Ok(Self { branches, next: next.collect::<Result<_>>()? })
     }
@@ -117,10 +118,10 @@ impl BranchLogprobs {
     pub fn after(&self, branch: &[TokenId]) -> Result<(f32, &Next)> {
         let (mut at, mut sum) = (0, 0.0);
         for &token in branch {
-            sum += self.next.get(at).ok_or_else(wrong_answer)?.logprob(token);
-            at = *self.branches.0.get(&(at, token)).ok_or_else(wrong_answer)?;
+            sum += self.next.get(at).ok_or_else(wrong_result)?.logprob(token);
+            at = *self.branches.0.get(&(at, token)).ok_or_else(wrong_result)?;
         }
-        Ok((sum, self.next.get(at).ok_or_else(wrong_answer)?))
+        Ok((sum, self.next.get(at).ok_or_else(wrong_result)?))
     }
 }
 

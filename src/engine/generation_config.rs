@@ -9,7 +9,7 @@ use crate::request::Request;
 use crate::sample::Sampler;
 use crate::vocab::{TokenId, Vocab};
 
-use super::ModelInfo;
+use super::model_info::ModelInfo;
 
 /// A request's settings, resolved against the model and the backend.
 pub struct GenerationConfig {
@@ -18,6 +18,10 @@ pub struct GenerationConfig {
     pub sampler: Sampler,
     /// With logprobs on, how many alternatives each entry lists.
     pub logprobs: Option<usize>,
+    /// Whether every token gets an entry of logprobs, as those of an echoed prompt do, and not only those with text.
+    pub logs_every_token: bool,
+    /// The index of the first choice. In a list of prompts, those of earlier prompts come before it.
+    pub first_choice: usize,
     /// The tokens that end a choice, and why.
     end_tokens: Vec<(TokenId, StopCause)>,
     max_tokens: usize,
@@ -45,6 +49,8 @@ impl GenerationConfig {
             vocab,
             capacity,
             logprobs: request.logprobs,
+            logs_every_token: request.wants_prompt_logprobs(),
+            first_choice: 0,
             max_tokens: request.max_tokens.unwrap_or(usize::MAX),
             prompt_tokens,
             context_length: model_info.context_length,
@@ -58,7 +64,7 @@ impl GenerationConfig {
 
     /// Why a sequence of `length` tokens, `generated` of them new, may not grow, if it may not.
     pub fn limit_reached(&self, length: usize, generated: usize) -> Option<StopCause> {
-        // The boundary may have spelt the prompt in more or fewer tokens than are reported.
+        // Token healing may have written the prompt in more or fewer tokens than are reported.
         let full = length.max(self.prompt_tokens + generated) >= self.context_length;
         if generated >= self.max_tokens { Some(StopCause::MaxTokens) } else { full.then_some(StopCause::Context) }
     }

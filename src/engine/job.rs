@@ -2,100 +2,90 @@
 
 use std::rc::Rc;
 
-use web_time::Instant;
-
+use super::batch_builder::{BatchBuilder, ScheduledItem};
+use super::event::Event;
 use super::generation_config::GenerationConfig;
-use super::healing::TokenHealing;
-use super::healing::Tokenizations;
+use super::healing::{TokenHealing, Tokenizations};
+use super::model_info::ModelInfo;
+use super::prefill::Prefill;
 use super::query_set::QuerySet;
 use super::scoring::Scoring;
 use super::sequence::Sequence;
 use super::token_filter::TokenFilter;
-use super::{Event, ModelInfo};
-use crate::backend::{Capacity, QueryResult};
+use super::usage::Usage;
+use crate::backend::QueryResult;
 use crate::constraint::{Compiler, Matcher};
-use crate::output::{Details, StopCause, Summary};
 use crate::prompt::{Prompt, Thinking};
 use crate::reply::{Reply, Splitter};
-use crate::request::{Request, Scope};
+use crate::request::Request;
 use crate::{Error, Result};
 
-/// Who a query set belongs to.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Owner {
-    /// The request as a whole: its boundary or its candidates.
-    Job,
-    Sequence(usize),
-}
-
-/// What a request has to do before its choices, if it has any, go their own ways.
-enum Prelude {
-    TokenHealing(Box<TokenHealing>),
+/// What a request is doing. Before it decodes, it has one query set for all its sequences.
+enum Phase {
+    /// Running the prompt for its logprobs, or only to cache it. Token healing may follow.
+    Prefill(Prefill, Option<Box<TokenHealing>>),
+    /// Drawing the first token after a prefix.
+    Healing(Box<TokenHealing>),
+    /// Each sequence goes its own way.
+    Decoding,
+    /// Weighing the candidates of `chat.score`.
     Scoring(Scoring),
+    /// It has scores or an error, and only that remains to be reported.
+    Over(Event),
 }
 
 /// A request in the step loop.
 pub struct Job {
+    /// Its own number, which no other job has.
+    pub number: u32,
+    /// That of its request. Each prompt of a list is a job.
     pub id: u32,
     pub paused: bool,
-    pub choices: Vec<Sequence>,
+    /// One for each choice.
+    pub sequences: Vec<Sequence>,
     config: Rc<GenerationConfig>,
-    prelude: Option<Prelude>,
-    /// The event that ends the request, if it is not a summary.
-    outcome: Option<Event>,
-    tally: Tally,
-}
-
-/// The counts of the summary.
-struct Tally {
-    prompt_tokens: usize,
-    cached_tokens: Option<usize>,
-    dropped_messages: usize,
-    constraint_scope: Option<Scope>,
-    forward_passes: usize,
-    started: Instant,
-    first_token: Option<Instant>,
-}
-
-/// What a job is made with.
-pub struct Setting<'a> {
-    pub model_info: &'a ModelInfo,
-    pub compiler: &'a mut Compiler,
-    pub capacity: Capacity,
-    pub started: Instant,
-    pub entropy: u64,
+    phase: Phase,
+    usage: Usage,
+    /// News of the prompt that has not been reported.
+    prompt_events: Vec<Event>,
 }
 
 impl Job {
-    pub fn new(id: u32, request: &Request, prompt: &Prompt, setting: Setting) -> Result<Self> {
-        let Setting { model_info, compiler, capacity, started, entropy } = setting;
-        let config = Rc::new(GenerationConfig::new(model_info, capacity, request, prompt.tokens.len(), entropy)?);
-        let tally = Tally {
-            prompt_tokens: prompt.tokens.len(),
-            cached_tokens: None,
-            dropped_messages: prompt.dropped_messages,
-            constraint_scope: None,
-            forward_passes: 0,
-            started,
-            first_token: None,
-        };
-        let mut job = Self { id, paused: false, choices: Vec::new(), config, prelude: None, outcome: None, tally };
-        if request.candidates.is_empty() {
-            job.start_choices(model_info, request, prompt, compiler.matcher(request, prompt)?)?;
-        } else {
-            job.prelude = Some(Prelude::Scoring(Scoring::new(model_info, request, prompt)?));
+    /// Plans a request, or refuses it.
+    pub fn new(
+        (number, id): (u32, u32),
+        (request, prompt): (&Request, &Prompt),
+        (model_info, config): (&ModelInfo, GenerationConfig),
+        compiler: &mut Compiler,
+        usage: Usage,
+    ) -> Result<Self> {
+        let (config, phase) = (Rc::new(config), Phase::Decoding);
+        let mut job =
+            Self { number, id, paused: false, sequences: Vec::new(), config, phase, usage, prompt_events: Vec::new() };
+        if !request.candidates.is_empty() {
+            job.phase = Phase::Scoring(Scoring::new(model_info, request, prompt)?);
+            return Ok(job);
         }
+        let healing = job.start_sequences(model_info, request, prompt, compiler.matcher(request, prompt)?)?;
+        job.phase = if request.wants_prompt_logprobs() {
+            Phase::Prefill(Prefill::scoring(prompt, &job.config), healing)
+        } else if request.max_tokens == Some(0) {
+            Phase::Prefill(Prefill::warming(prompt), healing)
+        } else {
+            healing.map_or(Phase::Decoding, Phase::Healing)
+        };
         Ok(job)
     }
 
-    fn start_choices(
+    /// Makes a sequence for each choice. Returns the healing of their prefix, if it needs any.
+    fn start_sequences(
         &mut self,
         model_info: &ModelInfo,
         request: &Request,
         prompt: &Prompt,
         matcher: Option<Matcher>,
-    ) -> Result<()> {
-        self.tally.constraint_scope = matcher.as_ref().and_then(Matcher::scope);
+    ) -> Result<Option<Box<TokenHealing>>> {
+        self.usage.constraint_scope = matcher.as_ref().and_then(Matcher::scope);
         let splitter = |all_answer: bool| {
             let thinking = match prompt.thinking {
                 Thinking::MayClose if all_answer => Thinking::Off,
@@ -114,133 +104,179 @@ impl Job {
         let stops: Rc<[String]> = request.stop.as_slice().into();
         for index in 0..request.choices {
             let reply = Reply::new(request, prompt, Rc::clone(&stops), splitter.clone());
-            self.choices.push(Sequence::new(Rc::clone(&self.config), index, &prompt.tokens, filter.clone(), reply)?);
+            self.sequences.push(Sequence::new(Rc::clone(&self.config), index, &prompt.tokens, filter.clone(), reply)?);
         }
 
-        let healing = request.token_healing && !filter.is_over_budget() && self.live_choices().next().is_some();
-        let tokenizations =
-            Tokenizations::new(&model_info.vocab, prompt, healing, usize::MAX, model_info.context_length);
-        if !tokenizations.alternatives.is_empty() {
-            self.prelude =
-                Some(Prelude::TokenHealing(Box::new(TokenHealing::new(tokenizations, filter, &self.config))));
+        let heals = request.token_healing && !filter.is_over_budget() && self.live_sequences().next().is_some();
+        let tokenizations = Tokenizations::new(&model_info.vocab, prompt, heals, usize::MAX, model_info.context_length);
+        if tokenizations.alternatives.is_empty() {
+            return Ok(None);
         }
-        Ok(())
+        Ok(Some(Box::new(TokenHealing::new(tokenizations, filter, &self.config))))
     }
 
-    /// The choices that are still writing, with their indices.
-    pub fn live_choices(&self) -> impl Iterator<Item = (usize, &Sequence)> {
-        self.choices.iter().enumerate().filter(|(_, choice)| choice.ended.is_none())
+    /// The sequences that are still writing.
+    pub fn live_sequences(&self) -> impl Iterator<Item = &Sequence> {
+        self.sequences.iter().filter(|sequence| sequence.ended.is_none())
     }
 
     /// Whether the prompt has run, and tokens are coming.
     pub fn is_decoding(&self) -> bool {
-        self.tally.first_token.is_some()
+        self.usage.first_token.is_some()
     }
 
-    /// Makes ready the query sets for the next step.
-    pub fn prepare(&mut self, may_draft: bool) -> &Self {
-        self.attempt(|job| match job.prelude {
-            Some(_) => job.receive_prelude(Vec::new()),
-            None => job.choices.iter_mut().try_for_each(|choice| choice.prepare(may_draft)),
+    /// Whether it needs nothing more from the model.
+    pub fn is_over(&self) -> bool {
+        match self.phase {
+            Phase::Decoding => self.live_sequences().next().is_none(),
+            Phase::Over(_) => true,
+            _ => false,
+        }
+    }
+
+    /// Whether steps that are queued before its own would slow it.
+    pub fn needs_quick_results(&self, may_draft: bool) -> bool {
+        !self.is_decoding() || self.live_sequences().any(|sequence| sequence.needs_quick_results(may_draft))
+    }
+
+    /// The queries that it would like to have in the next batch.
+    pub fn queries_wanted(&mut self) -> usize {
+        let own = self.phase.query_set().map(|query_set| query_set.unanswered().len());
+        own.unwrap_or_else(|| self.live_sequences().map(Sequence::queries_wanted).sum())
+    }
+
+    /// Plans its queries for the next batch.
+    pub fn prepare(&mut self, may_draft: bool) {
+        self.attempt(|job| {
+            job.advance()?;
+            if matches!(job.phase, Phase::Decoding) {
+                job.sequences.iter_mut().try_for_each(|sequence| sequence.prepare(may_draft))?;
+            }
+            Ok(())
         });
-        self
     }
 
-    /// What the request is waiting to know.
-    pub fn query_sets(&self) -> Vec<(Owner, &QuerySet)> {
-        match &self.prelude {
-            _ if self.outcome.is_some() => Vec::new(),
-            Some(Prelude::TokenHealing(healing_step)) => vec![(Owner::Job, &healing_step.query_set)],
-            Some(Prelude::Scoring(scoring)) => vec![(Owner::Job, &scoring.query_set)],
+    /// Adds to a batch what can run now.
+    pub fn schedule(&mut self, builder: &mut BatchBuilder, may_draft: bool) -> Vec<ScheduledItem> {
+        let job = self.number;
+        match self.phase.query_set() {
+            Some(query_set) if query_set.in_flight => {
+                builder.hold(&query_set.stem);
+                Vec::new()
+            }
+            Some(query_set) => Vec::from_iter(builder.add(query_set, false).map(|item| ScheduledItem { job, ..item })),
             None => {
-                self.live_choices().filter_map(|(i, choice)| Some((Owner::Sequence(i), choice.query_set()?))).collect()
+                let mut items = Vec::new();
+                for (index, sequence) in self.sequences.iter_mut().enumerate() {
+                    match sequence.schedule(builder, may_draft) {
+                        Some(item) => items.push(ScheduledItem { job, sequence: Some(index), ..item }),
+                        None if sequence.is_in_flight() => builder.hold(&sequence.tokens),
+                        None => {}
+                    }
+                }
+                items
             }
         }
     }
 
-    /// Counts a step that the request took part in, in which it ran nothing before position `first_run`.
-    pub fn count_pass(&mut self, first_run: Option<usize>) {
-        let writing = self.is_decoding();
-        let tally = &mut self.tally;
-        tally.forward_passes += 1;
-        if !writing {
-            let cached = tally.cached_tokens.unwrap_or(tally.prompt_tokens);
-            tally.cached_tokens = Some(first_run.map_or(cached, |first| first.min(cached)));
+    /// The sequence that an item's results are for, unless it has discarded that step.
+    pub fn awaiting(&self, item: &ScheduledItem) -> Option<&Sequence> {
+        let sequence = self.sequences.get(item.sequence?)?;
+        item.drawn.is_none_or(|drawn| sequence.run_ahead.awaits(drawn)).then_some(sequence)
+    }
+
+    /// Counts a batch that had these items of the request.
+    pub fn count_pass(&mut self, items: &[ScheduledItem]) {
+        let positions = || items.iter().filter_map(|item| item.positions.clone());
+        self.usage.count_pass(positions().map(|run| run.start).min());
+        if let Some(end) = positions().map(|run| run.end).max().filter(|_| !self.is_decoding()) {
+            self.prompt_events.extend(self.usage.progress_to(end).map(Event::Progress));
         }
     }
 
-    /// Takes the answers to the next queries of a query set.
-    pub fn receive(&mut self, owner: Owner, answers: Vec<QueryResult>) {
-        self.attempt(|job| match owner {
-            Owner::Job => job.receive_prelude(answers),
-            Owner::Sequence(index) => {
-                // A step that ran ahead of its result had no decode step yet.
-                job.choices[index].prepare(false)?;
-                job.choices[index].receive(answers)
+    /// Takes an item's results.
+    pub fn receive(&mut self, item: &ScheduledItem, results: Vec<QueryResult>) {
+        self.attempt(|job| match item.sequence {
+            Some(index) => job.sequences[index].receive(results),
+            None => {
+                if let Some(query_set) = job.phase.query_set() {
+                    query_set.receive(results);
+                }
+                job.advance()
             }
         });
     }
 
-    /// Ends the request with an error.
-    pub fn fail(&mut self, error: Error) {
-        self.outcome.get_or_insert(Event::Failed(error));
+    /// Forgets what is in flight, so that it is scheduled again.
+    pub fn reschedule(&mut self) {
+        if let Some(query_set) = self.phase.query_set() {
+            query_set.in_flight = false;
+        }
+        self.sequences.iter_mut().for_each(Sequence::reschedule);
     }
 
-    /// Adds the events since the last call, and returns whether the request is over.
-    pub fn report(&mut self, events: &mut Vec<(u32, Event)>) -> bool {
-        for (index, choice) in self.choices.iter_mut().enumerate() {
-            events.extend(choice.reply.take_delta().map(|delta| (self.id, Event::Delta { choice: index, delta })));
+    /// Ends the request with an error, unless it is over.
+    pub fn fail(&mut self, error: Error) {
+        if !self.is_over() {
+            self.phase = Phase::Over(Event::Failed(error));
         }
-        let written = self.prelude.is_none() && self.live_choices().next().is_none();
-        let last = self.outcome.take().or_else(|| written.then(|| Event::Done(self.summary())));
-        last.map(|last| events.push((self.id, last))).is_some()
+    }
+
+    /// The events since the last call. If it is over, they end with its last.
+    pub fn take_events(&mut self) -> Vec<Event> {
+        let mut own = std::mem::take(&mut self.prompt_events);
+        // The echo of a prompt waits for its logprobs.
+        if !matches!(self.phase, Phase::Prefill(..)) {
+            for (choice, sequence) in (self.config.first_choice..).zip(&mut self.sequences) {
+                own.extend(sequence.take_delta().map(|delta| Event::Delta { choice, delta }));
+            }
+        }
+        match &self.phase {
+            Phase::Over(event) => own.push(event.clone()),
+            _ if self.is_over() => own.push(Event::Done(self.usage.summary(&self.sequences))),
+            _ => {}
+        }
+        own
     }
 
     fn attempt(&mut self, work: impl FnOnce(&mut Self) -> Result<()>) {
-        if self.outcome.is_none() {
-            work(self).unwrap_or_else(|error| self.fail(error));
+        if !matches!(self.phase, Phase::Over(_))
+            && let Err(error) = work(self)
+        {
+            self.phase = Phase::Over(Event::Failed(error));
         }
-        if self.choices.iter().any(|choice| choice.generated > 0) {
-            self.tally.first_token.get_or_insert_with(Instant::now);
+        if self.sequences.iter().any(|sequence| sequence.generated > 0) {
+            self.usage.count_first_token();
         }
     }
 
-    fn receive_prelude(&mut self, answers: Vec<QueryResult>) -> Result<()> {
-        let answered = |prelude: &mut Prelude| {
-            let query_set = match prelude {
-                Prelude::TokenHealing(healing_step) => &mut healing_step.query_set,
-                Prelude::Scoring(scoring) => &mut scoring.query_set,
+    /// Leaves each phase whose query set is answered.
+    fn advance(&mut self) -> Result<()> {
+        while self.phase.query_set().is_some_and(|query_set| query_set.is_answered()) {
+            self.phase = match std::mem::replace(&mut self.phase, Phase::Decoding) {
+                Phase::Prefill(prefill, healing) => {
+                    self.prompt_events.push(prefill.finish(&self.config)?);
+                    healing.map_or(Phase::Decoding, Phase::Healing)
+                }
+                Phase::Healing(healing) => {
+                    healing.draw(&self.config, &mut self.sequences)?;
+                    Phase::Decoding
+                }
+                Phase::Scoring(scoring) => Phase::Over(Event::Scores(scoring.scores()?)),
+                phase @ (Phase::Decoding | Phase::Over(_)) => phase,
             };
-            query_set.answers.extend(answers);
-            query_set.unanswered().is_empty()
-        };
-        match self.prelude.take_if(answered) {
-            Some(Prelude::TokenHealing(healing_step)) => healing_step.draw(&self.config, &mut self.choices)?,
-            Some(Prelude::Scoring(scoring)) => self.outcome = Some(Event::Scores(scoring.scores()?)),
-            None => {}
         }
         Ok(())
     }
+}
 
-    fn summary(&self) -> Summary {
-        let tally = &self.tally;
-        let now = Instant::now();
-        let first_token = tally.first_token.unwrap_or(now);
-        let milliseconds = |from: Instant, to: Instant| to.duration_since(from).as_micros() as f64 / 1e3;
-        Summary {
-            prompt_tokens: tally.prompt_tokens,
-            cached_tokens: tally.cached_tokens.unwrap_or(0),
-            completion_tokens: self.choices.iter().map(|choice| choice.generated).sum(),
-            reasoning_tokens: self.choices.iter().map(|choice| choice.reply.reasoning_tokens()).sum(),
-            details: Details {
-                stop_cause: self.choices.first().and_then(|choice| choice.ended).unwrap_or(StopCause::Eos),
-                stop_string: self.choices.first().and_then(|choice| choice.reply.stop_string.clone()),
-                dropped_messages: tally.dropped_messages,
-                constraint_scope: tally.constraint_scope,
-                forward_passes: tally.forward_passes,
-                prefill_ms: milliseconds(tally.started, first_token),
-                decode_ms: milliseconds(first_token, now),
-            },
+impl Phase {
+    fn query_set(&mut self) -> Option<&mut QuerySet> {
+        match self {
+            Self::Prefill(prefill, _) => Some(&mut prefill.query_set),
+            Self::Healing(healing) => Some(&mut healing.query_set),
+            Self::Scoring(scoring) => Some(&mut scoring.query_set),
+            Self::Decoding | Self::Over(_) => None,
         }
     }
 }

@@ -5,59 +5,49 @@
 
 mod batch_builder;
 mod branch_logprobs;
+mod chunk_size;
 mod decode_step;
+mod event;
 mod generation_config;
 mod healing;
 mod job;
 mod logits_cache;
 mod model_info;
 mod pipeline;
+mod prefill;
 mod prefix_cache;
+mod prompt_lists;
 mod query_set;
+mod run_ahead;
 mod scheduler;
 mod scoring;
 mod sequence;
 mod speculative;
 mod token_filter;
+mod usage;
 
 use std::rc::Rc;
 
-use batch_builder::BatchBuilder;
+use batch_builder::{BatchBuilder, ScheduledItem};
 use chrono::NaiveDateTime;
-use job::{Job, Owner, Setting};
+pub use event::Event;
+use generation_config::GenerationConfig;
+use job::Job;
 pub use model_info::{ModelInfo, cache_slots};
 use pipeline::Pipeline;
 use prefix_cache::PrefixCache;
-use scheduler::ScheduledItem;
+use prompt_lists::PromptLists;
+use usage::Usage;
 use web_time::Instant;
 
 use crate::backend::{Backend, Pending, QueryResult};
 use crate::constraint::Compiler;
-use crate::output::{Delta, Score, Summary};
 use crate::prompt::Prompt;
 use crate::request::Request;
 use crate::{Code, Error, Result};
 
 /// Requests that may be running or waiting at once. Streams that nobody reads do not count.
 pub const MOST_REQUESTS: usize = 256;
-
-/// Something that a request has produced. Any kind but a delta is its last.
-#[derive(Clone, Debug)]
-pub enum Event {
-    /// More of a reply.
-    Delta {
-        /// Which choice.
-        choice: usize,
-        /// What it added.
-        delta: Delta,
-    },
-    /// All choices have ended.
-    Done(Summary),
-    /// The result of `chat.score`.
-    Scores(Vec<Score>),
-    /// The request cannot go on.
-    Failed(Error),
-}
 
 /// A model that serves requests.
 pub struct Engine {
@@ -67,18 +57,24 @@ pub struct Engine {
     cache: PrefixCache,
     /// Oldest first.
     jobs: Vec<Job>,
+    /// The number of the next job.
+    next_job: u32,
+    prompt_lists: PromptLists,
     pipeline: Pipeline,
 }
 
 impl Engine {
-    /// Serves a model on the backend that holds its weights.
-    pub fn new(model_info: ModelInfo, backend: Box<dyn Backend>) -> Self {
+    /// Serves a model on the backend that holds its weights. Each device that the model has lost before makes the
+    /// batches smaller.
+    pub fn new(model_info: ModelInfo, backend: Box<dyn Backend>, lost_devices: u32) -> Self {
         let capacity = backend.capacity();
         Self {
             compiler: Compiler::new(Rc::clone(&model_info.vocab)),
             cache: PrefixCache::new(capacity.slots),
             jobs: Vec::new(),
-            pipeline: Pipeline::new(capacity.in_flight),
+            next_job: 0,
+            prompt_lists: PromptLists::default(),
+            pipeline: Pipeline::new(&capacity, lost_devices),
             model_info,
             backend,
         }
@@ -101,27 +97,30 @@ impl Engine {
     }
 
     /// Takes on a request under an id that has not been used, or refuses it. `entropy` seeds one that has no seed.
-    pub fn start(&mut self, id: u32, request: Request, now: NaiveDateTime, entropy: u64) -> Result<()> {
+    pub fn start(&mut self, id: u32, mut request: Request, now: NaiveDateTime, entropy: u64) -> Result<()> {
         if self.jobs.iter().filter(|job| !job.paused).count() >= MOST_REQUESTS {
             let message =
                 format!("{MOST_REQUESTS} requests are already running or queued. Retry when some have finished.");
             return Err(Error::new(Code::QueueFull, message));
         }
-        let started = Instant::now();
-        let prompt = self.render(&request, now)?;
-        let capacity = self.backend.capacity();
-        let setting =
-            Setting { model_info: &self.model_info, compiler: &mut self.compiler, capacity, started, entropy };
-        self.jobs.push(Job::new(id, &request, &prompt, setting)?);
+        let more_inputs = std::mem::take(&mut request.more_inputs);
+        let mut jobs = vec![self.plan(id, &request, 0, now, entropy)?];
+        for (index, input) in (1..).zip(more_inputs) {
+            request.input = input;
+            jobs.push(self.plan(id, &request, index, now, entropy.wrapping_add(index as u64))?);
+        }
+        self.prompt_lists.start(id, jobs.len());
+        self.jobs.extend(jobs);
         Ok(())
     }
 
     /// Drops a request. What has run stays cached.
     pub fn abort(&mut self, id: u32) {
         self.jobs.retain(|job| job.id != id);
+        self.prompt_lists.forget(id);
     }
 
-    /// Leaves a request out of the steps, or takes it in again.
+    /// Leaves a request out of the batches, or takes it in again.
     pub fn set_paused(&mut self, id: u32, paused: bool) {
         self.jobs.iter_mut().filter(|job| job.id == id).for_each(|job| job.paused = paused);
     }
@@ -129,67 +128,94 @@ impl Engine {
     /// Submits what can run, and returns the result to await next. `None` means that there is nothing to do.
     pub fn submit(&mut self) -> Option<Pending> {
         while self.pipeline.has_room() {
-            let mut builder = BatchBuilder::new(&mut self.cache, self.backend.capacity());
-            let items = match self.pipeline.items.is_empty() {
-                true => scheduler::plan(&mut self.jobs, &mut builder),
-                false => scheduler::plan_ahead(&self.jobs, &self.pipeline.items, &mut builder),
-            };
+            let mut builder = BatchBuilder::new(&mut self.cache, self.backend.capacity(), self.pipeline.next_number());
+            let items = scheduler::schedule(&mut self.jobs, &mut builder, &self.pipeline);
             if items.is_empty() {
                 break;
             }
-            self.pipeline.push(items, self.backend.submit(builder.finish()));
+            self.pipeline.submit(&mut *self.backend, builder.finish(), items);
         }
         self.pipeline.oldest_result()
     }
 
     /// Takes the result that [`Engine::submit`] last returned.
-    pub fn complete(&mut self, result: Result<Vec<QueryResult>>) {
-        let items = self.pipeline.pop();
-        match result {
-            Ok(answers) => self.deliver(items, answers),
+    pub fn complete(&mut self, outcome: Result<Vec<QueryResult>>) {
+        let items = self.pipeline.complete(self.backend.now());
+        match outcome {
+            Ok(results) => self.deliver(&items, results),
             Err(_) if items.is_empty() => {}
-            Err(error) => self.fail_all(&error),
+            Err(error) => {
+                self.jobs.iter_mut().for_each(|job| job.fail(error.clone()));
+                self.clear_cache();
+            }
         }
     }
 
     /// What the requests have produced since the last call, with their ids.
     pub fn take_events(&mut self) -> Vec<(u32, Event)> {
         let mut events = Vec::new();
-        self.jobs.retain_mut(|job| !job.report(&mut events));
+        for job in &mut self.jobs {
+            events.extend(job.take_events().into_iter().map(|event| (job.id, event)));
+        }
+        self.jobs.retain(|job| !job.is_over());
+        let events = self.prompt_lists.merge(events);
+        // One prompt's failure ends the others of its list.
+        self.jobs.retain(|job| !events.iter().any(|(id, event)| *id == job.id && matches!(event, Event::Failed(_))));
         events
     }
 
-    fn deliver(&mut self, items: Vec<ScheduledItem>, answers: Vec<QueryResult>) {
-        let mut answers = answers.into_iter();
+    /// Forgets every token that has run. The requests under way run theirs again.
+    pub fn clear_cache(&mut self) {
+        self.pipeline.abandon();
+        self.jobs.iter_mut().for_each(Job::reschedule);
+        self.cache = PrefixCache::new(self.backend.capacity().slots);
+    }
+
+    /// The job of a request's prompt, which has this index in its list.
+    fn plan(&mut self, id: u32, request: &Request, index: usize, now: NaiveDateTime, entropy: u64) -> Result<Job> {
+        let started = Instant::now();
+        let prompt = self.render(request, now)?;
+        let capacity = self.backend.capacity();
+        let mut config = GenerationConfig::new(&self.model_info, capacity, request, prompt.tokens.len(), entropy)?;
+        config.first_choice = index * request.choices;
+        self.next_job = self.next_job.wrapping_add(1);
+        let usage = Usage::new(&prompt, started);
+        Job::new((self.next_job, id), (request, &prompt), (&self.model_info, config), &mut self.compiler, usage)
+    }
+
+    fn deliver(&mut self, items: &[ScheduledItem], results: Vec<QueryResult>) {
+        // The cache counts a token as run from when it is submitted, and nobody knows in which slot a NaN began.
+        let is_poisoned = !items.is_empty() && results.contains(&QueryResult::NotFinite);
+        let mut results = results.into_iter();
         for items in items.chunk_by(|a, b| a.job == b.job) {
-            let mut job = self.jobs.iter_mut().find(|job| job.id == items[0].job);
+            let mut job = self.jobs.iter_mut().find(|job| job.number == items[0].job);
             if let Some(job) = &mut job {
-                job.count_pass(items.iter().filter_map(|item| item.placed.first_run).min());
+                job.count_pass(items);
             }
-            for ScheduledItem { owner, placed, .. } in items {
-                let own = answers.by_ref().take(placed.queries.len()).collect();
-                let choice = match (&job, owner) {
-                    (Some(job), Owner::Sequence(index)) => {
-                        Some(&job.choices[*index]).filter(|choice| choice.ended.is_none())
-                    }
-                    _ => None,
-                };
-                match (placed.unlinked, choice) {
-                    (Some(slot), Some(choice)) => self.cache.adopt(slot, &choice.tokens),
+            for item in items {
+                let own: Vec<QueryResult> = results.by_ref().take(item.queries).collect();
+                let sequence = job.as_ref().and_then(|job| job.awaiting(item));
+                match (item.unlinked, sequence) {
+                    (Some(slot), Some(sequence)) => self.cache.adopt(slot, &sequence.tokens),
                     (Some(slot), None) => self.cache.release(slot),
                     (None, _) => {}
                 }
-                if let Some(job) = &mut job {
-                    job.receive(*owner, own);
+                let is_awaited = item.sequence.is_none() || sequence.is_some();
+                match &mut job {
+                    Some(job) if is_awaited && own.contains(&QueryResult::NotFinite) => job.fail(not_finite()),
+                    Some(job) if is_awaited => job.receive(item, own),
+                    _ => {}
                 }
             }
         }
+        if is_poisoned {
+            self.clear_cache();
+        }
     }
+}
 
-    /// The cache counts a token as run from when it is submitted, so after a failure none of it can be trusted.
-    fn fail_all(&mut self, error: &Error) {
-        self.jobs.iter_mut().for_each(|job| job.fail(error.clone()));
-        self.pipeline.items.iter_mut().for_each(Vec::clear);
-        self.cache = PrefixCache::new(self.backend.capacity().slots);
-    }
+fn not_finite() -> Error {
+    let message = "The model produced logits that are not finite. Its weights may be corrupt: download it again, or \
+                   try another quantization.";
+    Error::new(Code::NonFiniteLogits, message)
 }

@@ -1,4 +1,4 @@
-//! Which token's keys and values each slot holds, and for a few slots, where the logits after it are.
+//! The prefix cache: which token's keys and values each slot holds, and for a few slots, where the logits after it are.
 //!
 //! The slots form a tree in which a path from the root spells a sequence. Sequences with a common start share its
 //! slots, so reuse across requests, `n`, the branches of token healing and scoring need no bookkeeping of their own, and
@@ -55,7 +55,9 @@ impl PrefixCache {
         let children = parent.map_or(&self.roots, |parent| &self.node(parent).children);
         let slot = children.iter().copied().find(|&child| self.node(child).token == Some(token))?;
         self.nodes[slot as usize].last_used = self.now;
-        self.next_victim.take_if(|victim| *victim == slot);
+        if self.next_victim == Some(slot) {
+            self.next_victim = None;
+        }
         Some(slot)
     }
 

@@ -1,8 +1,8 @@
 //! `chat.score`: how likely whole candidates are after a prefix.
 
-use super::ModelInfo;
 use super::branch_logprobs::{BranchLogprobs, Branches};
 use super::healing::Tokenizations;
+use super::model_info::ModelInfo;
 use super::query_set::QuerySet;
 use crate::backend::logits::log_sum_exp;
 use crate::output::Score;
@@ -11,7 +11,7 @@ use crate::request::Request;
 use crate::vocab::{Escaped, TokenId, Vocab, common_length};
 use crate::{Code, Error, Result};
 
-/// Candidates that wait for their weights.
+/// Candidates that wait for their logprobs.
 pub struct Scoring {
     tokenizations: Tokenizations,
     /// Each candidate, and the tokens from the stem to its end.
@@ -51,7 +51,7 @@ impl Scoring {
             (text.clone(), [&prompt.tokens[tokenizations.stem.len()..kept], &rest].concat())
         };
         let candidates: Vec<_> = forks.into_iter().map(from_stem).collect();
-        let mut wanted = tokenizations.wanted();
+        let mut wanted = tokenizations.queries();
         candidates.iter().for_each(|(_, branch)| wanted.branch(branch));
         let (query_set, branches) = wanted.query_set(&tokenizations.stem);
         Ok(Self { tokenizations, candidates, query_set, branches })
@@ -59,7 +59,7 @@ impl Scoring {
 
     pub fn scores(self) -> Result<Vec<Score>> {
         let logprobs = BranchLogprobs::new(self.query_set, self.branches)?;
-        let total = self.tokenizations.total_weight(&logprobs)?;
+        let total = self.tokenizations.total_logprob(&logprobs)?;
         let logprobs = self.candidates.iter().map(|(_, branch)| Ok(logprobs.of(branch)? - total));
         let logprobs = logprobs.collect::<Result<Vec<f32>>>()?;
         let all = log_sum_exp(&logprobs);

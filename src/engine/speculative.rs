@@ -1,9 +1,9 @@
-//! Guesses at the next tokens, looked up in the text so far.
+//! Speculative decoding by prompt lookup: a draft of the next tokens is taken from the text so far.
 
 use crate::backend::Capacity;
 use crate::vocab::TokenId;
 
-/// With `top_logprobs` at 20, a step with this many guesses still reads back under 4 KiB.
+/// With `top_logprobs` at 20, a step with this many tokens of draft still reads back under 4 KiB.
 const LONGEST_DRAFT: usize = 12;
 
 /// Longer matches are hardly more trustworthy.
@@ -17,7 +17,7 @@ pub fn draft<'a>(tokens: &'a [TokenId], capacity: &Capacity) -> &'a [TokenId] {
     };
     let Some((matched, end)) = (1..tokens.len()).map(|end| (matched_before(end), end)).max() else { return &[] };
 
-    // A guess is worth its row while the chance that it and all before it are right is above the row's cost.
+    // A draft's token is worth its row while the chance that it and all before it are right is above the row's cost.
     let chances = (matched..).scan(1.0, |chance, length| {
         *chance *= length as f32 / (length as f32 + 3.0);
         Some(*chance)

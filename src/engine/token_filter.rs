@@ -25,12 +25,6 @@ impl TokenFilter {
         Self { vocab, splitter, held: Vec::new(), matcher, budget }
     }
 
-    /// Whether no token from here on will be forbidden or forced.
-    pub fn is_free(&self) -> bool {
-        let may_reason = self.is_reasoning() || self.splitter.phase() == Phase::MayOpen;
-        self.matcher.is_none() && !(self.budget.is_some() && may_reason)
-    }
-
     /// Whether the reasoning must close now.
     pub fn is_over_budget(&self) -> bool {
         self.is_reasoning() && self.budget == Some(0)

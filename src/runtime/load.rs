@@ -42,6 +42,9 @@ pub struct Options {
     pub quantize: Option<Quantize>,
     /// Replaces the model's own.
     pub chat_template: Option<String>,
+    /// How many devices the engine that this one replaces has lost.
+    #[serde(default)]
+    pub lost_devices: u32,
 }
 
 /// The formats that float weights can be given while they load.
@@ -114,5 +117,5 @@ pub async fn load(host: Rc<dyn Host>, options: Options) -> Result<Runtime> {
             }
         }
     };
-    Ok(Runtime::new(Engine::new(model_info, backend), info))
+    Ok(Runtime::new(Engine::new(model_info, backend, options.lost_devices), info))
 }

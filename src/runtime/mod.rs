@@ -15,7 +15,6 @@ use serde::Serialize;
 
 use crate::api::{self, Output, Responder};
 use crate::engine::{Engine, Event};
-use crate::output::Score;
 use crate::prompt::Prompt;
 use crate::request::Endpoint;
 use crate::{Code, Error, Result};
@@ -27,9 +26,6 @@ use crate::{Code, Error, Result};
 pub enum Report {
     /// A whole reply, or a chunk of a stream.
     Output { id: u32, value: Output },
-    /// The reply of `chat.score`.
-    #[serde(rename = "output")]
-    Scores { id: u32, value: Vec<Score> },
     /// The request is over.
     Done { id: u32 },
     /// The request is over, and has no whole reply.
@@ -109,19 +105,21 @@ impl Runtime {
     /// Gives an event the shape of its request's endpoint.
     pub fn route(&self, id: u32, event: Event) -> Vec<Report> {
         let mut responders = self.responders.borrow_mut();
-        let Some(mut responder) = responders.remove(&id) else { return Vec::new() };
-        let output = |value| Report::Output { id, value };
-        match event {
-            Event::Delta { choice, delta } => {
-                let reports = responder.delta(choice, delta).into_iter().map(output).collect();
-                responders.insert(id, responder);
-                reports
+        let Some(responder) = responders.get_mut(&id) else { return Vec::new() };
+        let (outputs, last) = match event {
+            Event::Progress(progress) => (responder.progress(progress), None),
+            Event::PromptLogprobs { first_choice, tokens, characters } => {
+                responder.prompt_logprobs(first_choice, &tokens, characters);
+                (Vec::new(), None)
             }
-            Event::Done(summary) => {
-                responder.finish(summary).into_iter().map(output).chain([Report::Done { id }]).collect()
-            }
-            Event::Scores(value) => vec![Report::Scores { id, value }, Report::Done { id }],
-            Event::Failed(error) => vec![Report::Failed { id, error }],
+            Event::Delta { choice, delta } => (responder.delta(choice, delta), None),
+            Event::Done(summary) => (responder.finish(summary), Some(Report::Done { id })),
+            Event::Scores(scores) => (vec![Output::Scores(scores)], Some(Report::Done { id })),
+            Event::Failed(error) => (Vec::new(), Some(Report::Failed { id, error })),
+        };
+        if last.is_some() {
+            responders.remove(&id);
         }
+        outputs.into_iter().map(|value| Report::Output { id, value }).chain(last).collect()
     }
 }

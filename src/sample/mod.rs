@@ -1,14 +1,9 @@
-//! Logits to a token.
-
-mod draw;
+//! A request's sampling settings become what a backend needs to draw each token.
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use draw::Filters;
-
-use crate::backend::logits::{best, highest, log_mass};
-use crate::backend::{Adjustment, Candidate, MAX_TOP, Selection, Top};
+use crate::backend::{Adjustment, Draw, MAX_TOP, Penalties, Selection};
 use crate::request::Sampling;
 use crate::vocab::{TokenId, TokenMask};
 use crate::{Error, Result};
@@ -19,10 +14,12 @@ const LEAST_TEMPERATURE: f32 = 1e-5;
 /// A request's sampling settings.
 #[derive(Clone, Debug)]
 pub struct Sampler {
-    filters: Filters,
-    repetition_penalty: f32,
-    presence_penalty: f32,
-    frequency_penalty: f32,
+    temperature: f32,
+    min_p: f32,
+    top_k: Option<usize>,
+    top_p: f32,
+    /// What a repeated token loses.
+    pub penalties: Penalties,
     logit_bias: Vec<(TokenId, f32)>,
     seed: u64,
 }
@@ -43,90 +40,82 @@ impl Sampler {
             let message = format!("logit_bias names token {token}, but this model's ids are below {vocab_size}.");
             return Err(Error::invalid("logit_bias", message));
         }
-        let temperature = asked.temperature.or(defaults.temperature).unwrap_or(1.0);
-        let filters = match temperature < LEAST_TEMPERATURE {
-            true => Filters { temperature: 1.0, min_p: 0.0, top_k: Some(1), top_p: 1.0 },
-            false => Filters {
-                temperature,
-                min_p: asked.min_p.or(defaults.min_p).unwrap_or(0.0),
-                top_k: asked.top_k.or(defaults.top_k).filter(|&k| k > 0),
-                top_p: asked.top_p.or(defaults.top_p).unwrap_or(1.0),
+        let sampler = Self {
+            temperature: asked.temperature.or(defaults.temperature).unwrap_or(1.0),
+            min_p: asked.min_p.or(defaults.min_p).unwrap_or(0.0),
+            top_k: asked.top_k.or(defaults.top_k).filter(|&k| k > 0),
+            top_p: asked.top_p.or(defaults.top_p).unwrap_or(1.0),
+            penalties: Penalties {
+                repetition: asked.repetition_penalty.or(defaults.repetition_penalty).unwrap_or(1.0),
+                presence: asked.presence_penalty,
+                frequency: asked.frequency_penalty,
             },
-        };
-        Ok(Self {
-            filters,
-            repetition_penalty: asked.repetition_penalty.or(defaults.repetition_penalty).unwrap_or(1.0),
-            presence_penalty: asked.presence_penalty,
-            frequency_penalty: asked.frequency_penalty,
             logit_bias: asked.logit_bias.clone(),
             seed: asked.seed.unwrap_or(entropy),
-        })
+        };
+        if sampler.temperature < LEAST_TEMPERATURE {
+            return Ok(Self { temperature: 1.0, min_p: 0.0, top_k: Some(1), top_p: 1.0, ..sampler });
+        }
+        Ok(sampler)
     }
 
     /// Whether the best token always wins.
     pub fn is_greedy(&self) -> bool {
-        self.filters.top_k == Some(1)
+        self.top_k == Some(1)
     }
 
     /// Whether a token's score depends on the tokens before it in some other way than through the model.
     pub fn has_penalties(&self) -> bool {
-        self.repetition_penalty != 1.0 || self.presence_penalty != 0.0 || self.frequency_penalty != 0.0
+        self.penalties != Penalties::NONE
     }
 
-    /// What to ask of a backend for the token after `tokens`, of which the last `generated` are the reply's.
-    pub fn selection(&self, tokens: &[TokenId], generated: usize, mask: Option<Rc<TokenMask>>) -> Selection {
-        let mut changes: BTreeMap<TokenId, (f32, f32)> = BTreeMap::new();
-        if self.has_penalties() {
-            let (prompt, reply) = tokens.split_at(tokens.len().saturating_sub(generated));
-            for &token in reply {
-                let first_use = (self.repetition_penalty, -self.presence_penalty);
-                changes.entry(token).or_insert(first_use).1 -= self.frequency_penalty;
-            }
-            for &token in prompt.iter().filter(|_| self.repetition_penalty != 1.0) {
-                changes.entry(token).or_insert((self.repetition_penalty, 0.0));
-            }
-        }
-        for &(token, bias) in &self.logit_bias {
-            changes.entry(token).or_insert((1.0, 0.0)).1 += bias;
-        }
+    /// What to ask of a backend for the draw with this key, after `tokens`, of which the last `generated` are the
+    /// reply's.
+    pub fn selection(
+        &self,
+        tokens: &[TokenId],
+        generated: usize,
+        mask: Option<Rc<TokenMask>>,
+        key: DrawKey,
+    ) -> Selection {
         Selection {
-            count: self.filters.top_k.map_or(MAX_TOP, |k| k.min(MAX_TOP)),
             mask,
-            adjustments: changes
-                .into_iter()
-                .map(|(token, (penalty, bias))| Adjustment { token, penalty, bias })
-                .collect(),
-            temperature: self.filters.temperature,
+            adjustments: self.adjustments(tokens, generated),
+            penalties: self.penalties,
+            temperature: self.temperature,
+            draw: (!self.is_greedy()).then(|| self.draw(key)),
+            ..Selection::best(self.top_k.map_or(MAX_TOP, |k| k.min(MAX_TOP)))
         }
-    }
-
-    /// Draws from a backend's best tokens, or returns `None` if the draw depends on the tokens that it left out.
-    pub fn draw_from_top(&self, top: &Top, asked: &Selection, key: DrawKey) -> Option<Candidate> {
-        let scores: Vec<f32> = top.candidates.iter().map(|candidate| candidate.score).collect();
-        let log_mass = (scores.len() == asked.count).then_some(top.log_mass);
-        self.filters.draw(&scores, log_mass, self.uniform(key)).map(|rank| top.candidates[rank])
     }
 
     /// Draws from every outcome, given by their scores, and returns its index. Impossible ones score −∞.
     pub fn draw_from_all(&self, scores: &[f32], key: DrawKey) -> Option<usize> {
-        let uniform = self.uniform(key);
-        let draw_among = |count: usize, log_mass: Option<f32>| {
-            let ranked = best(scores, count);
-            let ranked_scores: Vec<f32> = ranked.iter().map(|&index| scores[index]).collect();
-            let log_mass = log_mass.filter(|_| ranked.len() == count);
-            self.filters.draw(&ranked_scores, log_mass, uniform).map(|rank| ranked[rank])
-        };
-        // Most draws land among the best few, and sorting the rest would cost a good part of a step.
-        match self.filters.top_k {
-            Some(k) => draw_among(k, None),
-            None => draw_among(MAX_TOP, Some(log_mass(scores, highest(scores), self.filters.temperature)))
-                .or_else(|| draw_among(scores.len(), None)),
-        }
+        self.draw(key).among_all(scores, self.temperature)
     }
 
-    fn uniform(&self, key: DrawKey) -> f64 {
+    /// The tokens whose scores differ from their logits after `tokens`, of which the last `generated` are the reply's.
+    pub fn adjustments(&self, tokens: &[TokenId], generated: usize) -> Vec<Adjustment> {
+        let mut adjustments = BTreeMap::new();
+        let (prompt, reply) = tokens.split_at(tokens.len().saturating_sub(generated));
+        if self.penalties.repetition != 1.0 {
+            for &token in prompt {
+                adjustments.entry(token).or_insert(Adjustment::none(token)).in_prompt = true;
+            }
+        }
+        if self.has_penalties() {
+            for &token in reply {
+                adjustments.entry(token).or_insert(Adjustment::none(token)).uses += 1;
+            }
+        }
+        for &(token, bias) in &self.logit_bias {
+            adjustments.entry(token).or_insert(Adjustment::none(token)).bias += bias;
+        }
+        adjustments.into_values().collect()
+    }
+
+    fn draw(&self, key: DrawKey) -> Draw {
         let mix = |state: u64, part: usize| fastrand::Rng::with_seed(state).u64(..) ^ part as u64;
         let state = [key.choice, key.position, 0].into_iter().fold(self.seed, mix);
-        fastrand::Rng::with_seed(state).f64()
+        Draw { min_p: self.min_p, top_k: self.top_k, top_p: self.top_p, uniform: fastrand::Rng::with_seed(state).f64() }
     }
 }

@@ -163,7 +163,7 @@ fn a_text_completion_takes_one_prompt() {
     assert_eq!([input(json!([1, 2])), input(json!([[1, 2]]))], ["Tokens([1, 2])"; 2]);
     for (body, param) in [
         (json!({}), "prompt"),
-        (json!({ "prompt": ["a", "b"] }), "prompt"),
+        (json!({ "prompt": ["a", 1] }), "prompt"),
         (json!({ "prompt": [1, -1] }), "prompt[1]"),
         (json!({ "prompt": "a", "suffix": "b" }), "suffix"),
         (json!({ "prompt": "a", "best_of": 2 }), "best_of"),

@@ -1,6 +1,5 @@
 use fastrand::Rng;
-use incipit::Code;
-use incipit::backend::{Adjustment, QueryKind, QueryResult, Selection, Top, answer};
+use incipit::backend::{Adjustment, Penalties, QueryKind, QueryResult, Selection, Top, answer};
 
 use crate::conformance::{assert_top, random_selection};
 use crate::random;
@@ -36,16 +35,17 @@ fn a_long_tail_counts_beside_a_peak() {
 
 #[test]
 fn extreme_settings_give_a_finite_mass() {
-    let adjustments = vec![Adjustment { token: 1, penalty: 1e-45, bias: 0.0 }];
-    let top = top(&Selection { adjustments, temperature: 1e-45, ..Selection::best(2) }, &[3.0, 1.0, -2.0]);
+    let adjustments = vec![Adjustment { token: 1, in_prompt: true, uses: 0, bias: 0.0 }];
+    let penalties = Penalties { repetition: 1e-45, ..Penalties::NONE };
+    let top = top(&Selection { adjustments, penalties, temperature: 1e-45, ..Selection::best(2) }, &[3.0, 1.0, -2.0]);
     assert_eq!((top.candidates[0].token, top.candidates[1].token, top.log_mass), (1, 0, 0.0));
 }
 
 #[test]
-fn any_logit_that_is_not_finite_is_an_error() {
+fn any_logit_that_is_not_finite_is_reported() {
     for (place, value) in (0..11).zip([f32::NAN, f32::INFINITY, f32::NEG_INFINITY].into_iter().cycle()) {
         let mut logits = [0.0; 11];
         logits[place] = value;
-        assert_eq!(answer(&QueryKind::Logits, &logits).unwrap_err().code, Code::NonFiniteLogits);
+        assert_eq!(answer(&QueryKind::Logits, &logits).unwrap(), QueryResult::NotFinite);
     }
 }

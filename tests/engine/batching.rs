@@ -79,8 +79,8 @@ fn greedy_steps_run_ahead_of_their_results_and_never_past_the_limit() {
     assert_eq!(reply.content(), Setup::default().scripted(counting()).chat(&request).content());
 
     let log = rig.log.borrow();
-    let picks = log.batches.iter().filter(|batch| matches!(batch.runs[0].inputs[..], [Input::DeviceToken(_)])).count();
-    assert!(log.batches.len() == 60 && picks > 50, "{picks} picks");
+    let ahead = log.batches.iter().filter(|batch| matches!(batch.runs[0].inputs[..], [Input::DeviceToken(_)])).count();
+    assert!(log.batches.len() == 60 && ahead > 50, "{ahead} steps ran ahead");
 }
 
 #[test]
@@ -102,6 +102,40 @@ fn copying_takes_fewer_than_half_as_many_passes_as_tokens() {
             "{:?}",
             reply.summary()
         );
+    }
+}
+
+#[test]
+fn many_choices_or_candidates_leave_others_a_share_of_each_batch() {
+    let candidates: Vec<_> = (0..900).map(|number| format!("{number} boats")).collect();
+    let scoring = json!({"messages": [{"role": "user", "content": "How many?"}], "candidates": candidates});
+    for (endpoint, large) in [(Endpoint::Chat, with(endless("A", 60), json!({"n": 32}))), (Endpoint::Score, scoring)] {
+        let mut rig = Setup::default().scripted(rambling());
+        let large = rig.try_start(endpoint, &large).unwrap();
+        (0..3).for_each(|_| assert!(rig.step()));
+        let small = rig.start(&endless("B", 10));
+        (0..16).for_each(|_| assert!(rig.step()));
+        assert!(rig.outcomes[&small].is_settled() && !rig.outcomes[&large].is_settled());
+    }
+}
+
+#[test]
+fn one_requests_nan_fails_that_request_and_the_others_run_again() {
+    for capacity in [LIKE_A_CPU, LIKE_A_GPU] {
+        let breaking = Rc::new(|vocab: &incipit::vocab::Vocab, context: &[u32]| match context {
+            [7, ..] if context.len() > 9 => vec![f32::NAN; vocab.size()],
+            _ => rambling()(vocab, context),
+        });
+        let mut rig = Setup { capacity, ..Setup::default() }.scripted(breaking);
+        let others =
+            [with(endless("A", 30), json!({"seed": 1})), with(endless(&"tide ".repeat(90), 5), json!({"seed": 2}))];
+        let ids = others.each_ref().map(|request| rig.start(request));
+        let broken = rig.try_start(Endpoint::Text, &json!({"prompt": [7], "ignore_eos": true})).unwrap();
+        assert_eq!(rig.finish(broken).error.unwrap().code, Code::NonFiniteLogits);
+        for (id, request) in ids.into_iter().zip(&others) {
+            let (outcome, alone) = (rig.finish(id), Setup::default().scripted(rambling()).chat(request));
+            assert_eq!((outcome.content(), outcome.error), (alone.content(), None));
+        }
     }
 }
 

@@ -125,8 +125,8 @@ fn a_failed_step_ends_the_requests_and_leaves_nothing_wrong_in_the_cache() {
         let request = ask(&long("A"), "", json!({"max_tokens": 40, "ignore_eos": true, "logprobs": true}));
         let id = rig.start(&request);
         (0..steps).for_each(|_| assert!(rig.step()));
-        rig.log.borrow_mut().fault = Some(Error::new(Code::NonFiniteLogits, "NaN"));
-        assert_eq!(rig.finish(id).error.unwrap().code, Code::NonFiniteLogits);
+        rig.log.borrow_mut().fault = Some(Error::new(Code::Internal, "A fault"));
+        assert_eq!(rig.finish(id).error.unwrap().code, Code::Internal);
         assert_eq!(rig.chat(&request).logprobs(), Setup::default().scripted(rambling()).chat(&request).logprobs());
     }
 }

@@ -9,6 +9,7 @@ mod constraints;
 #[path = "../support/fixtures.rs"]
 mod fixtures;
 mod healing;
+mod prefill;
 mod reasoning;
 #[path = "../support/reference.rs"]
 mod reference;
@@ -16,8 +17,10 @@ mod reply_fuzz;
 #[path = "../support/requests.rs"]
 mod requests;
 mod rig;
+mod running_ahead;
 mod sampling;
 mod scripted;
 mod soak;
 mod streams;
+mod submissions;
 mod tools;

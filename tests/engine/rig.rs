@@ -27,11 +27,12 @@ pub struct Setup {
     pub template: Option<&'static str>,
     pub context: usize,
     pub capacity: Capacity,
+    pub lost_devices: u32,
 }
 
 impl Default for Setup {
     fn default() -> Self {
-        Self { model: "llama", template: None, context: 1024, capacity: LIKE_A_CPU }
+        Self { model: "llama", template: None, context: 1024, capacity: LIKE_A_CPU, lost_devices: 0 }
     }
 }
 
@@ -70,7 +71,7 @@ impl Setup {
         let (model_info, weights) = ModelInfo::new(model, self.template.map(str::to_owned)).unwrap();
         let (backend, vocab) = (backend(&model_info, &*weights), Rc::clone(&model_info.vocab));
         Rig {
-            runtime: Runtime::new(Engine::new(model_info, backend), Info::default()),
+            runtime: Runtime::new(Engine::new(model_info, backend, self.lost_devices), Info::default()),
             vocab,
             log: Rc::default(),
             outcomes: BTreeMap::new(),
@@ -111,6 +112,7 @@ impl Rig {
             assert!(!outcome.is_settled(), "an event after the last one");
             outcome.reports.extend(self.runtime.route(id, event.clone()).iter().map(|report| json!(report)));
             match event {
+                Event::Progress(_) | Event::PromptLogprobs { .. } => {}
                 Event::Delta { choice, delta } => outcome.choices.entry(choice).or_default().push(delta),
                 Event::Done(summary) => outcome.summary = Some(summary),
                 Event::Scores(scores) => outcome.scores = Some(scores),

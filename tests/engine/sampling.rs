@@ -46,7 +46,7 @@ fn expected(temperature: f64, min_p: f64, top_k: usize, top_p: f64) -> Vec<f64> 
 }
 
 #[test]
-fn draws_follow_the_exact_distribution_with_and_without_the_full_logits() {
+fn draws_follow_the_exact_distribution_with_and_without_running_ahead() {
     let settings = [
         (1.0, 0.0, 200, 1.0),
         (0.7, 0.0, 200, 0.9),
@@ -76,22 +76,14 @@ fn draws_follow_the_exact_distribution_with_and_without_the_full_logits() {
 }
 
 #[test]
-fn the_full_logits_are_read_only_when_the_draw_needs_them() {
+fn a_draw_beyond_the_best_tokens_takes_no_second_pass_and_reads_no_logits() {
     let mut rig = Setup { capacity: LIKE_A_GPU, ..Setup::default() }.scripted(sloping());
-    let mut reads = |fields| {
+    for fields in [json!({"top_k": 180}), json!({"temperature": 1.5}), json!({"min_p": 0.001})] {
         let drawn = ranks(&mut rig, with(fields, json!({"max_tokens": 100, "seed": 1})));
         let batches = std::mem::take(&mut rig.log.borrow_mut().batches);
-        let reads = batches
-            .iter()
-            .flat_map(|batch| &batch.queries)
-            .filter(|query| matches!(query.kind, QueryKind::Logits))
-            .count();
-        (reads, drawn.iter().filter(|&&rank| rank >= 128).count())
-    };
-    assert_eq!(reads(json!({"temperature": 0, "repetition_penalty": 1.3, "guided_regex": "[a-z ]+"})).0, 0);
-    assert_eq!(reads(json!({"temperature": 0.7, "top_p": 0.9})).0, 0);
-    let (count, beyond) = reads(json!({"temperature": 1}));
-    assert!(count == beyond && beyond > 0);
+        assert!(drawn.iter().any(|&rank| rank >= 128) && batches.len() == 100);
+        assert!(batches.iter().flat_map(|batch| &batch.queries).all(|query| matches!(query.kind, QueryKind::Top(_))));
+    }
 }
 
 #[test]

@@ -4,20 +4,18 @@ use std::cell::RefCell;
 use std::collections::HashSet;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::rc::Rc;
+use std::time::{Duration, Instant};
 
-use futures_util::FutureExt;
 use incipit::Error;
-use incipit::backend::{
-    Backend, Batch, CACHED_LOGITS, Capacity, Input, Pending, QueryKind, QueryResult, Source, answer,
-};
+use incipit::backend::*;
 use incipit::vocab::{TokenId, Vocab};
 
 /// The logits after a sequence.
 pub type Mind = Rc<dyn Fn(&Vocab, &[TokenId]) -> Vec<f32>>;
 
 pub const LIKE_A_CPU: Capacity =
-    Capacity { slots: 4096, rows: 32, queries: 32, in_flight: 1, row_cost: 0.4, logits_are_cheap: true };
-pub const LIKE_A_GPU: Capacity = Capacity { in_flight: 8, row_cost: 0.05, logits_are_cheap: false, ..LIKE_A_CPU };
+    Capacity { slots: 4096, rows: 32, queries: 32, in_flight: 1, row_cost: 0.4, has_watchdog: false };
+pub const LIKE_A_GPU: Capacity = Capacity { in_flight: 8, row_cost: 0.05, ..LIKE_A_CPU };
 
 /// What the backend was asked to do.
 #[derive(Default)]
@@ -27,6 +25,11 @@ pub struct Log {
     pub sequences: Option<Vec<Vec<TokenId>>>,
     /// Fails the next batch.
     pub fault: Option<Error>,
+    /// Made-up time, which only passes while a result is awaited.
+    pub clock: Duration,
+    /// What a row takes, and a result after its batch has run.
+    pub row_time: Duration,
+    pub readback: Duration,
 }
 
 pub struct Scripted {
@@ -37,8 +40,11 @@ pub struct Scripted {
     slots: Vec<Option<(TokenId, usize)>>,
     /// The sequence whose logits each cached row holds.
     logits_cache: [Option<Vec<TokenId>>; CACHED_LOGITS],
-    previous: Vec<QueryResult>,
-    /// The last question and its logits, with the answer. Some tests ask one many thousand times.
+    device_tokens: DeviceTokens,
+    start: Instant,
+    /// When the batches so far will have run, by the log's clock.
+    busy_until: Duration,
+    /// The last ranking and its logits, with the result. Some tests ask one many thousand times.
     last: Option<((QueryKind, Vec<f32>), QueryResult)>,
     log: Rc<RefCell<Log>>,
 }
@@ -46,16 +52,31 @@ pub struct Scripted {
 impl Scripted {
     pub fn new(vocab: Rc<Vocab>, mind: Mind, capacity: Capacity, log: Rc<RefCell<Log>>) -> Self {
         let (slots, logits_cache) = (vec![None; capacity.slots], Default::default());
-        Self { vocab, mind, capacity, slots, logits_cache, previous: Vec::new(), last: None, log }
+        Self {
+            vocab,
+            mind,
+            capacity,
+            slots,
+            logits_cache,
+            device_tokens: DeviceTokens::default(),
+            start: Instant::now(),
+            busy_until: Duration::ZERO,
+            last: None,
+            log,
+        }
     }
 
-    fn token(&self, input: Input) -> TokenId {
-        match (input, &self.previous) {
-            (Input::Token(token), _) => token,
-            (Input::DeviceToken(query), answers) => match &answers[query] {
-                QueryResult::Top(top) => top.candidates[0].token,
-                other => panic!("a pick of {other:?}"),
-            },
+    fn answer(&mut self, kind: &QueryKind, logits: Vec<f32>) -> QueryResult {
+        let QueryKind::Top(selection) = kind else { return answer(kind, &logits).unwrap() };
+        let ranking = (QueryKind::Top(Selection { draw: None, keep_as: None, ..selection.clone() }), logits);
+        if self.last.as_ref().is_none_or(|(last, _)| *last != ranking) {
+            self.last = Some((ranking.clone(), answer(&ranking.0, &ranking.1).unwrap()));
+        }
+        match &self.last {
+            Some((_, QueryResult::Top(top))) if top.exact_draw(selection).is_some() => {
+                QueryResult::Top(Top { drawn: top.exact_draw(selection), ..top.clone() })
+            }
+            _ => answer(kind, &ranking.1).unwrap(),
         }
     }
 }
@@ -65,15 +86,16 @@ impl Backend for Scripted {
         self.capacity
     }
 
-    fn submit(&mut self, batch: Batch) -> Pending {
+    fn submit(&mut self, mut batch: Batch) -> Pending {
+        let mut tokens = self.device_tokens.resolve(&mut batch).unwrap().into_iter();
         assert!(batch.rows() <= self.capacity.rows && batch.queries.len() <= self.capacity.queries);
         assert!(batch.rows() + batch.queries.len() > 0);
         let mut written = HashSet::new();
         let mut rows = Vec::new();
         for run in &batch.runs {
-            for (position, &input) in (run.slots.len() - run.inputs.len()..).zip(&run.inputs) {
+            for position in run.start()..run.slots.len() {
                 assert!(written.insert(run.slots[position]), "a slot is written twice");
-                self.slots[run.slots[position] as usize] = Some((self.token(input), position));
+                self.slots[run.slots[position] as usize] = Some((tokens.next().unwrap(), position));
                 rows.push(&run.slots[..=position]);
             }
         }
@@ -91,30 +113,35 @@ impl Backend for Scripted {
                 self.logits_cache[cache_row] = Some(sequence(row));
             }
         }
-        let answers = batch.queries.iter().map(|query| {
-            let cached = query
-                .source
-                .cache_row()
-                .map(|cache_row| self.logits_cache[cache_row].clone().expect("a row of the logits cache is empty"));
-            let context = cached.or_else(|| query.source.row().map(sequence)).unwrap();
-            let question = (query.kind.clone(), (self.mind)(&self.vocab, &context));
-            self.last.take_if(|(last, _)| *last != question);
-            let work_out = || {
-                let answer = answer(&question.0, &question.1).unwrap();
-                (question, answer)
-            };
-            self.last.get_or_insert_with(work_out).1.clone()
-        });
-        self.previous = answers.collect();
+        let context = |source: Source| match source.cache_row() {
+            Some(cache_row) => self.logits_cache[cache_row].clone().expect("a row of the logits cache is empty"),
+            None => sequence(source.row().unwrap()),
+        };
+        let logits: Vec<_> =
+            batch.queries.iter().map(|query| (self.mind)(&self.vocab, &context(query.source))).collect();
+        let results: Vec<_> =
+            batch.queries.iter().zip(logits).map(|(query, logits)| self.answer(&query.kind, logits)).collect();
+        self.device_tokens.keep(&batch.queries, &results);
 
         let mut log = self.log.borrow_mut();
+        self.busy_until = self.busy_until.max(log.clock) + log.row_time * batch.rows() as u32;
+        let arrival = self.busy_until + log.readback;
         log.batches.push(batch);
-        let result = log.fault.take().map_or_else(|| Ok(self.previous.clone()), Err);
+        let result = log.fault.take().map_or(Ok(results), Err);
         if result.is_err() {
             self.slots.iter_mut().flatten().for_each(|(token, _)| *token = 0);
             self.logits_cache = Default::default();
         }
-        std::future::ready(result).boxed_local()
+        let log = Rc::clone(&self.log);
+        Box::pin(async move {
+            let mut log = log.borrow_mut();
+            log.clock = log.clock.max(arrival);
+            result
+        })
+    }
+
+    fn now(&self) -> Instant {
+        self.start + self.log.borrow().clock
     }
 }
 

@@ -38,6 +38,7 @@ fn every_reply_equals_its_solo_run() {
     {
         let capacity = Capacity { slots: CONTEXT + 8, ..like };
         let mut rig = Setup { context: CONTEXT, capacity, ..Setup::default() }.scripted(rambling());
+        rig.log.borrow_mut().readback = std::time::Duration::from_millis(10);
         let mut random = fastrand::Rng::with_seed(seed);
         let mut requests: Vec<(u32, Value)> = Vec::new();
         while requests.len() < 30 {

@@ -17,7 +17,7 @@ fn load(model: &ModelConfig, slots: usize) -> Gpu {
 
 fn top(count: usize) -> QueryKind {
     let mask = Some(Rc::new(TokenMask(vec![0xdead_beef; 4096])));
-    QueryKind::Top(Selection { count, mask, adjustments: vec![], temperature: 0.7 })
+    QueryKind::Top(Selection { mask, temperature: 0.7, keep_as: Some(0), ..Selection::best(count) })
 }
 
 /// One new token for each of some sequences that share a context.
@@ -80,7 +80,7 @@ fn a_chunk_with_no_query_skips_the_output_matrix() {
 }
 
 #[test]
-fn steps_in_flight_follow_their_picks_and_create_nothing() {
+fn steps_in_flight_follow_their_device_tokens_and_create_nothing() {
     let mut gpu = load(&plain_model(), 64);
     let steps = gpu.capacity().in_flight as Slot;
     assert!(steps >= 8);

@@ -44,12 +44,13 @@ macro_rules! conformance_tests {
             chunks_and_scattered_slots_change_nothing,
             a_fork_sees_tokens_of_its_own_batch,
             a_slot_can_be_written_again,
-            picks_continue_without_waiting,
-            every_ask_is_answered,
+            device_tokens_continue_without_waiting,
+            every_query_is_answered,
+            uncounted_tokens_are_penalized,
             cached_logits_answer_later_batches,
             a_full_batch_is_answered,
             huge_keys_and_values_do_not_overflow,
-            logits_that_are_not_finite_are_an_error,
+            logits_that_are_not_finite_are_reported,
             safetensors_match_transformers,
             ggufs_match_transformers
         );

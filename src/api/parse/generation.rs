@@ -14,6 +14,7 @@ pub fn apply(fields: GenerationFields, request: Request) -> Result<Request> {
     let max_tokens = token_limit(fields.max_completion_tokens, "max_completion_tokens")?.or(max_tokens);
     let choices = fields.n.unwrap_or(1);
     limits::CHOICES.check(choices, "n")?;
+    limits::CHOICES.check(choices * (1 + request.more_inputs.len()), "prompt")?;
     refuse(fields.top_k.is_some_and(|count| count < -1), "top_k", "must be a count, or -1 to keep every token")?;
 
     let sampling = Sampling {
@@ -28,7 +29,10 @@ pub fn apply(fields: GenerationFields, request: Request) -> Result<Request> {
         seed: fields.seed.filter(|&seed| seed != -1).map(i64::cast_unsigned),
     };
     let stream = fields.stream == Some(true);
+    let stream_progress = fields.return_progress == Some(true);
+    refuse(stream_progress && !stream, "return_progress", "needs `stream: true`")?;
     Ok(Request {
+        stream_progress,
         choices,
         max_tokens,
         sampling,
@@ -45,7 +49,7 @@ pub fn apply(fields: GenerationFields, request: Request) -> Result<Request> {
 /// llama.cpp's clients write "no limit" as -1.
 fn token_limit(count: Option<i64>, path: &str) -> Result<Option<usize>> {
     let count = count.filter(|&count| count != -1);
-    refuse(count.is_some_and(|count| count < 1), path, "must be at least 1, or -1 for no limit")?;
+    refuse(count.is_some_and(|count| count < 0), path, "must be a count, or -1 for no limit")?;
     Ok(count.map(|count| count.try_into().unwrap_or(usize::MAX)))
 }
 

@@ -58,7 +58,8 @@ fn text(body: TextRequest) -> Result<Request> {
     refuse(picks_best, "best_of", "is not supported. Ask for `n` replies with `logprobs`, and pick one")?;
     let logprobs = body.logprobs.map(|count| generation::alternatives(count, "logprobs")).transpose()?;
     let constraint = constraint::parse(body.constraint)?;
-    let request = common(raw_prompt(required(body.prompt, "prompt")?)?, body.common);
+    let (input, more_inputs) = raw_prompts(required(body.prompt, "prompt")?)?;
+    let request = Request { more_inputs, ..common(input, body.common) };
     generation::apply(body.generation, Request { logprobs, constraint, ..request })
 }
 
@@ -79,19 +80,30 @@ fn common(input: Input, fields: CommonFields) -> Request {
     Request { token_healing: fields.token_healing != Some(false), ..Request::new(input) }
 }
 
-fn raw_prompt(prompt: TextPrompt) -> Result<Input> {
+/// The first prompt, and the others if there is a list of them.
+fn raw_prompts(prompt: TextPrompt) -> Result<(Input, Vec<Input>)> {
     let items = match prompt {
-        TextPrompt::Text(text) => return Ok(Input::Text(text)),
+        TextPrompt::Text(text) => return Ok((Input::Text(text), Vec::new())),
         TextPrompt::Items(items) => items,
     };
-    let id = |item: &PromptItem| if let PromptItem::Token(id) = item { Some(*id) } else { None };
-    let ids = match items.as_slice() {
-        [PromptItem::Text(text)] => return Ok(Input::Text(text.clone())),
-        [PromptItem::Tokens(ids)] => Some(ids.clone()),
-        items => items.iter().map(id).collect(),
-    };
-    let ids = ids.ok_or_else(|| invalid("prompt", "holds several prompts. Send a request for each"))?;
-    Ok(Input::Tokens(ids.into_iter().map(|id| id.try_into().unwrap_or(u32::MAX)).collect()))
+    let tokens = |ids: Vec<usize>| Input::Tokens(ids.into_iter().map(|id| id.try_into().unwrap_or(u32::MAX)).collect());
+    let (mut ids, mut prompts) = (Vec::new(), Vec::new());
+    for item in items {
+        match item {
+            PromptItem::Token(id) => ids.push(id),
+            PromptItem::Text(text) => prompts.push(Input::Text(text)),
+            PromptItem::Tokens(ids) => prompts.push(tokens(ids)),
+        }
+    }
+    if prompts.is_empty() {
+        return Ok((tokens(ids), Vec::new()));
+    }
+    refuse(
+        !ids.is_empty(),
+        "prompt",
+        "mixes token ids with whole prompts. Put each prompt's ids in a list of their own",
+    )?;
+    Ok((prompts.remove(0), prompts))
 }
 
 /// An object that may have been given as text.

@@ -3,7 +3,7 @@
 use serde::Serialize;
 use serde_json::{Map, Value};
 
-use crate::output::{Logprob, TokenLogprobs};
+use crate::output::{Logprob, PromptToken, TokenLogprobs};
 
 /// JSON has no infinity. This is what OpenAI writes for a token that cannot come.
 const LEAST_LOGPROB: f32 = -9999.0;
@@ -47,11 +47,12 @@ pub struct WeighedToken {
 pub struct TextLogprobs {
     /// The text of each. One that holds a part of a character is written as `bytes:\xf0\x9f`.
     pub tokens: Vec<String>,
-    /// The log-probability of each.
-    pub token_logprobs: Vec<f32>,
+    /// The log-probability of each. The first token of an echoed prompt has `null`, here and in `top_logprobs`.
+    #[cfg_attr(not(target_arch = "wasm32"), ts(type = "Array<number>"))]
+    pub token_logprobs: Vec<Option<f32>>,
     /// The likeliest tokens at each position, and the chosen one.
     #[cfg_attr(not(target_arch = "wasm32"), ts(type = "Array<Record<string, number>>"))]
-    pub top_logprobs: Vec<Map<String, Value>>,
+    pub top_logprobs: Vec<Option<Map<String, Value>>>,
     /// Where each starts in the completion's text, in characters.
     pub text_offset: Vec<usize>,
 }
@@ -72,19 +73,34 @@ impl ChatLogprobs {
 }
 
 impl TextLogprobs {
-    /// The entries that start at `offset`, which moves past them.
-    pub(in crate::api) fn new(entries: &[TokenLogprobs], offset: &mut usize) -> Self {
+    /// The entries of an echoed prompt.
+    pub(in crate::api) fn of_prompt(tokens: &[PromptToken]) -> Self {
         let mut logprobs = Self::default();
-        for TokenLogprobs { chosen, top } in entries {
-            let alternatives = top.iter().chain([chosen]).map(|token| (name(token), finite(token).into()));
-            logprobs.tokens.push(name(chosen));
-            logprobs.token_logprobs.push(finite(chosen));
-            logprobs.top_logprobs.push(alternatives.collect());
-            logprobs.text_offset.push(*offset);
-            let starts_character = |byte: &&u8| !matches!(byte, 0x80..0xC0);
-            *offset += chosen.bytes.iter().filter(starts_character).count();
+        for token in tokens {
+            logprobs.push(&token.bytes, token.logprobs.as_ref(), token.offset);
         }
         logprobs
+    }
+
+    /// Adds the entries of new tokens, which follow `characters` whole or begun characters. That count moves on.
+    pub(in crate::api) fn extend(&mut self, entries: &[TokenLogprobs], characters: &mut usize) {
+        let continues_character = |byte: &u8| matches!(byte, 0x80..0xC0);
+        for entry in entries {
+            let bytes = &entry.chosen.bytes;
+            let offset = characters.saturating_sub(bytes.first().is_some_and(continues_character).into());
+            self.push(bytes, Some(entry), offset);
+            *characters += bytes.iter().filter(|byte| !continues_character(byte)).count();
+        }
+    }
+
+    fn push(&mut self, bytes: &[u8], entry: Option<&TokenLogprobs>, offset: usize) {
+        let alternatives = |entry: &TokenLogprobs| {
+            entry.top.iter().chain([&entry.chosen]).map(|token| (name(&token.bytes), finite(token).into())).collect()
+        };
+        self.tokens.push(name(bytes));
+        self.token_logprobs.push(entry.map(|entry| finite(&entry.chosen)));
+        self.top_logprobs.push(entry.map(alternatives));
+        self.text_offset.push(offset);
     }
 }
 
@@ -93,6 +109,6 @@ fn finite(token: &Logprob) -> f32 {
 }
 
 /// Names are keys, so two parts of characters may not share U+FFFD.
-fn name(token: &Logprob) -> String {
-    String::from_utf8(token.bytes.clone()).unwrap_or_else(|_| format!("bytes:{}", token.bytes.escape_ascii()))
+fn name(bytes: &[u8]) -> String {
+    String::from_utf8(bytes.to_vec()).unwrap_or_else(|_| format!("bytes:{}", bytes.escape_ascii()))
 }

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::{ChatChoice, ChunkChoice, TextChoice};
-use crate::output::Details;
+use crate::output::{Details, PromptProgress};
 
 /// A whole reply of `chat.completions.create`.
 #[derive(Clone, Debug, Serialize)]
@@ -35,7 +35,7 @@ pub struct ChatChunk {
     pub object: &'static str,
     /// What one choice adds. Empty on the chunk that holds `usage`.
     pub choices: Vec<ChunkChoice>,
-    /// What is known only at the end.
+    /// The counts, and what Incipit adds.
     #[serde(flatten)]
     pub tail: ReplyTail,
 }
@@ -52,7 +52,7 @@ pub struct TextCompletion {
     pub object: &'static str,
     /// The `n` replies, or what one of them adds.
     pub choices: Vec<TextChoice>,
-    /// What is known only at the end.
+    /// The counts, and what Incipit adds.
     #[serde(flatten)]
     pub tail: ReplyTail,
 }
@@ -69,10 +69,14 @@ pub struct ReplyHead {
     pub model: String,
 }
 
-/// What is known only at the end of a reply.
+/// What a reply says apart from its choices.
 #[derive(Clone, Debug, Default, Serialize)]
 #[cfg_attr(not(target_arch = "wasm32"), derive(ts_rs::TS))]
 pub struct ReplyTail {
+    /// How much of the prompt has run, on the chunks that `return_progress` asks for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(not(target_arch = "wasm32"), ts(optional))]
+    pub prompt_progress: Option<PromptProgress>,
     /// The counts of tokens. In a stream they are on the last chunk, with `stream_options.include_usage`.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[cfg_attr(not(target_arch = "wasm32"), ts(optional))]
@@ -99,12 +103,12 @@ pub struct TailDetails {
 impl ReplyTail {
     /// With the counts in OpenAI's field.
     pub fn with_usage(details: Details, usage: Usage) -> Self {
-        Self { usage: Some(usage), incipit: Some(TailDetails { details, usage: None }) }
+        Self { prompt_progress: None, usage: Some(usage), incipit: Some(TailDetails { details, usage: None }) }
     }
 
     /// With the counts in Incipit's field, since OpenAI's is only for a stream that asks for it.
     pub fn without_usage(details: Details, usage: Usage) -> Self {
-        Self { usage: None, incipit: Some(TailDetails { details, usage: Some(usage) }) }
+        Self { prompt_progress: None, usage: None, incipit: Some(TailDetails { details, usage: Some(usage) }) }
     }
 }
 

@@ -29,9 +29,10 @@ objects! {
 
     /// The request of `completions.create`, which continues raw text with no template.
     closed TextRequest {
-        /// The text, or its token ids.
+        /// The text or its token ids, or a list of such prompts.
         prompt: Option<TextPrompt>,
-        /// Gives the model's own log-probability of each new token, with this many alternatives, up to 20.
+        /// Gives the model's own log-probability of each new token, with this many alternatives, up to 20. With `echo`, the
+        /// tokens of the prompt get theirs too.
         logprobs: Option<usize>,
         /// Refused: text can only be continued at its end.
         suffix: Option<String>,
@@ -84,6 +85,8 @@ objects! {
         stream: Option<bool>,
         /// Options of a stream.
         stream_options: Option<StreamOptions>,
+        /// Starts a stream with chunks that hold `prompt_progress`.
+        return_progress: Option<bool>,
         /// The most tokens in a reply. It defaults, and is clamped, to the room left in the context. -1 is absent.
         max_tokens: Option<i64>,
         /// The same as `max_tokens`, and read first.

@@ -22,9 +22,8 @@ use forward::Transformer;
 pub use memory::check;
 pub use pace::Pause;
 
-use super::{Backend, Batch, Capacity, Input, Pending, QueryResult};
+use super::{Backend, Batch, Capacity, DeviceTokens, Pending};
 use crate::model::{ModelConfig, Weights};
-use crate::vocab::TokenId;
 use crate::{Error, Result};
 
 /// The parts of the forward pass, for tests and benchmarks.
@@ -47,8 +46,7 @@ const ROW_COST: f32 = 0.45;
 pub struct Cpu {
     transformer: Rc<Transformer>,
     capacity: Capacity,
-    /// The best token of each query of the last batch.
-    device_tokens: Rc<RefCell<Vec<TokenId>>>,
+    device_tokens: Rc<RefCell<DeviceTokens>>,
 }
 
 impl Cpu {
@@ -57,7 +55,7 @@ impl Cpu {
         check(model, weights, slots)?;
         let transformer = Transformer::load(model, weights, pace::Pace::new(pause)).await?;
         let rows = (WORK_IN_CHUNK / model.weight_count()).next_power_of_two().clamp(32, 128) as usize;
-        let capacity = Capacity { slots, rows, queries: 256, in_flight: 1, row_cost: ROW_COST, logits_are_cheap: true };
+        let capacity = Capacity { slots, rows, queries: 256, in_flight: 1, row_cost: ROW_COST, has_watchdog: false };
         Ok(Self { transformer: Rc::new(transformer), capacity, device_tokens: Rc::default() })
     }
 }
@@ -67,14 +65,14 @@ impl Backend for Cpu {
         self.capacity
     }
 
-    fn submit(&mut self, batch: Batch) -> Pending {
+    fn submit(&mut self, mut batch: Batch) -> Pending {
         let (transformer, device_tokens) = (self.transformer.clone(), self.device_tokens.clone());
         let slots = self.capacity.slots;
         Box::pin(async move {
             check_slots(&batch, slots)?;
-            let tokens = tokens(&batch, &device_tokens.take())?;
+            let tokens = device_tokens.borrow().resolve(&mut batch)?;
             let answers = transformer.step(&batch.runs, &tokens, &batch.queries).await?;
-            device_tokens.replace(answers.iter().map(device_token).collect());
+            device_tokens.borrow_mut().keep(&batch.queries, &answers);
             Ok(answers)
         })
     }
@@ -83,21 +81,4 @@ impl Backend for Cpu {
 fn check_slots(batch: &Batch, slots: usize) -> Result<()> {
     let fits = batch.runs.iter().all(|run| run.fits(slots));
     if fits { Ok(()) } else { Err(Error::internal("A token has no slot in the cache.")) }
-}
-
-fn tokens(batch: &Batch, device_tokens: &[TokenId]) -> Result<Vec<TokenId>> {
-    let token = |input: &Input| match *input {
-        Input::Token(token) => Ok(token),
-        Input::DeviceToken(query) => {
-            device_tokens.get(query).copied().ok_or_else(|| Error::internal("A device_token has no query before it."))
-        }
-    };
-    batch.runs.iter().flat_map(|run| &run.inputs).map(token).collect()
-}
-
-fn device_token(answer: &QueryResult) -> TokenId {
-    match answer {
-        QueryResult::Top(top) => top.candidates.first().map_or(0, |best| best.token),
-        _ => 0,
-    }
 }

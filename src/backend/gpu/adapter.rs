@@ -29,9 +29,8 @@ pub(super) async fn connect(options: &DeviceOptions) -> Result<(wgpu::Device, wg
     let offered = adapter.limits();
     let bytes = offered.max_storage_buffer_binding_size.min(offered.max_buffer_size);
     let bytes = bytes.min(options.buffer_limit.unwrap_or(LARGEST_BUFFER));
-    let mut wanted = Features::empty();
+    let mut wanted = Features::SHADER_F16 | Features::TIMESTAMP_QUERY;
     wanted.set(Features::SUBGROUP, !options.forbid_subgroups);
-    wanted.set(Features::TIMESTAMP_QUERY, cfg!(not(target_arch = "wasm32")));
     let descriptor = wgpu::DeviceDescriptor {
         required_features: adapter.features() & wanted,
         required_limits: Limits {

@@ -6,7 +6,7 @@ use crate::model::{Attention, GROUP, Layout, Mixer, ModelConfig, Weights};
 use crate::{Code, Error, Result};
 
 /// The lengths of the lists of rows and of queries in `step.wgsl`.
-pub(super) const MAX_ROWS: usize = 256;
+pub(super) const MAX_ROWS: usize = 512;
 pub(super) const MAX_QUERIES: usize = 32;
 /// The rows of the logits buffer: one for each query of a batch, and then the logits cache.
 pub(super) const LOGIT_ROWS: usize = MAX_QUERIES + CACHED_LOGITS;
@@ -17,9 +17,6 @@ pub(super) const MOST_PARTS: usize = 3;
 
 /// Stacks are cut at multiples of this many rows, where every plane is word-aligned.
 pub(super) const ROW_UNIT: usize = 16;
-
-/// The multiplications in a prefill chunk. A weak GPU does them within the two seconds that a watchdog allows.
-const WORK_IN_CHUNK: u64 = 1 << 39;
 
 /// Prefill chunks are a multiple of this, which is the tokens in a tile of the matrix product.
 const FEWEST_ROWS: usize = 32;
@@ -64,8 +61,7 @@ impl Plan {
             fit(smallest_piece, "The smallest piece of a weight matrix", other_model)?;
         }
 
-        let rows = (WORK_IN_CHUNK / model.weight_count()).min(limit / widest);
-        let rows = rows.clamp(FEWEST_ROWS as u64, MAX_ROWS as u64) as usize;
+        let rows = (limit / widest).clamp(FEWEST_ROWS as u64, MAX_ROWS as u64) as usize;
         let splits = MOST_BATCH_SPLITS.min(limit / split_bytes(model)) as usize;
         Ok(Self { model: model.clone(), slots, rows: rows - rows % FEWEST_ROWS, splits })
     }
@@ -74,7 +70,7 @@ impl Plan {
         // A row shares the reading of the weights, and adds only its arithmetic.
         let row_cost = 0.12;
         let (slots, rows) = (self.slots, self.rows);
-        Capacity { slots, rows, queries: MAX_QUERIES, in_flight: IN_FLIGHT, row_cost, logits_are_cheap: false }
+        Capacity { slots, rows, queries: MAX_QUERIES, in_flight: IN_FLIGHT, row_cost, has_watchdog: true }
     }
 }
 

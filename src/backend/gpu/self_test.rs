@@ -6,7 +6,9 @@ use super::Device;
 use super::miniature::{VOCAB_SIZE, miniature};
 use super::transformer::Transformer;
 use crate::backend::cpu::Cpu;
-use crate::backend::{Adjustment, Backend, Batch, Input, Query, QueryKind, QueryResult, Run, Selection, Slot};
+use crate::backend::{
+    Adjustment, Backend, Batch, Draw, Input, Penalties, Query, QueryKind, QueryResult, Run, Selection, Slot,
+};
 use crate::model::{ModelConfig, Weights};
 use crate::vocab::TokenMask;
 use crate::{Code, Error, Result};
@@ -32,10 +34,7 @@ pub(super) async fn run(device: &Device, model: &ModelConfig, weights: &dyn Weig
         let first: usize = BATCHES[..index].iter().sum();
         sequence.extend(first as Slot..(first + rows) as Slot);
         let batch = batch(sequence.clone(), rows);
-        let found = match gpu.submit(device, batch.clone()).await {
-            Err(error) if error.code == Code::NonFiniteLogits => Vec::new(),
-            outcome => numbers(outcome?),
-        };
+        let found = numbers(gpu.submit(device, batch.clone()).await?);
         let expected = numbers(cpu.submit(batch).await?);
         if found.len() != expected.len() || !found.iter().zip(&expected).all(|(a, b)| (a - b).abs() <= TOLERANCE) {
             let name = device.adapter_name();
@@ -46,14 +45,17 @@ pub(super) async fn run(device: &Device, model: &ModelConfig, weights: &dyn Weig
     Ok(())
 }
 
-/// Asks something of every row, and each kind of question of the last.
+/// Asks something of every row, and each kind of query of the last.
 fn batch(slots: Vec<Slot>, rows: usize) -> Batch {
     let inputs = (0..rows).map(|row| Input::Token(((slots.len() + 7 * row) % VOCAB_SIZE) as u32)).collect();
     let selection = Selection {
-        count: 20,
         mask: Some(Rc::new(TokenMask(vec![0x5a5a_f0f0; 2]))),
-        adjustments: vec![Adjustment { token: 5, penalty: 1.5, bias: 2.0 }],
+        adjustments: vec![Adjustment { token: 5, in_prompt: true, uses: 0, bias: 2.0 }],
+        penalties: Penalties { repetition: 1.5, ..Penalties::NONE },
         temperature: 0.7,
+        // A draw that rounding cannot change: the first, after a search of all scores.
+        draw: Some(Draw { min_p: 0.0, top_k: Some(30), top_p: 0.9, uniform: 0.0 }),
+        ..Selection::best(20)
     };
     let mut queries: Vec<_> = (0..rows).map(|row| Query::new(row, QueryKind::Logits)).collect();
     queries
@@ -65,7 +67,10 @@ fn batch(slots: Vec<Slot>, rows: usize) -> Batch {
 fn numbers(answers: Vec<QueryResult>) -> Vec<f32> {
     let numbers = |answer| match answer {
         QueryResult::Logits(numbers) | QueryResult::Logprobs(numbers) => numbers,
-        QueryResult::Top(top) => top.candidates.iter().map(|candidate| candidate.score).chain([top.log_mass]).collect(),
+        QueryResult::Top(top) => {
+            top.candidates.iter().chain(&top.drawn).map(|candidate| candidate.score).chain([top.log_mass]).collect()
+        }
+        QueryResult::NotFinite => vec![f32::NAN],
     };
     answers.into_iter().flat_map(numbers).collect()
 }

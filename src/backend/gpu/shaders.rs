@@ -21,6 +21,7 @@ pub(super) enum Kernel {
     AddRmsNorm,
     PartialTopK,
     TopK,
+    Draw,
     #[cfg(not(target_arch = "wasm32"))]
     Idle,
 }
@@ -37,6 +38,7 @@ impl Kernel {
             Self::AddRmsNorm => wgsl!("add_rms_norm"),
             Self::PartialTopK => wgsl!("shared/scores", "partial_top_k"),
             Self::TopK => wgsl!("shared/scores", "top_k"),
+            Self::Draw => wgsl!("shared/scores", "draw"),
             #[cfg(not(target_arch = "wasm32"))]
             Self::Idle => wgsl!("idle"),
         }

@@ -2,18 +2,20 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use super::plan::{MAX_QUERIES, MAX_ROWS, Plan};
-use crate::backend::{self, Batch, CACHED_LOGITS, Input, MAX_TOP, QueryKind, Run, Selection, Source};
+use super::plan::{IN_FLIGHT, MAX_QUERIES, MAX_ROWS, Plan};
+use crate::backend::{
+    self, Batch, CACHED_LOGITS, DEVICE_TOKENS, Draw, Input, MAX_TOP, QueryKind, Run, Selection, Source,
+};
 use crate::model::ModelConfig;
 use crate::{Error, Result};
 
 pub(super) const NONE: u32 = u32::MAX;
 
-/// The words that start every answer.
-pub(super) const ANSWER_HEAD: usize = 4;
+/// The words that start every result.
+pub(super) const RESULT_HEAD: usize = 4;
 
-/// The most words that follow them: three for each candidate, or one for each listed token.
-pub(super) const ANSWER_BODY: usize = 3 * MAX_TOP;
+/// The most words that follow them: three for each candidate and for the draw, or one for each listed token.
+pub(super) const RESULT_BODY: usize = 3 * (MAX_TOP + 1);
 
 /// A context is split when each split would have about this many positions.
 const POSITIONS_IN_SPLIT: usize = 128;
@@ -42,20 +44,31 @@ struct Output {
 #[repr(C)]
 pub(super) struct Query {
     pub place: u32,
-    pub answer: u32,
+    pub result: u32,
     count: u32,
     inv_temperature: f32,
     mask: u32,
     adjustments: u32,
     adjustment_count: u32,
+    uncounted: u32,
+    uncounted_count: u32,
+    repetition_penalty: f32,
+    presence_penalty: f32,
+    frequency_penalty: f32,
+    draws: u32,
+    min_p: f32,
+    top_k: u32,
+    top_p: f32,
+    random: f32,
+    keep_as: u32,
     tokens: u32,
     token_count: u32,
 }
 
 impl Query {
-    /// The words of its answer, after the head.
+    /// The words of its result, after the head.
     pub fn body_words(&self) -> usize {
-        (3 * self.count + self.token_count) as usize
+        (3 * (self.count + self.draws) + self.token_count) as usize
     }
 }
 
@@ -77,6 +90,8 @@ pub(super) struct Extent {
     /// Rows that need logits.
     pub outputs: usize,
     pub queries: usize,
+    /// Whether any of them samples.
+    pub draws: bool,
     /// Splits in each context.
     pub splits: usize,
 }
@@ -86,8 +101,8 @@ pub struct Step {
     pub(super) header: Box<Header>,
     pub(super) lists: Vec<u32>,
     pub(super) extent: Extent,
-    /// The words of all its answers.
-    pub(super) answer_words: usize,
+    /// The words of all its results.
+    pub(super) result_words: usize,
 }
 
 impl Step {
@@ -97,7 +112,7 @@ impl Step {
             return Err(Error::internal("A batch does not fit the GPU backend's capacity or the model's vocabulary."));
         }
         let mut step =
-            Self { header: bytemuck::zeroed_box(), lists: vec![], extent: Extent::default(), answer_words: 0 };
+            Self { header: bytemuck::zeroed_box(), lists: vec![], extent: Extent::default(), result_words: 0 };
         for run in &batch.runs {
             step.add_run(run, &plan.model);
         }
@@ -119,7 +134,7 @@ impl Step {
         for (position, input) in (run.start()..).zip(&run.inputs) {
             let (token, device_token) = match *input {
                 Input::Token(token) => (token, NONE),
-                Input::DeviceToken(query) => (0, query as u32),
+                Input::DeviceToken(place) => (0, place as u32),
             };
             let cos_sin =
                 self.list(model.ropes.iter().flat_map(|rope| rope.cos_sin(position)).flatten().map(f32::to_bits));
@@ -132,8 +147,8 @@ impl Step {
     }
 
     fn add_query(&mut self, query: &backend::Query, vocab_size: usize) {
-        let (place, answer) = (self.place_of(query.source), self.answer_words as u32);
-        let plain = Query { place, answer, inv_temperature: 1.0, mask: NONE, ..Query::zeroed() };
+        let (place, result) = (self.place_of(query.source), self.result_words as u32);
+        let plain = Query { place, result, inv_temperature: 1.0, mask: NONE, keep_as: NONE, ..Query::zeroed() };
         let encoded = match &query.kind {
             QueryKind::Top(selection) => self.selecting(plain, selection, vocab_size),
             QueryKind::Logprobs(tokens) if !needs_all_logits(&query.kind) => {
@@ -141,23 +156,34 @@ impl Step {
             }
             _ => plain,
         };
-        self.answer_words += ANSWER_HEAD + encoded.body_words();
+        self.result_words += RESULT_HEAD + encoded.body_words();
         self.header.queries[self.extent.queries] = encoded;
         self.extent.queries += 1;
     }
 
     fn selecting(&mut self, plain: Query, selection: &Selection, vocab_size: usize) -> Query {
         let adjustments =
-            selection.adjustments.iter().flat_map(|it| [it.token, it.penalty.to_bits(), it.bias.to_bits()]);
+            selection.adjustments.iter().flat_map(|it| [it.token, it.in_prompt.into(), it.uses, it.bias.to_bits()]);
         let mask = selection.mask.as_ref().map(|mask| mask.0.iter().copied().chain(std::iter::repeat(0)));
-        Query {
+        let ranking = Query {
             count: selection.count as u32,
             inv_temperature: selection.temperature.recip().min(f32::MAX),
             mask: mask.map_or(NONE, |words| self.list(words.take(vocab_size.div_ceil(32)))),
             adjustments: self.list(adjustments),
             adjustment_count: selection.adjustments.len() as u32,
+            uncounted: self.list(selection.uncounted.iter().map(|&place| place as u32)),
+            uncounted_count: selection.uncounted.len() as u32,
+            repetition_penalty: selection.penalties.repetition,
+            presence_penalty: selection.penalties.presence,
+            frequency_penalty: selection.penalties.frequency,
+            keep_as: selection.keep_as.map_or(NONE, |place| place as u32),
             ..plain
-        }
+        };
+        let Some(Draw { min_p, top_k, top_p, uniform }) = selection.draw else { return ranking };
+        self.extent.draws = true;
+        let top_k = top_k.filter(|&k| k < vocab_size).map_or(NONE, |k| k as u32);
+        // Rounding to 32 bits must not make it 1.
+        Query { draws: 1, min_p, top_k, top_p, random: (uniform as f32).min(1.0f32.next_down()), ..ranking }
     }
 
     /// The row of the logits buffer that a source stands for. Queries with the same source share it.
@@ -182,11 +208,11 @@ impl Step {
     }
 }
 
-/// Whether a question is answered from the whole row of logits, rather than from what the GPU device_tokens out.
+/// Whether a query is answered from the whole row of logits, rather than from what the GPU device_tokens out.
 pub(super) fn needs_all_logits(kind: &QueryKind) -> bool {
     match kind {
         QueryKind::Logits => true,
-        QueryKind::Logprobs(tokens) => tokens.len() > ANSWER_BODY,
+        QueryKind::Logprobs(tokens) => tokens.len() > RESULT_BODY,
         QueryKind::Top(_) => false,
     }
 }
@@ -196,12 +222,16 @@ fn is_valid(plan: &Plan, batch: &Batch) -> bool {
     let is_token = |&token: &u32| (token as usize) < plan.model.vocab_size;
     let is_input = |input: &Input| match input {
         Input::Token(token) => is_token(token),
-        Input::DeviceToken(query) => *query < MAX_QUERIES,
+        Input::DeviceToken(place) => *place < DEVICE_TOKENS,
     };
     let is_run = |run: &Run| run.fits(plan.slots) && run.inputs.iter().all(is_input);
     let is_ask = |kind: &QueryKind| match kind {
         QueryKind::Logprobs(tokens) => tokens.iter().all(is_token),
-        QueryKind::Top(selection) => (1..=MAX_TOP).contains(&selection.count),
+        QueryKind::Top(selection) => {
+            (1..=MAX_TOP).contains(&selection.count)
+                && selection.uncounted.len() <= IN_FLIGHT
+                && selection.uncounted.iter().chain(&selection.keep_as).all(|&place| place < DEVICE_TOKENS)
+        }
         QueryKind::Logits => true,
     };
     let rows = batch.rows();

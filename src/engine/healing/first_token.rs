@@ -1,9 +1,9 @@
-//! The first token after a prefix: one draw over new texts, from all the spellings of the boundary.
+//! The first token after a prefix: one draw over new texts, from all the tokenizations of its end.
 
 use super::Tokenizations;
 use crate::Result;
-use crate::backend::Adjustment;
 use crate::backend::logits::{self, log_add};
+use crate::backend::{Adjustment, Penalties};
 use crate::engine::branch_logprobs::{BranchLogprobs, Branches};
 use crate::engine::decode_step::dead_end;
 use crate::engine::generation_config::GenerationConfig;
@@ -13,7 +13,7 @@ use crate::engine::token_filter::TokenFilter;
 use crate::output::{Logprob, TokenLogprobs};
 use crate::vocab::TokenId;
 
-/// A boundary that waits for its weights.
+/// The tokenizations of a prefix, waiting for their logprobs.
 pub struct TokenHealing {
     tokenizations: Tokenizations,
     filter: TokenFilter,
@@ -21,32 +21,32 @@ pub struct TokenHealing {
     branches: Branches,
 }
 
-/// A new text, and all the spellings that lead to it.
+/// A new text, and all the tokenizations that lead to it.
 struct Outcome<'a> {
     text: &'a [u8],
     /// The model's own log-probability.
     logprob: f32,
     /// The same after bias and penalties.
     score: f32,
-    /// The best spelling, which the sequence goes on from: its score, branch and last token.
+    /// The best tokenization, which the sequence goes on from: its score, branch and last token.
     best: (f32, &'a [TokenId], TokenId),
 }
 
 impl TokenHealing {
     pub fn new(tokenizations: Tokenizations, filter: TokenFilter, config: &GenerationConfig) -> Self {
-        let mut wanted = tokenizations.wanted();
+        let mut wanted = tokenizations.queries();
         wanted.logits_after(&tokenizations.plain);
         // A repetition penalty scales the logit, which a log-probability does not give.
-        for cut in tokenizations.alternatives.iter().filter(|_| config.sampler.has_penalties()) {
-            wanted.logits_after(&cut.branch);
+        for alternative in tokenizations.alternatives.iter().filter(|_| config.sampler.has_penalties()) {
+            wanted.logits_after(&alternative.branch);
         }
         let (query_set, branches) = wanted.query_set(&tokenizations.stem);
-        // When the prefix grows by a keystroke, nearly the same branches are weighed again.
+        // When the prefix grows by a keystroke, nearly the same branches are asked about again.
         Self { tokenizations, filter, query_set: QuerySet { kept_depth: usize::MAX, ..query_set }, branches }
     }
 
-    /// Writes the first token of each choice.
-    pub fn draw(mut self, config: &GenerationConfig, choices: &mut [Sequence]) -> Result<()> {
+    /// Writes the first token of each sequence.
+    pub fn draw(mut self, config: &GenerationConfig, sequences: &mut [Sequence]) -> Result<()> {
         let outcomes = outcomes(&self.tokenizations, &BranchLogprobs::new(self.query_set, self.branches)?, config)?;
         let scores = allowed_scores(&outcomes, &mut self.filter, config)?;
 
@@ -59,11 +59,15 @@ impl TokenHealing {
             logits::best(&own, count).into_iter().map(|index| entry(&outcomes[index])).collect()
         });
 
-        for choice in choices {
-            let outcome = &outcomes[config.sampler.draw_from_all(&scores, choice.key()).ok_or_else(dead_end)?];
+        for sequence in sequences {
+            let outcome = &outcomes[config.sampler.draw_from_all(&scores, sequence.key()).ok_or_else(dead_end)?];
             let (_, branch, token) = outcome.best;
-            choice.tokens = [&self.tokenizations.stem, branch].concat();
-            choice.write(token, outcome.text, top.clone().map(|top| TokenLogprobs { chosen: entry(outcome), top }))?;
+            sequence.tokens = [&self.tokenizations.stem, branch].concat();
+            sequence.write(
+                token,
+                outcome.text,
+                top.clone().map(|top| TokenLogprobs { chosen: entry(outcome), top }),
+            )?;
         }
         Ok(())
     }
@@ -78,21 +82,24 @@ fn outcomes<'a>(
     let vocab = &*config.vocab;
     let silent = (0..vocab.size() as TokenId).filter(|&token| !vocab.writing().allows(token));
     let everything: Vec<TokenId> = silent.chain(vocab.starting_with(&[]).iter().copied()).collect();
-    let alternatives = tokenizations.alternatives.iter().map(|cut| (&cut.branch, cut.overlap, &cut.candidates));
+    let alternatives = tokenizations
+        .alternatives
+        .iter()
+        .map(|alternative| (&alternative.branch, alternative.overlap, &alternative.candidates));
 
-    let total = tokenizations.total_weight(logprobs)?;
+    let total = tokenizations.total_logprob(logprobs)?;
     let mut outcomes = Vec::new();
     for (branch, overlap, candidates) in [(&tokenizations.plain, 0, &everything)].into_iter().chain(alternatives) {
         let (before, next) = logprobs.after(branch).map(|(before, next)| (before - total, next))?;
-        let adjustments = config.sampler.selection(&[&tokenizations.stem[..], branch].concat(), 0, None).adjustments;
+        let adjustments = config.sampler.adjustments(&[&tokenizations.stem[..], branch].concat(), 0);
         outcomes.extend(candidates.iter().map(|&token| {
             let own = next.logprob(token);
-            let score = before + own + change(&adjustments, token, own + next.normalizer());
+            let score = before + own + change(&adjustments, &config.sampler.penalties, token, own + next.normalizer());
             Outcome { text: &vocab.bytes(token)[overlap..], logprob: before + own, score, best: (score, branch, token) }
         }));
     }
 
-    // Each spelling's texts are in order already, which a stable sort makes use of.
+    // Each tokenization's texts are in order already, which a stable sort makes use of.
     outcomes.sort_by_key(|outcome| outcome.text);
     outcomes.dedup_by(|other, kept| {
         let same = other.text == kept.text && !kept.text.is_empty();
@@ -107,9 +114,9 @@ fn outcomes<'a>(
 }
 
 /// What bias and penalties add to a token's logit.
-fn change(adjustments: &[Adjustment], token: TokenId, logit: f32) -> f32 {
+fn change(adjustments: &[Adjustment], penalties: &Penalties, token: TokenId, logit: f32) -> f32 {
     let found = adjustments.binary_search_by_key(&token, |adjustment| adjustment.token);
-    found.map_or(0.0, |index| adjustments[index].apply(logit) - logit)
+    found.map_or(0.0, |index| adjustments[index].apply(logit, penalties) - logit)
 }
 
 /// The outcomes' scores, with −∞ for what the filter forbids.

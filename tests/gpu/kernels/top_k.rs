@@ -1,17 +1,18 @@
-//! `partial_top_k.wgsl` and `top_k.wgsl`.
+//! `partial_top_k.wgsl`, `top_k.wgsl` and `draw.wgsl`.
 
 use std::rc::Rc;
 
-use incipit::backend::{MAX_TOP, Query, QueryKind, QueryResult, Selection};
+use incipit::Result;
+use incipit::backend::{Draw, MAX_TOP, Query, QueryKind, QueryResult, Selection};
 use incipit::vocab::TokenMask;
-use incipit::{Code, Result};
 
 use super::*;
 use crate::conformance::{assert_top, random_selection};
 
 const PLAIN: Selection = Selection::best(MAX_TOP);
+const PLAIN_DRAW: Draw = Draw { min_p: 0.0, top_k: None, top_p: 1.0, uniform: 0.9 };
 
-/// The answers about one row of logits, and the device_tokens that they leave.
+/// The answers about one row of logits, and the device tokens that they leave.
 fn ask(rig: &mut Rig, logits: &[f32], queries: Vec<QueryKind>) -> Result<(Vec<QueryResult>, Vec<u32>)> {
     let model = ModelConfig { vocab_size: logits.len(), ..plain_model() };
     let results = Results::new(&rig.device, &plan(&model));
@@ -24,12 +25,15 @@ fn ask(rig: &mut Rig, logits: &[f32], queries: Vec<QueryKind>) -> Result<(Vec<Qu
 }
 
 fn check(rig: &mut Rig, logits: &[f32], selections: Vec<Selection>) {
-    let (answers, device_tokens) = ask(rig, logits, selections.iter().cloned().map(QueryKind::Top).collect()).unwrap();
+    let keeping = |(place, selection): (usize, &Selection)| {
+        QueryKind::Top(Selection { keep_as: Some(place), ..selection.clone() })
+    };
+    let (answers, device_tokens) = ask(rig, logits, selections.iter().enumerate().map(keeping).collect()).unwrap();
     assert_eq!(answers.len(), selections.len());
     for ((answer, selection), device_token) in answers.iter().zip(&selections).zip(device_tokens) {
         let QueryResult::Top(top) = answer else { panic!("got {answer:?}") };
         assert_top(top, selection, logits);
-        assert_eq!(device_token, top.candidates.first().map_or(0, |best| best.token));
+        assert_eq!(device_token, top.drawn.map_or(0, |drawn| drawn.token));
     }
 }
 
@@ -48,12 +52,12 @@ fn the_best_tokens_are_those_of_a_full_sort() {
 fn ranking_is_exact_when_the_best_tokens_crowd_together() {
     let mut rig = Rig::new(DEFAULTS);
     let vocab_size = 262_144;
-    // Tokens 256 apart belong to one thread, so the first bar lets thousands through.
+    // Tokens 1,024 apart belong to one thread, so the first bar lets thousands through.
     let crowded: Vec<_> =
         (0..vocab_size).map(|token| if token % 256 < 3 { token as f32 / 8192.0 } else { -5.0 }).collect();
     let mask = Some(Rc::new(TokenMask([0b110, 0, 0, 0, 0, 0, 0, 0].repeat(vocab_size / 256))));
     check(&mut rig, &crowded, vec![PLAIN, Selection { mask, ..PLAIN }]);
-    check(&mut rig, &[1.5; 5_000], vec![PLAIN]);
+    check(&mut rig, &[1.5; 5_000], vec![PLAIN, Selection { draw: Some(PLAIN_DRAW), ..PLAIN }]);
 }
 
 #[test]
@@ -63,12 +67,12 @@ fn a_temperature_near_zero_leaves_only_the_best() {
 }
 
 #[test]
-fn one_logit_that_is_not_finite_is_an_error() {
+fn one_logit_that_is_not_finite_is_reported() {
     let mut rig = Rig::new(DEFAULTS);
     for broken in [f32::NAN, f32::INFINITY, f32::NEG_INFINITY] {
         let mut logits = rig.random(1, 9_001).remove(0);
         logits[rig.rng.usize(32..9_001)] = broken;
-        let masked = Selection { mask: Some(Rc::new(TokenMask(vec![7]))), ..PLAIN };
-        assert_eq!(ask(&mut rig, &logits, vec![QueryKind::Top(masked)]).unwrap_err().code, Code::NonFiniteLogits);
+        let masked = Selection { mask: Some(Rc::new(TokenMask(vec![7]))), draw: Some(PLAIN_DRAW), ..PLAIN };
+        assert_eq!(ask(&mut rig, &logits, vec![QueryKind::Top(masked)]).unwrap().0, [QueryResult::NotFinite]);
     }
 }

@@ -1,4 +1,4 @@
-//! Each kind of question, and picks.
+//! Each kind of query, and device tokens.
 
 use std::rc::Rc;
 
@@ -6,21 +6,30 @@ use incipit::vocab::TokenMask;
 
 use super::*;
 
-pub fn picks_continue_without_waiting(load: Load) {
+pub fn device_tokens_continue_without_waiting(load: Load) {
     let mut case = Case::new(load, plain_model(), Layout::F32, 4);
-    let nothing = Selection { mask: Some(Rc::new(TokenMask::none(77))), ..Selection::best(1) };
-    let queries = [QueryKind::Logprobs(vec![1]), QueryKind::Top(nothing), QueryKind::Top(Selection::best(3))];
+    let nothing = Selection { mask: Some(Rc::new(TokenMask::none(77))), keep_as: Some(1), ..Selection::best(1) };
+    let queries = [
+        QueryKind::Logprobs(vec![1]),
+        QueryKind::Top(nothing),
+        QueryKind::Top(Selection { keep_as: Some(700), ..Selection::best(3) }),
+    ];
     let first = Batch { runs: vec![run(0..4, &case.tokens)], queries: queries.map(|kind| Query::new(3, kind)).into() };
-    let picked = |slot, query| Run { slots: vec![0, 1, 2, 3, slot], inputs: vec![Input::DeviceToken(query)] };
+    let picked = |slot, place| Run { slots: vec![0, 1, 2, 3, slot], inputs: vec![Input::DeviceToken(place)] };
     let queries = [0, 1].map(|row| Query::new(row, QueryKind::Logits)).into();
-    let second = Batch { runs: vec![picked(4, 2), picked(5, 1)], queries };
+    let second = Batch { runs: vec![picked(4, 700), picked(5, 1)], queries };
 
     let pending = [case.backend.submit(first), case.backend.submit(second)];
     let [first, second] = pending.map(|answers| block_on(answers).unwrap());
     let QueryResult::Top(top) = &first[2] else { panic!("got {first:?}") };
     for (answer, token) in second.iter().zip([top.candidates[0].token, 0]) {
         let QueryResult::Logits(actual) = answer else { panic!("got {answer:?}") };
-        assert_close(actual, &case.reference(&[&case.tokens[..], &[token]].concat())[4], TOLERANCE, "after a pick");
+        assert_close(
+            actual,
+            &case.reference(&[&case.tokens[..], &[token]].concat())[4],
+            TOLERANCE,
+            "after a device token",
+        );
     }
 }
 
@@ -30,13 +39,27 @@ pub fn random_selection(rng: &mut Rng, vocab_size: usize) -> Selection {
         (TokenMask::none(rng.usize(vocab_size / 2..vocab_size + 64)), [0.01, 0.5, 0.99][rng.usize(..3)]);
     (0..vocab_size as u32 + 32).for_each(|token| mask.set(token, rng.f32() < share));
     let adjusted = if rng.bool() { 0 } else { vocab_size as u32 };
-    let adjust =
-        |token| (rng.u8(..9) == 0).then(|| Adjustment { token, penalty: 0.5 + rng.f32(), bias: rng.f32() * 4.0 - 2.0 });
+    let adjust = |token| {
+        (rng.u8(..9) == 0).then(|| Adjustment {
+            token,
+            in_prompt: rng.bool(),
+            uses: rng.u32(..3),
+            bias: rng.f32() * 4.0 - 2.0,
+        })
+    };
     Selection {
         adjustments: (0..adjusted).filter_map(adjust).collect(),
         count: [1, 2, 20, MAX_TOP][rng.usize(..4)],
         mask: rng.bool().then(|| Rc::new(mask)),
         temperature: [0.01, 0.7, 1.0, 5.0][rng.usize(..4)],
+        penalties: Penalties { repetition: [0.5, 1.0, 2.0][rng.usize(..3)], presence: 0.25, frequency: 0.125 },
+        draw: (rng.u8(..4) > 0).then(|| Draw {
+            min_p: [0.0, 0.0, 0.01][rng.usize(..3)],
+            top_k: [None, None, Some(MAX_TOP), Some(300)][rng.usize(..4)],
+            top_p: [1.0, 0.9, 0.3][rng.usize(..3)],
+            uniform: rng.f64(),
+        }),
+        ..Selection::best(1)
     }
 }
 
@@ -44,7 +67,7 @@ pub fn random_selection(rng: &mut Rng, vocab_size: usize) -> Selection {
 pub fn assert_top(top: &Top, selection: &Selection, logits: &[f32]) {
     let mut scores: Vec<(TokenId, f32)> = (0..).zip(logits.iter().copied()).collect();
     for adjustment in &selection.adjustments {
-        scores[adjustment.token as usize].1 = adjustment.apply(logits[adjustment.token as usize]);
+        scores[adjustment.token as usize].1 = adjustment.apply(logits[adjustment.token as usize], &selection.penalties);
     }
     scores.retain(|&(token, _)| selection.mask.as_ref().is_none_or(|mask| mask.allows(token)));
     scores.sort_by(|a, b| b.1.total_cmp(&a.1));
@@ -59,9 +82,60 @@ pub fn assert_top(top: &Top, selection: &Selection, logits: &[f32]) {
         let mass: f64 = scores.iter().map(|(_, score)| f64::from((score - best) / selection.temperature).exp()).sum();
         assert_close(&[top.log_mass], &[mass.ln() as f32], 1e-3, "the mass");
     }
+    assert_eq!(top.drawn.is_some(), !scores.is_empty());
+    if let Some(drawn) = top.drawn {
+        let rank = scores.iter().position(|&(token, _)| token == drawn.token).expect("the drawn token is not allowed");
+        assert_close(&[drawn.logprob], &[logprobs[drawn.token as usize]], 1e-3, "the draw");
+        // Rounding may move a draw that falls on the edge between two tokens.
+        let ranks = selection
+            .draw
+            .map_or([0, 0], |draw| [-2e-5, 2e-5].map(|slack| drawn_rank(&scores, selection.temperature, draw, slack)));
+        assert!((ranks[0]..=ranks[1]).contains(&rank), "rank {rank} is not in {ranks:?} for {:?}", selection.draw);
+    }
 }
 
-pub fn every_ask_is_answered(load: Load) {
+fn drawn_rank(sorted: &[(TokenId, f32)], temperature: f32, draw: Draw, slack: f64) -> usize {
+    let weights = sorted.iter().map(|(_, score)| f64::from((score - sorted[0].1) / temperature).exp());
+    let mut weights: Vec<f64> = weights.filter(|&weight| weight >= f64::from(draw.min_p)).collect();
+    weights.truncate(draw.top_k.unwrap_or(usize::MAX));
+    let rank_at = |weights: &[f64], share: f64| {
+        let mut left = (share + slack) * weights.iter().sum::<f64>();
+        let passed = weights.iter().position(|weight| {
+            left -= weight;
+            left < 0.0
+        });
+        passed.unwrap_or(weights.len() - 1)
+    };
+    weights.truncate(rank_at(&weights, draw.top_p.into()) + 1);
+    rank_at(&weights, draw.uniform)
+}
+
+pub fn uncounted_tokens_are_penalized(load: Load) {
+    let mut case = Case::new(load, plain_model(), Layout::F32, 2);
+    let only = |token, place| {
+        let mut mask = TokenMask::none(77);
+        mask.set(token, true);
+        QueryKind::Top(Selection { mask: Some(Rc::new(mask)), keep_as: Some(place), ..Selection::best(1) })
+    };
+    let mut counted = Selection {
+        adjustments: vec![Adjustment { token: 9, in_prompt: false, uses: 1, bias: 0.5 }],
+        penalties: Penalties { repetition: 1.5, presence: 0.7, frequency: 0.3 },
+        ..Selection::best(77)
+    };
+    let uncounted = Selection { uncounted: vec![0, 1, 2], ..counted.clone() };
+    [9, 40, 40].into_iter().for_each(|token| counted.count_use(token));
+
+    let batches = [vec![only(9, 0), only(40, 1), only(40, 2)], vec![QueryKind::Top(uncounted), QueryKind::Logits]];
+    let pending = batches.map(|kinds| {
+        let queries = kinds.into_iter().map(|kind| Query::new(1, kind)).collect();
+        case.backend.submit(Batch { runs: vec![run(0..2, &case.tokens)], queries })
+    });
+    let [_, results] = pending.map(|results| block_on(results).unwrap());
+    let [QueryResult::Top(top), QueryResult::Logits(logits)] = &results[..] else { panic!("got {results:?}") };
+    assert_top(top, &counted, logits);
+}
+
+pub fn every_query_is_answered(load: Load) {
     let mut case = Case::new(load, ModelConfig { vocab_size: 1031, ..plain_model() }, Layout::Q8_0, 3);
     let mut rng = Rng::with_seed(4);
     let mut queries = vec![

@@ -12,23 +12,23 @@ const TOKENS_IN_CELL: usize = 32;
 /// The size of the shaders' `PartialTopK`.
 const PARTIAL_BYTES: usize = 24;
 
-/// Answers each query from its row of logits, and leaves its device_token.
-pub fn top_k(device: &Device, model: &ModelConfig, results: &Results) -> [Dispatch; 2] {
-    let cells = model.vocab_size.div_ceil(TOKENS_IN_CELL);
-    let vocabulary =
-        Buffer::uniform(device, &[model.vocab_size, cells, stride(model.vocab_size)].map(|size| size as u32));
-    let partials = Buffer::storage(device, "partials", (MAX_QUERIES * cells * PARTIAL_BYTES) as u64);
-    let bindings = [
-        Parameters(&vocabulary),
-        Read(&results.logits),
-        Write(&partials),
-        Write(&results.answers),
-        Write(&results.device_tokens),
-    ];
+/// Answers each query from its row of logits, and keeps its draw.
+pub fn top_k(device: &Device, model: &ModelConfig, results: &Results) -> [Dispatch; 3] {
+    let cells = model.vocab_size.div_ceil(TOKENS_IN_CELL).next_multiple_of(THREADS);
+    let sizes = [model.vocab_size, cells, stride(model.vocab_size) / 4];
+    let vocabulary = Buffer::uniform(device, &sizes.map(|size| size as u32));
+    let for_each_cell = |label, bytes: usize| Buffer::storage(device, label, (MAX_QUERIES * cells * bytes) as u64);
+    let (scores, partials) = (for_each_cell("scores", 4 * TOKENS_IN_CELL), for_each_cell("partials", PARTIAL_BYTES));
+    let Results { logits, words, device_tokens, .. } = results;
+
+    let first = [Parameters(&vocabulary), Read(logits), Write(&scores), Write(&partials), Read(device_tokens)];
+    let draw = [Parameters(&vocabulary), Read(logits), Read(&scores), Write(words), Write(device_tokens)];
+    let second = [&draw[..], &[Read(&partials)]].concat();
     [
-        Dispatch::new(device, "partial top-k", (Kernel::PartialTopK, vec![]), &bindings[..3], move |extent| {
-            [cells.div_ceil(THREADS), extent.queries, 1]
+        Dispatch::new(device, "partial top-k", (Kernel::PartialTopK, vec![]), &first, move |extent| {
+            [cells / THREADS, extent.queries, 1]
         }),
-        Dispatch::new(device, "top-k", (Kernel::TopK, vec![]), &bindings, |extent| [extent.queries, 1, 1]),
+        Dispatch::new(device, "top-k", (Kernel::TopK, vec![]), &second, |extent| [extent.queries, 1, 1]),
+        Dispatch::new(device, "draw", (Kernel::Draw, vec![]), &draw, |extent| [extent.queries, extent.draws.into(), 1]),
     ]
 }

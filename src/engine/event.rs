@@ -1,0 +1,33 @@
+//! What the engine says of a request.
+
+use crate::Error;
+use crate::output::{Delta, PromptProgress, PromptToken, Score, Summary};
+
+/// Something that a request has produced.
+#[derive(Clone, Debug)]
+pub enum Event {
+    /// More of the prompt has run.
+    Progress(PromptProgress),
+    /// The logprobs of the prompt, before any delta.
+    PromptLogprobs {
+        /// The first of the prompt's choices.
+        first_choice: usize,
+        /// Its tokens.
+        tokens: Vec<PromptToken>,
+        /// The length of its text.
+        characters: usize,
+    },
+    /// More of a reply.
+    Delta {
+        /// Which choice.
+        choice: usize,
+        /// What it added.
+        delta: Delta,
+    },
+    /// All choices have ended. This is the last event.
+    Done(Summary),
+    /// The result of `chat.score`, and its only event.
+    Scores(Vec<Score>),
+    /// The request cannot go on. This is the last event.
+    Failed(Error),
+}
