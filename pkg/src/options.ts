@@ -5,6 +5,8 @@ import type { EngineOptions, RenderOptions } from "./types.js";
 export type LoadOptions = Omit<EngineOptions, "model" | "hubUrl" | "worker" | "onProgress" | "signal"> & {
   model: string | File | File[];
   hubUrl?: string | undefined;
+  /** How many devices the engine has lost so far. Each makes its submissions smaller. */
+  lostDevices?: number;
 };
 
 interface Rule {

@@ -93,10 +93,11 @@ impl Pipeline {
         if batch.measures_round_trip {
             self.round_trip = Some(self.round_trip.map_or(in_flight, |before| (before + in_flight) / 2));
         }
-        let adapt = |depth: usize, in_time| if in_time { depth * 2 } else { depth - 1 }.clamp(1, self.most_depth);
-        self.depth = adapt(self.depth, in_flight < LONGEST_QUEUE);
+        let depth = if in_flight < LONGEST_QUEUE { self.depth * 2 } else { self.depth - 1 };
+        self.depth = depth.clamp(1, self.most_depth);
         let is_quick = self.round_trip.is_some_and(|round_trip| in_flight <= round_trip * 3 / 2);
-        self.quick_depth = adapt(self.quick_depth, is_quick);
+        let quick_depth = if is_quick { self.quick_depth + 1 } else { self.quick_depth / 2 };
+        self.quick_depth = quick_depth.clamp(1, self.most_depth);
         batch.items
     }
 

@@ -110,7 +110,7 @@ fn a_users_message_needs_content() {
 fn a_wrong_value_is_refused_at_its_path() {
     let wrong = json!({
         "temperature": 2.5, "top_p": -0.1, "top_k": -2, "min_p": 2, "n": 0, "max_tokens": -2, "seed": 0.5, "stream": "yes",
-        "max_completion_tokens": 0, "presence_penalty": 3, "frequency_penalty": -3, "repetition_penalty": 0, "stop": 1,
+        "max_completion_tokens": -3, "presence_penalty": 3, "frequency_penalty": -3, "repetition_penalty": 0, "stop": 1,
         "top_logprobs": 1, "truncation": "left", "reasoning_effort": "lots", "prefix": true, "messages": [],
         "audio": {}, "modalities": ["audio"], "functions": [], "function_call": "auto",
     });

@@ -129,23 +129,23 @@ fn calls_have_ids_of_nine_characters_whole_or_streamed() {
 #[test]
 fn a_text_completion_has_the_older_shape_of_logprobs() {
     let deltas = [
-        (0, Delta { logprobs: vec![token(b"\xC3"), token(b"\xA9t")], ..text("Unét", None) }),
+        (0, Delta { logprobs: vec![token(b"\xC3"), token(b"\xA9t")], ..text("ét", None) }),
         (0, Delta { logprobs: vec![token(b"e")], ..text("e", Some(FinishReason::Length)) }),
     ];
-    let body = |stream| json!({ "prompt": "Un", "echo": true, "logprobs": 1, "stream": stream });
+    let body = |stream| json!({ "prompt": "Un", "logprobs": 1, "stream": stream });
     let names = [r"bytes:\xc3", r"bytes:\xa9t", "e"];
     let logprobs = json!({
-        "tokens": names, "token_logprobs": [-0.5, -0.5, -0.5], "text_offset": [2, 3, 4],
+        "tokens": names, "token_logprobs": [-0.5, -0.5, -0.5], "text_offset": [0, 0, 2],
         "top_logprobs": names.map(|name| json!({ "z": -9999.0, name: -0.5 })),
     });
     let whole = &respond(Endpoint::Text, &body(false), &deltas)[0];
     assert_eq!(whole["object"], "text_completion");
     assert_eq!(
         whole["choices"],
-        json!([{ "index": 0, "text": "Unéte", "logprobs": logprobs, "finish_reason": "length" }])
+        json!([{ "index": 0, "text": "éte", "logprobs": logprobs, "finish_reason": "length" }])
     );
 
     let chunks = respond(Endpoint::Text, &body(true), &deltas);
-    assert_eq!(chunks[1]["choices"][0]["logprobs"]["text_offset"], json!([4]));
+    assert_eq!(chunks[1]["choices"][0]["logprobs"]["text_offset"], json!([2]));
     assert_eq!(chunks[2]["choices"][0]["finish_reason"], "length");
 }

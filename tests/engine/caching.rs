@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use incipit::backend::{CACHED_LOGITS, Capacity};
+use incipit::backend::{CACHED_LOGITS, Capacity, Input};
 use incipit::{Code, Error};
 use serde_json::{Value, json};
 
@@ -43,7 +43,6 @@ fn a_repeated_prompt_runs_nothing_and_an_added_turn_only_its_own() {
 #[test]
 fn typing_onto_a_prefix_runs_nothing_twice() {
     let typed = "The baker wakes early, and the shop is open:\n        unbelievable!";
-    // A GPU's greedy reply runs ahead of its own tokens, and so cannot look them up.
     let (greedy, sampled) = (json!({"max_tokens": 4}), json!({"max_tokens": 4, "temperature": 1, "top_k": 3}));
     let first_token = json!({"max_tokens": 1});
     for (capacity, fields, steps) in
@@ -64,7 +63,13 @@ fn typing_onto_a_prefix_runs_nothing_twice() {
 
         let sequences = rig.log.borrow_mut().sequences.take().unwrap();
         assert!(sequences.len() > cold.summary().prompt_tokens);
-        assert_eq!(sequences.iter().collect::<HashSet<_>>().len(), sequences.len(), "{capacity:?}, {fields}");
+        // A step that runs ahead does not know its token, and so cannot look it up.
+        let log = rig.log.borrow();
+        let inputs = log.batches.iter().flat_map(|batch| &batch.runs).flat_map(|run| &run.inputs);
+        let known: Vec<_> =
+            sequences.iter().zip(inputs).filter(|(_, input)| matches!(input, Input::Token(_))).collect();
+        let distinct: HashSet<_> = known.iter().map(|(sequence, _)| sequence).collect();
+        assert_eq!(distinct.len(), known.len(), "{capacity:?}, {fields}");
     }
 }
 

@@ -56,9 +56,8 @@ fn the_pieces_of_a_character_share_its_offset() {
     let mut rig = Setup::default().scripted(reciting(&[&["x", "世界", "!"]]));
     let written = complete(&mut rig, json!({"prompt": "x", "logprobs": 0, "token_healing": false}));
     assert_eq!(offsets(written).unwrap(), [0, 0, 0, 1, 1, 1, 2]);
-    // The first token is the BOS, which is not in the text.
     let echoed = complete(&mut rig, json!({"prompt": "世界!", "echo": true, "logprobs": 0, "max_tokens": 0}));
-    assert_eq!(offsets(echoed).unwrap(), [0, 0, 0, 0, 1, 1, 1, 2]);
+    assert_eq!(offsets(echoed).unwrap(), [0, 0, 0, 1, 1, 1, 2]);
 }
 
 #[test]

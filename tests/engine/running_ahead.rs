@@ -27,13 +27,14 @@ fn penalized() -> Value {
     sampled(json!({"repetition_penalty": 1.3, "presence_penalty": 0.4, "frequency_penalty": 0.2}))
 }
 
+/// The bias is on the tokens that would close it.
 fn in_a_string() -> Value {
-    sampled(json!({"guided_regex": "\"[^\"]*\"", "ignore_eos": false, "logit_bias": {}}))
+    sampled(json!({"guided_json": {"type": "string"}, "logit_bias": {"1": -100, "261": -100}}))
 }
 
 #[test]
 fn sampled_penalized_and_constrained_replies_get_several_tokens_a_wait() {
-    let never_ahead = sampled(json!({"guided_regex": "([0-9][a-z])+", "max_tokens": 500}));
+    let never_ahead = sampled(json!({"guided_regex": "([0-9][a-z]){250}", "max_tokens": 500}));
     for (request, least) in [(sampled(json!({})), 3.0), (penalized(), 3.0), (in_a_string(), 1.5)] {
         for neighbour in [None, Some(&never_ahead), Some(&sampled(json!({"seed": 4, "max_tokens": 500})))] {
             let mut rig = device(Duration::from_micros(200), READBACK);
@@ -71,7 +72,7 @@ fn a_seed_gives_the_same_reply_with_and_without_running_ahead() {
 
 #[test]
 fn guesses_cost_little_where_they_keep_failing_or_the_readback_is_quick() {
-    let alternating = sampled(json!({"guided_regex": "([0-9][a-z])+"}));
+    let alternating = sampled(json!({"guided_regex": "([0-9][a-z]){250}"}));
     let strings = sampled(json!({"guided_regex": "(\"[^\"]{1,12}\",[0-9])+"}));
     for (request, readback, most) in [(alternating, READBACK, 1.05), (strings, Duration::from_millis(1), 1.3)] {
         let mut rig = device(Duration::from_millis(20), readback);
@@ -88,10 +89,11 @@ fn a_request_that_waits_for_each_result_is_not_queued_behind_steps_that_run_ahea
     rig.start(&sampled(json!({"max_tokens": 900})));
     (0..40).for_each(|_| assert!(rig.step()));
     let start = rig.log.borrow().clock;
-    let id = rig.start(&sampled(json!({"guided_regex": "([0-9][a-z])+", "max_tokens": 100})));
+    let id = rig.start(&sampled(json!({"guided_regex": "([0-9][a-z]){250}", "max_tokens": 100})));
     while !rig.outcomes[&id].is_settled() {
         rig.step();
     }
     // A batch of both takes two rows.
-    assert!(rig.log.borrow().clock - start < 100 * 4 * step);
+    let time = rig.log.borrow().clock - start;
+    assert!(time < 100 * 4 * step, "{time:?}");
 }

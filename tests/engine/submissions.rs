@@ -33,5 +33,5 @@ fn a_fast_device_grows_to_the_largest_chunks_and_a_lost_one_makes_them_smaller()
     assert_eq!(chunks(Duration::from_micros(100), 1364, 0), [4, 16, 64, 256, 512, 512]);
     assert_eq!(chunks(Duration::from_micros(100), 1364, 1).into_iter().max(), Some(256));
     assert_eq!(chunks(Duration::from_millis(20), 400, 0).into_iter().max(), Some(16));
-    assert_eq!(chunks(Duration::from_millis(20), 400, 1).into_iter().max(), Some(8));
+    assert_eq!(chunks(Duration::from_millis(20), 400, 1).into_iter().max(), Some(4));
 }

@@ -38,6 +38,11 @@ export class Connection {
     return this.#life.signal.aborted;
   }
 
+  get hasLostDevice(): boolean {
+    const { reason } = this.#life.signal;
+    return reason instanceof IncipitError && reason.code === "device_lost";
+  }
+
   /** Resolves to a whole reply, or to a stream once the request has been accepted. */
   request(method: Method, json: string, signal: AbortSignal | undefined): Promise<unknown> {
     return new Promise((resolve, reject) => {

@@ -12,6 +12,7 @@ export class Supervisor {
   readonly #recipe: Recipe;
   #connection: Connection;
   #info: EngineInfo;
+  #lostDevices = 0;
   #disposed = false;
 
   private constructor(recipe: Recipe, connection: Connection, info: EngineInfo) {
@@ -39,7 +40,7 @@ export class Supervisor {
 
   async request(method: Method, json: string, signal: AbortSignal | undefined): Promise<unknown> {
     if (this.#disposed) throw disposed();
-    if (this.#connection.hasEnded) this.#connection = new Connection(this.#recipe, this.#connection.closed);
+    if (this.#connection.hasEnded) this.#reconnect();
     const connection = this.#connection;
     this.#info = await abortable(connection.ready, signal);
     return connection.request(method, json, signal);
@@ -49,6 +50,12 @@ export class Supervisor {
     this.#disposed = true;
     this.#connection.end(disposed());
     return this.#connection.closed;
+  }
+
+  #reconnect(): void {
+    if (this.#connection.hasLostDevice) this.#lostDevices++;
+    const options = { ...this.#recipe.options, lostDevices: this.#lostDevices };
+    this.#connection = new Connection({ ...this.#recipe, options }, this.#connection.closed);
   }
 }
 

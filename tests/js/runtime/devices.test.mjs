@@ -40,6 +40,17 @@ async function loadOnFlawedGpu({ createEngine }, { model, flaw, backends }) {
     };
   } else if (flaw === "skipped work") {
     GPUComputePassEncoder.prototype.dispatchWorkgroups = () => {};
+  } else if (flaw === "no room for the weights") {
+    // The self-test's miniature has fewer slots.
+    const { popErrorScope } = GPUDevice.prototype;
+    let isFull = false;
+    GPUDevice.prototype.createBuffer = function (descriptor) {
+      isFull ||= descriptor.label === "keys" && descriptor.size > 100_000;
+      return createBuffer.call(this, descriptor);
+    };
+    GPUDevice.prototype.popErrorScope = async function () {
+      return (await popErrorScope.call(this)) ?? (isFull ? new GPUOutOfMemoryError("The allocation failed.") : null);
+    };
   }
 
   const outcomes = [];
@@ -59,7 +70,7 @@ async function loadOnFlawedGpu({ createEngine }, { model, flaw, backends }) {
 
 test('"auto" takes a sound hardware adapter', async () => {
   const [{ info, warnings }] = await runInNode(loadOnFlawedGpu, { model, backends: ["auto"] });
-  assert.deepEqual([info.backend, info.adapter, warnings], ["webgpu", "Acme GPU", []]);
+  assert.deepEqual([info.backend, info.adapter, info.fallbackReason, warnings], ["webgpu", "Acme GPU", null, []]);
 });
 
 for (const [flaw, expected] of [
@@ -72,9 +83,16 @@ for (const [flaw, expected] of [
     assertFailure(forced.error, expected);
     assert.equal(forced.progressed, false);
     assert.equal(auto.info.backend, "cpu");
+    assert.match(auto.info.fallbackReason, /GPU/);
     assert.match(auto.warnings.join(), expected.message);
   });
 }
+
+test('"auto" takes the CPU when the GPU has no room for the weights', async () => {
+  const [{ info }] = await runInNode(loadOnFlawedGpu, { model, flaw: "no room for the weights", backends: ["auto"] });
+  assert.deepEqual([info.backend, info.adapter], ["cpu", null]);
+  assert.match(info.fallbackReason, /ran out of memory, and \d+ [KM]iB is needed\.$/);
+});
 
 test("a GPU that runs out of memory for the weights is an error with the size needed", async () => {
   const error = await runInNode(async ({ createEngine }, model) => {

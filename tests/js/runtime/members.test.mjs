@@ -27,6 +27,7 @@ test("info describes the engine", async (t) => {
     backend: "cpu",
     adapter: null,
     contextLength: 2048,
+    fallbackReason: null,
   });
 });
 

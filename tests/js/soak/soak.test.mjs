@@ -87,7 +87,7 @@ for (const [backend, count] of Object.entries({ cpu: 50, webgpu: wantsSlow ? 50 
     const held = watchMemory(t);
     // Kept, as a careless caller would keep them.
     const disposed = [];
-    async function useOne() {
+    async function tryOne() {
       const engine = await openTiny(backend);
       const stream = await engine.chat.completions.create(
         ask("Hi", "The", { guided_regex: "The.{400}", stream: true }),
@@ -97,10 +97,10 @@ for (const [backend, count] of Object.entries({ cpu: 50, webgpu: wantsSlow ? 50 
       disposed.push(engine);
     }
 
-    await useOne();
+    await tryOne();
     const first = await held();
     const resources = process.getActiveResourcesInfo();
-    while (disposed.length < count) await useOne();
+    while (disposed.length < count) await tryOne();
     const last = await held();
     t.diagnostic(`bytes of heap: ${first.heap}, then ${last.heap}`);
     assert.deepEqual([last.wasm, last.gpu], [0, 0]);
