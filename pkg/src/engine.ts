@@ -1,19 +1,15 @@
-import { linkInThread, linkToWorker } from "./client/links.js";
+import { recipeOf } from "./client/recipe.js";
 import { Supervisor } from "./client/supervisor.js";
 import { createFetchHandler } from "./http/handler.js";
-import { checkEngineOptions, signalOf } from "./options.js";
+import { signalOf } from "./options.js";
 import type { Lookup, Method } from "./protocol.js";
 import { serialize } from "./serialize.js";
-import { portableModel } from "./source/index.js";
 import type { Engine, EngineOptions, RequestOptions } from "./types.js";
 
 /** Loads a model, and resolves to what takes its requests as JSON text. */
 export async function connect(options: EngineOptions): Promise<Supervisor> {
-  const inPage = typeof document !== "undefined" && typeof Worker !== "undefined";
-  const { model, hubUrl, worker = inPage, onProgress, signal, ...rest } = checkEngineOptions(options);
-  const addresses = { model: portableModel(model), hubUrl: hubUrl && portableHub(hubUrl) };
-  const link = worker ? linkToWorker : linkInThread;
-  return Supervisor.start({ link, options: { ...rest, ...addresses }, onProgress }, signal);
+  const { recipe, signal } = recipeOf(options);
+  return Supervisor.start(recipe, signal);
 }
 
 /** Loads a model, and resolves to an engine that runs it. */
@@ -42,10 +38,4 @@ export async function createEngine(options: EngineOptions): Promise<Engine> {
     dispose,
     [asyncDispose]: dispose,
   };
-}
-
-/** Resolved against the page, since a worker has another base address. The source refuses one that is malformed. */
-function portableHub(hubUrl: string | URL): string {
-  const base = globalThis.document?.baseURI;
-  return URL.canParse(hubUrl, base) ? new URL(hubUrl, base).href : `${hubUrl}`;
 }

@@ -7,6 +7,7 @@ export type ErrorCode =
   | "download_failed"
   | "model_changed"
   | "delete_failed"
+  | "cache_unavailable"
   | "trapped"
   | "worker_died"
   | "worker_unavailable"

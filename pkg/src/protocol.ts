@@ -2,7 +2,7 @@
 
 import type { ErrorFields } from "./error.js";
 import type { LoadOptions } from "./options.js";
-import type { EngineInfo, Progress } from "./types.js";
+import type { EngineInfo, ModelInspection, Progress } from "./types.js";
 
 export type Endpoint = "chat" | "text" | "score";
 /** Calls that do not run the model. Their reply is JSON text. `src/runtime/lookup.rs` answers them. */
@@ -12,8 +12,11 @@ export type Method = Endpoint | Lookup | "render";
 
 export const isLookup = (method: Method): method is Lookup => LOOKUPS.includes(method as Lookup);
 
+/** What a host can do with a model in place of loading it. */
+export type Task = "inspect" | "download";
+
 export type Command =
-  | { type: "load"; module: WebAssembly.Module; options: LoadOptions }
+  | { type: "load"; module: WebAssembly.Module; options: LoadOptions; task?: Task }
   | { type: "start"; id: number; method: Method; json: string }
   | { type: "pause"; id: number; paused: boolean }
   | { type: "abort"; id: number }
@@ -30,6 +33,8 @@ export type Report =
   | RequestReport
   | { type: "progress"; progress: Progress }
   | { type: "ready"; info: EngineInfo }
+  /** A task is done. */
+  | { type: "inspected"; inspection: ModelInspection }
   /** The host cannot go on, and waits to be closed. */
   | { type: "crashed"; error: ErrorFields }
   | { type: "closed" };

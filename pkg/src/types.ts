@@ -13,8 +13,8 @@ import type {
 
 export interface EngineOptions {
   /**
-   * `owner/repo` or `owner/repo/file.gguf` on the Hub; the URL of a folder or a `.gguf`; a local path in Node or Deno;
-   * or the model's files.
+   * `owner/repo`, `owner/repo:Q4_K_M` or `owner/repo/file.gguf` on the Hub; the URL of a folder or a `.gguf`; a local
+   * path in Node or Deno; or the model's files.
    */
   model: string | URL | File | File[];
   /** `"auto"`, the default, is WebGPU on a hardware adapter, else the CPU. `"webgpu"` takes any adapter, or fails. */
@@ -59,6 +59,31 @@ export interface EngineInfo {
   readonly contextLength: number;
   /** Why `backend: "auto"` took the CPU, or `null`. */
   readonly fallbackReason: string | null;
+  /** Whether the model will open with no network next time. It is false when storage is full or missing. */
+  readonly cached: boolean;
+}
+
+/** What loading a model would take. */
+export interface ModelInspection {
+  /** The model's family, such as `llama`. */
+  readonly architecture: string;
+  /** The number of weights. */
+  readonly parameters: number;
+  /** The size of all the files that a first load downloads. Local files count as none. */
+  readonly downloadBytes: number;
+  /** How many of those bytes are in the cache already. */
+  readonly cachedBytes: number;
+  /** The memory that the engine takes once it has loaded, that of the GPU included. */
+  readonly memoryBytes: number;
+  /** The same with a full KV cache. On the CPU the cache grows as it is used. */
+  readonly maxMemoryBytes: number;
+  readonly contextLength: number;
+  /** Where the model would run. */
+  readonly backend: "webgpu" | "cpu";
+  /** Whether the model is within that backend's limits. A browser does not tell how much memory is free. */
+  readonly fits: boolean;
+  /** Why it does not fit, or `null`. */
+  readonly reason: string | null;
 }
 
 export interface RequestOptions {

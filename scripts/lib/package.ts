@@ -1,5 +1,6 @@
 import { copyFile, rm } from "node:fs/promises";
 import { type BuildOptions, build } from "esbuild";
+import manifest from "../../package.json" with { type: "json" };
 import { gluePlugin } from "./glue.js";
 import { inProject } from "./paths.js";
 import { run } from "./shell.js";
@@ -26,7 +27,8 @@ export async function buildPackage(profile: Profile): Promise<void> {
       ...common,
       entryPoints: { index: "./pkg/src/index.ts", cli: "./pkg/src/cli/main.ts" },
       splitting: true,
-      packages: "external",
+      // The rest is bundled, since a page may load these files as they are.
+      external: ["node:*", ...Object.keys(manifest.dependencies)],
     }),
     // One file with no imports, which a bundler can copy as it is.
     build({ ...common, entryPoints: ["./pkg/src/worker.ts"], minify: true }),

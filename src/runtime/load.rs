@@ -75,18 +75,24 @@ pub struct Info {
     pub fallback_reason: Option<String>,
 }
 
-/// Loads a model.
-pub async fn load(host: Rc<dyn Host>, options: Options) -> Result<Runtime> {
+/// Reads a model's small files and headers.
+pub(super) async fn open(host: Rc<dyn Host>, options: &Options) -> Result<Model> {
     let quantize = options.quantize.map(|format| match format {
         Quantize::Q8_0 => Layout::Q8_0,
         Quantize::Q4_0 => Layout::Q4_0,
     });
     let load_options = LoadOptions { quantize, context_length: options.context_length };
-    let model = Model::open(host.clone(), options.gguf.as_deref(), &load_options).await?;
+    let model = Model::open(host, options.gguf.as_deref(), &load_options).await?;
     if model.config.matrices().any(|matrix| Layout::WITHOUT_KERNELS.contains(&model.weights.layout(matrix))) {
         let message = "The tensor types IQ4_NL, IQ4_XS, Q1_0 and Q2_0 are not supported. Use a Q4_K_M or Q8_0 file.";
         return Err(crate::Error::new(crate::Code::UnsupportedModel, message));
     }
+    Ok(model)
+}
+
+/// Loads a model.
+pub async fn load(host: Rc<dyn Host>, options: Options) -> Result<Runtime> {
+    let model = open(host.clone(), &options).await?;
     let (architecture, weight_files) = (model.architecture.clone(), model.weight_files.clone());
     let (model_info, weights) = ModelInfo::new(model, options.chat_template)?;
     let (config, context_length) = (&model_info.config, model_info.context_length);

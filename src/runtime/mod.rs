@@ -1,6 +1,7 @@
 //! A loaded model that takes JSON requests and reports their replies. `wasm` only passes calls on to it, so native
 //! tests drive the same loop as a page does.
 
+mod inspect;
 mod load;
 mod lookup;
 mod placement;
@@ -9,6 +10,7 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 
 use chrono::{DateTime, FixedOffset};
+pub use inspect::{Findings, inspect};
 pub use load::{Host, Info, Options, Quantize, load};
 pub use placement::BackendChoice;
 use serde::Serialize;

@@ -1,5 +1,6 @@
 //! The runtime, as JavaScript calls it.
 
+use std::arch::wasm32::memory_size;
 use std::rc::Rc;
 
 use js_sys::Date;
@@ -11,6 +12,8 @@ use super::imports::Imports;
 use crate::Result;
 use crate::runtime::{self, Runtime};
 
+const PAGE_BYTES: u64 = 64 << 10;
+
 #[derive(Serialize)]
 struct Rendered<'a> {
     text: &'a str,
@@ -21,6 +24,17 @@ struct Rendered<'a> {
 #[wasm_bindgen]
 pub async fn load(imports: Imports, options: JsValue) -> Result<Session> {
     Ok(Session(runtime::load(Rc::new(imports), from_js(options)?).await?))
+}
+
+/// Tells what loading a model would take.
+#[wasm_bindgen]
+pub async fn inspect(imports: Imports, options: JsValue) -> Result<JsValue> {
+    let mut findings = runtime::inspect(Rc::new(imports), from_js(options)?).await?;
+    // The tokenizer has been built, and wasm never gives memory back.
+    let heap = memory_size::<0>() as u64 * PAGE_BYTES;
+    findings.memory_bytes += heap;
+    findings.max_memory_bytes += heap;
+    Ok(to_js(&findings))
 }
 
 /// A loaded model. [`Runtime`] documents the methods.

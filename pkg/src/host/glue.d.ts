@@ -1,7 +1,7 @@
 // wasm-bindgen's glue for `src/wasm`, which the build turns into a factory. Rust's errors are thrown as their fields.
 
 import type { Endpoint, Lookup, RequestReport } from "../protocol.js";
-import type { EngineInfo, EngineOptions, RenderedPrompt, RenderOptions } from "../types.js";
+import type { EngineInfo, EngineOptions, ModelInspection, RenderedPrompt, RenderOptions } from "../types.js";
 import type { ErrorClasses } from "./webgpu.js";
 
 /** What the glue sees in place of the real globals. */
@@ -21,7 +21,13 @@ export function createGlue(scope: Scope): {
 
 export interface Exports {
   load(imports: Imports, options: ModelOptions): Promise<Session>;
+  inspect(imports: Imports, options: ModelOptions): Promise<Findings>;
   renderPrompt(json: string, options: Omit<RenderOptions, "now">, now: Date): string;
+}
+
+/** What Rust learns from a model's small files and headers. */
+export interface Findings extends Omit<ModelInspection, "downloadBytes" | "cachedBytes"> {
+  weightFiles: string[];
 }
 
 /** What Rust calls. A promise that rejects ends the instance. */
@@ -39,7 +45,7 @@ export interface ModelOptions extends Pick<EngineOptions, "contextLength" | "qua
 }
 
 export interface Session {
-  info(): EngineInfo;
+  info(): Omit<EngineInfo, "cached">;
   render(json: string): RenderedPrompt;
   lookup(name: Lookup, json: string): string;
   start(id: number, endpoint: Endpoint, json: string, entropy: bigint): boolean;

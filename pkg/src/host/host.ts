@@ -1,11 +1,12 @@
 import { onAbort } from "../abort.js";
 import { fieldsOf } from "../error.js";
-import type { LoadOptions } from "../options.js";
 import type { Command, Report } from "../protocol.js";
-import { type ModelSource, openSource } from "../source/index.js";
+import { type ModelSource, openSource, withRecheck } from "../source/index.js";
+import type { Progress } from "../types.js";
 import { ModelImports } from "./imports.js";
 import { Instance } from "./instance.js";
 import { Runner } from "./runner.js";
+import { finishTask } from "./task.js";
 import { Devices, type WebGpu } from "./webgpu.js";
 
 /** Owns one model's files, device and wasm instance, in whichever thread it runs. After any fault it is discarded. */
@@ -24,7 +25,7 @@ export class Host {
   }
 
   receive(command: Command): void {
-    if (command.type === "load") this.#load(command.module, command.options).catch((error) => this.#life.abort(error));
+    if (command.type === "load") this.#load(command).catch((error) => this.#life.abort(error));
     else if (command.type === "close") this.close().then(() => this.#report({ type: "closed" }));
     else this.#runner?.receive(command);
   }
@@ -35,7 +36,7 @@ export class Host {
     await this.#closeSource();
   }
 
-  async #load(module: WebAssembly.Module, options: LoadOptions): Promise<void> {
+  async #load({ module, options, task }: Extract<Command, { type: "load" }>): Promise<void> {
     const { model, revision, hubUrl, token, backend = "auto", ...modelOptions } = options;
     const life = this.#life;
     this.#source = openSource({ model, revision, hubUrl, token, signal: life.signal });
@@ -43,15 +44,20 @@ export class Host {
     const devices = webGpu && new Devices(webGpu, life.signal);
 
     const instance = await Instance.create(module, life, devices);
-    const imports = new ModelImports(source, life, (progress) => this.#report({ type: "progress", progress }));
-    const { name, gguf } = source;
-    const session = await instance.call(({ load }) => load(imports, { ...modelOptions, name, gguf, backend }));
+    const onProgress = (progress: Progress) => this.#report({ type: "progress", progress });
+    const imports = new ModelImports(source, life, onProgress);
+    const settings = { ...modelOptions, name: source.name, gguf: source.gguf, backend };
+    if (task) {
+      const findings = await withRecheck(source, () => instance.call(({ inspect }) => inspect(imports, settings)));
+      return this.#report({ type: "inspected", inspection: await finishTask(task, source, findings, onProgress) });
+    }
+    const session = await withRecheck(source, () => instance.call(({ load }) => load(imports, settings)));
     // Headers, and tensors that the model does not use, are never read.
     imports.advance(Number.POSITIVE_INFINITY);
-    await source.keep();
+    const cached = await source.keep();
     await this.#closeSource();
 
-    const info = instance.call(() => session.info());
+    const info = { ...instance.call(() => session.info()), cached };
     if (info.backend === "webgpu") devices?.onLost((error) => life.abort(error));
     this.#runner = new Runner(instance, session, life, this.#report);
     this.#report({ type: "ready", info });

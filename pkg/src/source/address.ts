@@ -1,10 +1,10 @@
 import { hasFileSystem } from "./host.js";
-import { ggufEntry, isGguf, isModelFile } from "./names.js";
+import { ggufEntry, isGguf, isModelFile, isUsualWeights, refuseOtherFormat, safetensorsEntry } from "./names.js";
 import { badOption, type ModelInput, type SourceOptions } from "./source.js";
 
 const PUBLIC_HUB = "https://huggingface.co";
-const PUBLIC_HUB_ADDRESS = /^(?:https?:\/\/)?(?:www\.)?(?:huggingface|hf)\.co\//i;
-const HUB_NAME = /^\w[\w.-]*\/\w[\w.-]*(?<file>\/.+\.gguf)?$/i;
+const PUBLIC_HUB_ADDRESS = /^(?:(?:https?:\/\/)?(?:www\.)?(?:huggingface|hf)\.co\/|hf:\/\/)/i;
+const HUB_NAME = /^\w[\w.-]*\/\w[\w.-]*(?:(?<tag>:[\w.-]+)|(?<file>\/.+\.gguf))?$/i;
 const HUB_VIEWS = ["tree", "blob", "resolve", "raw"];
 
 /** Where on the web a model is. */
@@ -14,7 +14,19 @@ export interface Address {
   /** Ends in a slash. Its query string is sent with every file. */
   folder: URL;
   gguf: string | undefined;
-  hub?: { url: string; repo: string; revision: string };
+  /** The safetensors file or index that was named. */
+  safetensors: string | undefined;
+  hub?: Hub;
+}
+
+/** Where on a Hub a model is. */
+export interface Hub {
+  url: string;
+  repo: string;
+  revision: string;
+  subfolder: string[];
+  /** What follows the colon in `owner/repo:Q4_K_M`, in upper case. */
+  tag: string | undefined;
 }
 
 type HubOptions = Pick<SourceOptions, "revision" | "hubUrl">;
@@ -23,15 +35,16 @@ type HubOptions = Pick<SourceOptions, "revision" | "hubUrl">;
 export function portableModel(model: ModelInput): Exclude<ModelInput, URL> {
   if (model instanceof URL) return model.href;
   if (typeof model !== "string") return model;
-  const text = model.trim();
+  // Windows puts a copied path in quotes.
+  const text = model.trim().replace(/^"(.*)"$/, "$1");
   if (text === "" || hasFileSystem() || isHubName(text) || PUBLIC_HUB_ADDRESS.test(text)) return text;
   return parseUrl(text, "model", globalThis.document?.baseURI ?? globalThis.location?.href).href;
 }
 
-/** Whether this reads as `owner/repo` or `owner/repo/file.gguf`. */
+/** Whether this reads as `owner/repo`, `owner/repo:TAG` or `owner/repo/file.gguf`. */
 export function isHubName(model: string): boolean {
-  const match = HUB_NAME.exec(model);
-  return match !== null && !PUBLIC_HUB_ADDRESS.test(model) && isGguf(model) === (match.groups?.file !== undefined);
+  const parts = HUB_NAME.exec(model)?.groups;
+  return parts !== undefined && !PUBLIC_HUB_ADDRESS.test(model) && Boolean(parts.tag || parts.file || !isGguf(model));
 }
 
 /** The address that a portable model names, or `undefined` if it is a local path. */
@@ -55,36 +68,52 @@ export function hubUrlOf({ hubUrl = PUBLIC_HUB }: HubOptions): string {
   return url.origin + url.pathname.replace(/\/+$/, "");
 }
 
+/** The address of the file that a tag stands for. */
+export function taggedFile({ url, repo, revision, tag }: Hub, path: string): Address {
+  return onHub(`${repo}:${tag}/${path}`.split("/"), { hubUrl: url, revision });
+}
+
 function fromHubPage(url: URL, hub: string, options: HubOptions): Address | undefined {
   const parts = (url.origin + url.pathname).slice(hub.length).split("/").filter(Boolean).map(decode);
   const [owner, repo, view, revision, ...path] = parts;
   if (!owner || !repo || (view && !HUB_VIEWS.includes(view))) return undefined;
   const shown = url.searchParams.get("show_file_info");
   const inRepo = shown ? shown.split("/") : path;
-  // Whichever file of a repository is on show, the model meant is the folder that holds it.
-  const isOtherFile = (shown || view !== "tree") && !isGguf(inRepo.at(-1) ?? "") && !url.pathname.endsWith("/");
+  const file = (shown || view !== "tree") && !url.pathname.endsWith("/") ? inRepo.at(-1) : undefined;
+  if (file) refuseOtherFormat(file);
+  // When a README or a tokenizer is on show, the model meant is the folder that holds it.
+  const isOtherFile = file && !isGguf(file) && !safetensorsEntry(file);
   const chosen = { ...options, revision: options.revision ?? revision };
-  return onHub([owner, repo, ...(isOtherFile ? inRepo.slice(0, -1) : inRepo)], chosen);
+  return onHub([owner, repo.replace(/\.git$/, ""), ...(isOtherFile ? inRepo.slice(0, -1) : inRepo)], chosen);
 }
 
-function onHub([owner, name, ...path]: string[], options: HubOptions): Address {
-  const hub = { url: hubUrlOf(options), repo: `${owner}/${name}`, revision: options.revision || "main" };
-  const gguf = ggufEntry(path.at(-1) ?? "");
-  const subfolder = gguf ? path.slice(0, -1) : path;
-  const view = (kind: string) =>
-    `${hub.url}/${[owner ?? "", name ?? "", kind, hub.revision, ...subfolder].map(encodeURIComponent).join("/")}`;
-  const folder = new URL(`${view("resolve")}/`);
-  if (gguf) return { name: [hub.repo, ...subfolder, gguf].join("/"), folder, gguf, hub };
-  return { name: subfolder.length > 0 ? view("tree") : hub.repo, folder, gguf, hub };
+function onHub([owner = "", tagged = "", ...path]: string[], options: HubOptions): Address {
+  const [name = "", tag] = tagged.split(":");
+  const [gguf, safetensors] = [ggufEntry(path.at(-1) ?? ""), safetensorsEntry(path.at(-1) ?? "")];
+  const subfolder = gguf || safetensors ? path.slice(0, -1) : path;
+  const [url, repo, revision] = [hubUrlOf(options), `${owner}/${name}`, options.revision || "main"];
+  const view = (kind: string, parts: string[]) =>
+    `${url}/${[owner, name, kind, revision, ...parts].map(encodeURIComponent).join("/")}`;
+  const hub = { url, repo, revision, subfolder, tag: tag?.toUpperCase() };
+  const place = { folder: new URL(`${view("resolve", subfolder)}/`), gguf, safetensors, hub };
+  if (gguf) return { name: [repo, ...subfolder, gguf].join("/"), ...place };
+  if (ownFile(place)) return { name: view("blob", path), ...place };
+  return { name: subfolder.length > 0 ? view("tree", subfolder) : repo, ...place };
 }
 
 function onWeb(url: URL): Address {
   const last = decode(url.pathname.slice(url.pathname.lastIndexOf("/") + 1));
+  refuseOtherFormat(last);
   const folder = new URL(url);
   folder.hash = "";
   folder.pathname = isModelFile(last) ? url.pathname.replace(/[^/]*$/, "") : url.pathname.replace(/\/*$/, "/");
-  const gguf = ggufEntry(last);
-  return { name: folder.origin + folder.pathname + encodeURIComponent(gguf ?? ""), folder, gguf };
+  const place = { folder, gguf: ggufEntry(last), safetensors: safetensorsEntry(last) };
+  return { name: folder.origin + folder.pathname + encodeURIComponent(ownFile(place)), ...place };
+}
+
+/** The file that tells a model from others in its folder, or "" for the model that the folder itself stands for. */
+export function ownFile({ gguf, safetensors }: Pick<Address, "gguf" | "safetensors">): string {
+  return gguf ?? (safetensors && !isUsualWeights(safetensors) ? safetensors : "");
 }
 
 function parseUrl(text: string, param: "model" | "hubUrl", base?: string): URL {

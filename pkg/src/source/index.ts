@@ -1,5 +1,6 @@
 import { isHubName, parseAddress, portableModel } from "./address.js";
 import { hasFileSystem } from "./host.js";
+import { withNamedWeights } from "./named-weights.js";
 import { openFiles, openPath, pathExists } from "./nearby.js";
 import type { Patience } from "./remote/client.js";
 import { RemoteSource } from "./remote/source.js";
@@ -7,9 +8,10 @@ import { badOption, type ModelSource, type SourceOptions } from "./source.js";
 
 export { portableModel } from "./address.js";
 export { type CachedModel, deleteCachedModel, listCachedModels } from "./cache/index.js";
+export { withRecheck } from "./recheck.js";
 export type { ModelInput, ModelSource, SourceOptions } from "./source.js";
 
-/** Finds the model that the options name. It fetches no more than the start of one file. */
+/** Finds the model that the options name. It fetches no weights. */
 export async function openSource(options: SourceOptions, patience?: Patience): Promise<ModelSource> {
   options.signal?.throwIfAborted();
   const model = portableModel(options.model);
@@ -17,7 +19,8 @@ export async function openSource(options: SourceOptions, patience?: Patience): P
     // As in transformers, a folder that exists comes before a repository of the same name.
     const isLocal = hasFileSystem() && isHubName(model) && (await pathExists(model));
     const address = isLocal ? undefined : parseAddress(model, options);
-    return address ? RemoteSource.open(address, options, patience) : openPath(model);
+    if (!address) return openPath(model);
+    return withNamedWeights(await RemoteSource.open(address, options, patience), address.safetensors);
   }
   const files = [model].flat();
   if (files.every((file) => file instanceof File)) return openFiles(files);

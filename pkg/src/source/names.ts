@@ -1,36 +1,74 @@
+import { failure } from "../error.js";
 import { badOption, notFound } from "./source.js";
 
 export const CONFIG = "config.json";
+export const WEIGHTS = "model.safetensors";
+export const INDEX = "model.safetensors.index.json";
+
+const SHARD = /-\d+-of-\d+(\.safetensors)$/i;
+const OTHER_FORMATS = /\.(bin|pt|pth|ckpt|onnx|h5|msgpack|tflite|ggml|npz|llamafile|zip|tar|gz)$/i;
 
 export const isGguf = (file: string): boolean => /\.gguf$/i.test(file);
 
 export const isWeights = (file: string): boolean => isGguf(file) || /\.safetensors$/i.test(file);
 
 /** Whether an address that ends in this name means a file of a model, and not a folder. */
-export const isModelFile = (name: string): boolean => isWeights(name) || name === CONFIG;
+export const isModelFile = (name: string): boolean => isGguf(name) || name === CONFIG || !!safetensorsEntry(name);
+
+/** The name, if it is that of a safetensors file or of an index of some. */
+export function safetensorsEntry(file: string): string | undefined {
+  return /\.safetensors(\.index\.json)?$/i.test(file) ? file : undefined;
+}
+
+/** The index that a shard belongs to. An index stands for itself, and a whole file has none. */
+export function indexOf(file: string): string | undefined {
+  if (SHARD.test(file)) return file.replace(SHARD, "$1.index.json");
+  return isWeights(file) ? undefined : file;
+}
+
+/** Whether a safetensors file is part of the model that its folder stands for. */
+export const isUsualWeights = (file: string): boolean => file === WEIGHTS || indexOf(file) === INDEX;
+
+/** Refuses the name of weights that cannot be read, so that other weights beside them never run in their place. */
+export function refuseOtherFormat(file: string): void {
+  if (!OTHER_FORMATS.test(file)) return;
+  const message = `${file} is not in a format that Incipit reads. Name a GGUF file, or a folder with safetensors.`;
+  throw failure(400, "unsupported_model", message, { param: "model" });
+}
 
 /** The GGUF file that a model starts at, given any of its files. */
 export function ggufEntry(file: string): string | undefined {
   return isGguf(file) ? file.replace(/-\d{5}(-of-\d{5}\.gguf)$/i, "-00001$1") : undefined;
 }
 
-/** The GGUF models among some files: a split file counts once, and a vision projector is no model. */
+/** The GGUF models among some files: a split file counts once. */
 export function ggufModels(files: string[]): string[] {
-  return [...new Set(files.filter((file) => !/mmproj/i.test(file)).flatMap((file) => ggufEntry(file) ?? []))].sort();
+  return [...new Set(files.filter(mayBeModel).flatMap((file) => ggufEntry(file) ?? []))].sort();
 }
 
-/** The GGUF file that a folder stands for, or `undefined` if it starts at config.json. */
-export function chooseGguf(files: string[], folder: string): string | undefined {
+/** Hidden files, such as macOS's `._m.gguf`, vision projectors, importance matrices and adapters are no models. */
+function mayBeModel(path: string): boolean {
+  return !/mmproj|(^|\/)(\.|imatrix[^/]*$|adapter_model[^/]*$)/i.test(path);
+}
+
+/** The file that a folder stands for: a GGUF file, safetensors under a name of their own, or else config.json. */
+export function chooseEntry(files: string[], folder: string): string {
   const models = ggufModels(files);
-  const hasSafetensors = files.some((file) => isWeights(file) && !isGguf(file));
-  if (files.includes(CONFIG) && (hasSafetensors || models.length === 0)) return undefined;
-  if (models.length === 0) {
-    throw notFound(`There is no ${CONFIG} and no GGUF file in ${folder}. Give a model's whole folder, or a GGUF file.`);
+  const safetensors = files.filter((file) => mayBeModel(file) && isWeights(file) && !isGguf(file));
+  if (files.includes(CONFIG) && (safetensors.length > 0 || models.length === 0)) {
+    if (files.includes(INDEX) || safetensors.some(isUsualWeights)) return CONFIG;
+    return only([...new Set(safetensors.map((file) => indexOf(file) ?? file))], "safetensors", folder) ?? CONFIG;
   }
-  if (models.length > 1) {
-    throw badOption("model", `There are several GGUF models in ${folder}. Give one of them: ${models.join(", ")}.`);
-  }
-  return models[0];
+  const model = only(models, "GGUF", folder);
+  if (model) return model;
+  if (safetensors[0])
+    throw notFound(`${safetensors[0]} needs its ${CONFIG} and tokenizer. Give the model's whole folder.`);
+  throw notFound(`There is no ${CONFIG} and no GGUF file in ${folder}. Give a model's whole folder, or a GGUF file.`);
+}
+
+function only(models: string[], kind: string, folder: string): string | undefined {
+  if (models.length <= 1) return models[0];
+  throw badOption("model", `There are several ${kind} models in ${folder}. Give one of them: ${models.join(", ")}.`);
 }
 
 /** The parts of a file's name. A model's own index lists such names, so they must not lead out of its folder. */

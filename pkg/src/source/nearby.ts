@@ -2,8 +2,9 @@
 
 import { failure, IncipitError } from "../error.js";
 import { builtin, readRange } from "./host.js";
-import { chooseGguf, ggufEntry, isModelFile, partsOf } from "./names.js";
-import { checkRange, type ModelSource, notFound, reasonOf } from "./source.js";
+import { withNamedWeights } from "./named-weights.js";
+import { CONFIG, chooseEntry, ggufEntry, isModelFile, partsOf, safetensorsEntry } from "./names.js";
+import { badOption, checkRange, type ModelSource, notFound, reasonOf } from "./source.js";
 
 /** The model at a path or a `file:` URL: a folder, or a file in one. */
 export async function openPath(model: string): Promise<ModelSource> {
@@ -19,12 +20,11 @@ export async function openPath(model: string): Promise<ModelSource> {
   }
 
   const folder = isFolder ? path : dirname(path);
-  const pathOf = (file: string) => join(folder, ...partsOf(file));
-  return nearby({
+  const inFolder = (file: string) => join(folder, ...partsOf(file));
+  return nearby(isFolder ? chooseEntry(names, path) : basename(path), {
     name: model,
-    gguf: isFolder ? chooseGguf(names, path) : entryOfFile(basename(path)),
-    size: async (file) => (await stat(pathOf(file)))?.size,
-    read: (file, offset, length) => readRange(pathOf(file), offset, length),
+    size: async (file) => (await stat(inFolder(file)))?.size,
+    read: (file, offset, length) => readRange(inFolder(file), offset, length),
   });
 }
 
@@ -34,17 +34,21 @@ export async function pathExists(path: string): Promise<boolean> {
 }
 
 /** The model in files from a picker or a drop: a GGUF file, its parts, or all that a folder holds. */
-export function openFiles(picked: File[]): ModelSource {
-  const partsOfPicked = (file: File) => (file.webkitRelativePath || file.name).split("/");
-  // Subfolders (onnx/, original/) repeat names, so the shallowest file of each name is set last, and wins.
-  const deepestFirst = [...picked].sort((a, b) => partsOfPicked(b).length - partsOfPicked(a).length);
-  const files = new Map(deepestFirst.map((file) => [file.name, file]));
-  const only = picked.length === 1 ? picked[0] : undefined;
-  const gguf = (only && entryOfFile(only.name)) ?? chooseGguf([...files.keys()], "the files given");
-  const find = (file: string) => files.get(partsOf(file).at(-1) ?? file);
-  return nearby({
-    name: gguf ?? deepestFirst.map(partsOfPicked).at(-1)?.at(-2) ?? "model",
-    gguf,
+export function openFiles(picked: File[]): Promise<ModelSource> {
+  const files = [...new Set(picked)];
+  const names = files.map((file) => file.name);
+  const [lone] = names.length === 1 ? names : [];
+  const entry = lone && !safetensorsEntry(lone) && lone !== CONFIG ? lone : chooseEntry(names, "the files given");
+  const folder = folderOf(ggufOf(entry) ? entry : CONFIG, files);
+  const find = (name: string) => {
+    // Files that were dropped, or picked one by one, know no folder.
+    const path = folder ? `${folder}/${partsOf(name).join("/")}` : partsOf(name).at(-1);
+    const found = files.filter((file) => pathOf(file) === path);
+    if (found.length > 1) throw badOption("model", `Several files are named ${name}. Give the files of one model.`);
+    return found[0] ?? files.find((file) => pathOf(file) === name);
+  };
+  return nearby(entry, {
+    name: ggufOf(entry) ?? (folder.split("/").at(-1) || "model"),
     size: async (file) => find(file)?.size,
     read: async (file, offset, length) =>
       new Uint8Array(
@@ -55,16 +59,31 @@ export function openFiles(picked: File[]): ModelSource {
   });
 }
 
-/** A file named outright is taken for a GGUF whatever it is called: Ollama's have no extension. */
-function entryOfFile(name: string): string | undefined {
-  return isModelFile(name) ? ggufEntry(name) : name;
+const pathOf = (file: File) => file.webkitRelativePath || file.name;
+
+/** The shallowest folder that holds a file of this name. Subfolders, such as onnx/ and original/, repeat names. */
+function folderOf(name: string, files: File[]): string {
+  const folders = files.filter((file) => file.name === name).map((file) => pathOf(file).split("/").slice(0, -1));
+  const depth = Math.min(...folders.map((parts) => parts.length));
+  const shallowest = [...new Set(folders.filter((parts) => parts.length === depth).map((parts) => parts.join("/")))];
+  if (shallowest.length <= 1) return shallowest[0] ?? "";
+  throw badOption(
+    "model",
+    `The files given hold several models. Give one of the folders ${shallowest.sort().join(", ")}.`,
+  );
 }
 
-function nearby(files: Pick<ModelSource, "name" | "gguf" | "size" | "read">): ModelSource {
+/** A file named outright is taken for a GGUF whatever it is called: Ollama's have no extension. */
+function ggufOf(entry: string): string | undefined {
+  return isModelFile(entry) ? ggufEntry(entry) : entry;
+}
+
+function nearby(entry: string, files: Pick<ModelSource, "name" | "size" | "read">): Promise<ModelSource> {
   const size = (file: string) => reading(file, () => files.size(file));
   const nothingToDo = async () => {};
-  return {
-    ...files,
+  const source: ModelSource = {
+    name: files.name,
+    gguf: ggufOf(entry),
     size,
     async read(file, offset, length) {
       checkRange(file, await size(file), offset, length);
@@ -73,9 +92,12 @@ function nearby(files: Pick<ModelSource, "name" | "gguf" | "size" | "read">): Mo
       return bytes;
     },
     download: nothingToDo,
-    keep: nothingToDo,
+    sizes: async () => ({ downloadBytes: 0, cachedBytes: 0 }),
+    keep: async () => true,
+    recheck: async () => false,
     close: nothingToDo,
   };
+  return withNamedWeights(source, safetensorsEntry(entry));
 }
 
 async function reading<T>(file: string, read: () => Promise<T>): Promise<T> {

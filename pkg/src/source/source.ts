@@ -25,8 +25,15 @@ export interface ModelSource {
   read(file: string, offset: number, length: number): Promise<Uint8Array>;
   /** Brings the weights near. Nothing large is fetched before this, so refusing a model is cheap. */
   download(files: string[], onProgress: OnProgress): Promise<void>;
-  /** Declares that the model has loaded. Only then does it become a cached model, which opens with no network. */
-  keep(): Promise<void>;
+  /** The bytes of the files asked for so far, and how many of them are in the cache. Local files count as none. */
+  sizes(): Promise<{ downloadBytes: number; cachedBytes: number }>;
+  /**
+   * Declares that the model is sound. Only then does it become a cached model. Resolves to whether it will open with
+   * no network next time.
+   */
+  keep(): Promise<boolean>;
+  /** Compares with the server what was read from the cache without a checksum, and says whether any was damaged. */
+  recheck(): Promise<boolean>;
   close(): Promise<void>;
 }
 
@@ -34,7 +41,7 @@ export interface ModelSource {
 export function checkRange(file: string, size: number | undefined, offset: number, length: number): void {
   if (size === undefined) throw missingFile(file);
   if (offset + length > size) {
-    const message = `${file} has ${size} bytes, but ${offset + length} are needed. It is cut short: get it again.`;
+    const message = `${file} has ${size} bytes, but ${offset + length} are needed. It is truncated: get it again.`;
     throw failure(400, "invalid_model", message, { param: "model" });
   }
 }

@@ -17,19 +17,23 @@ const LIMIT: u64 = (4096 - 384) * MIB;
 /// What must stay free after a reservation, for the plain allocations of reading weights and of a step.
 const SCRATCH: usize = 24 << 20;
 
-/// Refuses a model that would not fit in wasm's memory with a full cache. It reads no weights.
-pub fn check(model: &ModelConfig, weights: &dyn Weights, slots: usize) -> Result<()> {
+/// The bytes of a model's weights, and those of its caches once they are full.
+pub fn weight_and_cache_bytes(model: &ModelConfig, weights: &dyn Weights, slots: usize) -> (u64, u64) {
     let matrices = model.matrices().map(|matrix| match matrix {
         Matrix::LayerEmbedding => weights.layout(matrix).bytes(model.shape(matrix)),
         _ => Packed::bytes(weights.layout(matrix), model.shape(matrix)),
     });
-    let weights = matrices.fold(0, u64::saturating_add);
     let caches = [
         KvCache::new(model).bytes(slots),
         ConvolutionCache::new(model).bytes(slots),
         LogitsCache::bytes(model.vocab_size),
     ];
-    let cache = caches.into_iter().fold(0, u64::saturating_add);
+    (matrices.fold(0, u64::saturating_add), caches.into_iter().fold(0, u64::saturating_add))
+}
+
+/// Refuses a model that would not fit in wasm's memory with a full cache. It reads no weights.
+pub fn check(model: &ModelConfig, weights: &dyn Weights, slots: usize) -> Result<()> {
+    let (weights, cache) = weight_and_cache_bytes(model, weights, slots);
     if weights.saturating_add(cache) <= LIMIT {
         return Ok(());
     }

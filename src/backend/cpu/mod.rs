@@ -19,7 +19,7 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 use forward::Transformer;
-pub use memory::check;
+pub use memory::{check, weight_and_cache_bytes};
 pub use pace::Pause;
 
 use super::{Backend, Batch, Capacity, DeviceTokens, Pending};

@@ -13,6 +13,7 @@ mod forward;
 pub mod kernels;
 #[cfg(not(target_arch = "wasm32"))]
 mod measure;
+mod memory;
 mod miniature;
 mod plan;
 mod results;
@@ -26,6 +27,7 @@ mod transformer;
 pub use adapter::DeviceOptions;
 pub use counters::{Counters, Counts};
 pub use device::Device;
+pub use memory::buffer_bytes;
 use transformer::Transformer;
 
 use super::{Backend, Batch, Capacity, Pending};

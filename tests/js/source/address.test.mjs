@@ -113,7 +113,7 @@ test("no secret is stored", async (t) => {
   assertLoaded(await realm.load({ model: `${url}/m?key=${TOKEN}` }), TINY);
   const entries = await readdir(process.env.INCIPIT_CACHE, { recursive: true, withFileTypes: true });
   const files = entries.filter((entry) => entry.isFile()).map(({ parentPath, name }) => join(parentPath, name));
-  assert.equal(files.length, 10);
+  assert.equal(files.length, 16);
   for (const file of files) assert.ok(!(file + (await readFile(file))).includes(TOKEN), file);
 });
 

@@ -26,7 +26,7 @@ export function* blocksOf({ id, size }: Version, start = 0, end = size): Generat
   }
 }
 
-/** Cuts a stream of bytes into the given blocks. */
+/** Divides a stream of bytes into the given blocks. */
 export async function* fillBlocks(
   blocks: Iterable<Block>,
   chunks: AsyncGenerator<Uint8Array>,

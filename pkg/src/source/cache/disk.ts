@@ -1,12 +1,12 @@
 import { builtin, readRange } from "../host.js";
-import { FORMAT, type Store } from "./store.js";
+import type { Store } from "./store.js";
 
 /** The store in the user's cache folder. */
-export function diskStore(): Store {
+export function diskStore(area: string[]): Store {
   const fs = builtin("node:fs/promises");
   const { join } = builtin("node:path");
   // Looked up at each use: where Deno may not read the environment, that is one more call that fails.
-  const path = (...parts: string[]) => join(cacheFolder(), "downloads", FORMAT, ...parts);
+  const path = (...parts: string[]) => join(cacheFolder(), ...area, ...parts);
   return {
     folders: async () => fs.readdir(path()),
     files: async (folder) => fs.readdir(path(folder)),

@@ -1,42 +1,40 @@
-import type { Address } from "../address.js";
-import { hasFileSystem } from "../host.js";
-import { type Block, blocksOf, identify, type Version } from "./blocks.js";
-import { diskStore } from "./disk.js";
-import { opfsStore } from "./opfs.js";
-import type { Store } from "./store.js";
+import { type Address, ownFile } from "../address.js";
+import { type Block, identify } from "./blocks.js";
+import { checksumBytes, checksumsOf, haveChecksums, PAGE_BYTES } from "./checksums.js";
+import { withLock } from "./lock.js";
+import { openStore } from "./platform.js";
+import { blocksIn, checkManifest, type Label, type Manifest, sealManifest } from "./records.js";
+import { isOutOfRoom } from "./store.js";
 
+const MODELS = { disk: ["downloads", "v1"], browser: ["v1"] };
 const LABEL = "model.json";
 const MANIFEST = "files.json";
 
-/** The options that load a cached model. */
-export interface Label {
-  model: string;
-  revision?: string;
-  hubUrl?: string;
-}
-
-/** Every file that a load asked for; `null` for those that the model does not have. */
-export type Manifest = Map<string, Version | null>;
+const checksumFile = (block: Block) => `${block.name}.xxh64`;
 
 /** One model's folder in the cache. Failing storage makes it empty and unwritable, and is never an error. */
 export class CacheEntry {
-  readonly #store: Store = platformStore();
+  readonly #store = openStore(MODELS);
+  /** Those of each block that has been read. They are empty for a block that version 0.1.0 stored. */
+  readonly #checksums = new Map<string, Uint8Array>();
   #trouble: "none" | "full" | "unusable" = "none";
 
   constructor(
     private readonly folder: string,
     /** How the model is being asked for, if it is. `query` is a hash of its URL's query string. */
-    private readonly opened?: { label: Label; query: string | undefined },
+    private readonly opened?: { label: Label; tag: string | undefined; query: string | undefined },
   ) {}
 
-  static async at({ name, folder, gguf, hub }: Address): Promise<CacheEntry> {
+  static async at(address: Address): Promise<CacheEntry> {
+    const { name, folder, hub } = address;
     const label = { model: name, revision: hub?.revision, hubUrl: hub?.url };
-    const key = await identify(`${folder.origin}${folder.pathname}\n${gguf ?? ""}`);
-    return new CacheEntry(key, { label, query: folder.search ? await identify(folder.search) : undefined });
+    const key = await identify(`${folder.origin}${folder.pathname}\n${ownFile(address)}`);
+    const query = folder.search ? await identify(folder.search) : undefined;
+    return new CacheEntry(key, { label, tag: hub?.tag, query });
   }
 
   static async all(): Promise<CacheEntry[]> {
-    const folders = await platformStore()
+    const folders = await openStore(MODELS)
       .folders()
       .catch(() => []);
     return folders.map((folder) => new CacheEntry(folder));
@@ -51,6 +49,15 @@ export class CacheEntry {
     return typeof label?.model === "string" ? label : undefined;
   }
 
+  /** Writes the label if there is none, or if it lacks the tag that the model was asked for by. */
+  async updateLabel(): Promise<void> {
+    const [stored, tag] = [await this.label(), this.opened?.tag];
+    const label = stored ?? this.opened?.label;
+    const tags = [label?.tags ?? []].flat();
+    if (tag && !tags.includes(tag)) await this.#writeJson(LABEL, { ...label, tags: [...tags, tag] });
+    else if (!stored) await this.#writeJson(LABEL, label);
+  }
+
   /** Whether the model has loaded once, and all its blocks are still here. */
   async isComplete(): Promise<boolean> {
     return (await this.#readManifest()) !== undefined;
@@ -61,8 +68,8 @@ export class CacheEntry {
    * another model: only the server can tell, and the blocks of any file that has not changed are used again.
    */
   async manifest(): Promise<Manifest | undefined> {
-    const stored = await this.#readManifest();
-    return stored?.query === this.opened?.query ? stored?.manifest : undefined;
+    const manifest = await this.#readManifest();
+    return manifest?.query === this.opened?.query ? manifest : undefined;
   }
 
   /** The storage that the entry takes. */
@@ -75,28 +82,56 @@ export class CacheEntry {
     return (await this.#size(block.name)) === block.size;
   }
 
-  /** Part of a block, if the block is here. */
-  async read(block: Block, offset: number, length: number): Promise<Uint8Array | undefined> {
-    const bytes = await this.#store.read(this.folder, block.name, offset, length).catch(() => undefined);
-    return bytes?.length === length ? bytes : undefined;
+  /** Part of a block, checked. A block that fails its check is removed. */
+  async read(block: Block, offset = 0, length = block.size): Promise<Uint8Array | "absent" | "damaged"> {
+    const start = offset - (offset % PAGE_BYTES);
+    const size = Math.min(block.size, Math.ceil((offset + length) / PAGE_BYTES) * PAGE_BYTES) - start;
+    const [pages, checksums] = await Promise.all([this.#read(block.name, start, size), this.#checksumsOf(block)]);
+    if (pages.length !== size) return "absent";
+    if (checksums.length === 0 || (await haveChecksums(pages, checksums.subarray(checksumBytes(start))))) {
+      return pages.subarray(offset - start, offset - start + length);
+    }
+    await this.discard(block);
+    return "damaged";
+  }
+
+  /** Whether a block has been read, and had no checksums. */
+  wasUnchecked(block: Block): boolean {
+    return this.#checksums.get(block.name)?.length === 0;
+  }
+
+  /** Gives a stored block the checksums of what it holds now. */
+  async addChecksums(block: Block): Promise<void> {
+    const bytes = this.isWritable ? await this.read(block) : "absent";
+    if (typeof bytes !== "string") await this.#writeChecksums(block, bytes);
   }
 
   /** Whether the block could be stored. */
   async write(block: Block, bytes: Uint8Array): Promise<boolean> {
+    if (!this.isWritable) return false;
     // The label goes first, so that whatever takes room can be listed and deleted.
-    if (this.isWritable && (await this.#size(LABEL)) === 0) await this.#writeJson(LABEL, this.opened?.label);
-    return this.#write(block.name, bytes);
+    await this.updateLabel();
+    return (await this.#writeChecksums(block, bytes)) && this.#write(block.name, bytes);
+  }
+
+  async discard(block: Block): Promise<void> {
+    await this.#store.remove(this.folder, block.name).catch(() => {});
+  }
+
+  /** Does some work while no other tab downloads this model. */
+  exclusively(work: () => Promise<void>, signal: AbortSignal | undefined): Promise<void> {
+    return withLock(`download-${this.folder}`, work, signal);
   }
 
   /** Makes this a cached model, if all its blocks are here, and clears out those of other versions. */
-  async complete(manifest: Manifest): Promise<boolean> {
-    const stored = { query: this.opened?.query, files: Object.fromEntries(manifest) };
-    if (!(await this.#holds(manifest)) || !(await this.#writeJson(MANIFEST, stored))) return false;
-    const needed = new Set([LABEL, MANIFEST, ...[...blocksIn(manifest)].map(({ name }) => name)]);
+  async complete(found: Omit<Manifest, "query">): Promise<void> {
+    const manifest = { query: this.opened?.query, ...found };
+    if (!(await this.#holds(manifest)) || !(await this.#writeJson(MANIFEST, await sealManifest(manifest)))) return;
+    const blockFiles = blocksIn(manifest).flatMap((block) => [block.name, checksumFile(block)]);
+    const needed = new Set([LABEL, MANIFEST, ...blockFiles]);
     for (const file of await this.#files()) {
       if (!needed.has(file)) await this.#store.remove(this.folder, file).catch(() => {});
     }
-    return true;
   }
 
   /** Gives back the room of a model that did not fit: the rest of the application needs it more. */
@@ -108,11 +143,9 @@ export class CacheEntry {
     return this.#store.remove(this.folder);
   }
 
-  async #readManifest(): Promise<{ query: unknown; manifest: Manifest } | undefined> {
-    const { query, files } = (await this.#readJson(MANIFEST)) ?? {};
-    const manifest: Manifest = new Map(Object.entries(files ?? {}));
-    const isValid = manifest.size > 0 && [...manifest.values()].every(isVersionOrNull);
-    return isValid && (await this.#holds(manifest)) ? { query, manifest } : undefined;
+  async #readManifest(): Promise<Manifest | undefined> {
+    const manifest = await checkManifest(await this.#readJson(MANIFEST));
+    return manifest && (await this.#holds(manifest)) ? manifest : undefined;
   }
 
   async #holds(manifest: Manifest): Promise<boolean> {
@@ -120,15 +153,25 @@ export class CacheEntry {
     return true;
   }
 
+  async #checksumsOf(block: Block): Promise<Uint8Array> {
+    const known = this.#checksums.get(block.name);
+    const checksums = known ?? (await this.#read(checksumFile(block), 0, checksumBytes(block.size)));
+    this.#checksums.set(block.name, checksums);
+    return checksums;
+  }
+
+  async #writeChecksums(block: Block, bytes: Uint8Array): Promise<boolean> {
+    const checksums = await checksumsOf(bytes);
+    this.#checksums.set(block.name, checksums);
+    return this.#write(checksumFile(block), checksums);
+  }
+
   async #write(file: string, bytes: Uint8Array): Promise<boolean> {
     if (!this.isWritable) return false;
     try {
       await this.#store.write(this.folder, file, bytes);
     } catch (error) {
-      const { name, code } = error as NodeJS.ErrnoException;
-      // Chromium sometimes reports a write past the quota as aborted.
-      const isFull = name === "QuotaExceededError" || name === "AbortError" || code === "ENOSPC" || code === "EDQUOT";
-      this.#trouble = isFull ? "full" : "unusable";
+      this.#trouble = isOutOfRoom(error) ? "full" : "unusable";
     }
     return this.isWritable;
   }
@@ -139,10 +182,14 @@ export class CacheEntry {
 
   async #readJson(file: string): Promise<Record<string, unknown> | undefined> {
     try {
-      return JSON.parse(new TextDecoder().decode(await this.#store.read(this.folder, file, 0, await this.#size(file))));
+      return JSON.parse(new TextDecoder().decode(await this.#read(file, 0, await this.#size(file))));
     } catch {
       return undefined;
     }
+  }
+
+  #read(file: string, offset: number, length: number): Promise<Uint8Array> {
+    return this.#store.read(this.folder, file, offset, length).catch(() => new Uint8Array());
   }
 
   #size(file: string): Promise<number> {
@@ -152,16 +199,4 @@ export class CacheEntry {
   #files(): Promise<string[]> {
     return this.#store.files(this.folder).catch(() => []);
   }
-}
-
-function platformStore(): Store {
-  return hasFileSystem() ? diskStore() : opfsStore();
-}
-
-function isVersionOrNull(version: Version | null): boolean {
-  return version === null || (/^[0-9a-f]+$/.test(version.id) && Number.isSafeInteger(version.size));
-}
-
-function* blocksIn(manifest: Manifest): Generator<Block> {
-  for (const version of manifest.values()) if (version) yield* blocksOf(version);
 }

@@ -2,6 +2,7 @@ import { failure } from "../../error.js";
 import { hubUrlOf, parseAddress, portableModel } from "../address.js";
 import { badOption, reasonOf } from "../source.js";
 import { CacheEntry } from "./entry.js";
+import { isLabelOf } from "./records.js";
 
 /** A model in the cache. `model`, `revision` and `hubUrl` are the options of `createEngine` that load it. */
 export interface CachedModel {
@@ -22,7 +23,9 @@ export async function listCachedModels(): Promise<CachedModel[]> {
   const models: CachedModel[] = [];
   for (const entry of await CacheEntry.all()) {
     const label = await entry.label();
-    if (label) models.push({ ...label, bytes: await entry.bytes(), complete: await entry.isComplete() });
+    if (!label) continue;
+    const { tags: _, ...options } = label;
+    models.push({ ...options, bytes: await entry.bytes(), complete: await entry.isComplete() });
   }
   return models.sort((a, b) => `${a.model} ${a.revision}`.localeCompare(`${b.model} ${b.revision}`));
 }
@@ -37,11 +40,11 @@ export async function deleteCachedModel(
 ): Promise<boolean> {
   const text = portableModel(model);
   if (typeof text !== "string") throw badOption("model", "model must be a name or a URL, as listCachedModels gives.");
-  const name = parseAddress(text, options)?.name;
+  const address = parseAddress(text, options);
   let found = false;
   for (const entry of await CacheEntry.all()) {
     const label = await entry.label();
-    if (!label || (label.model !== name && label.model !== text)) continue;
+    if (!label || !(label.model === text || (address && isLabelOf(address, label)))) continue;
     if (label.revision && options.revision && label.revision !== options.revision) continue;
     if (label.hubUrl && options.hubUrl && label.hubUrl !== hubUrlOf(options)) continue;
     await entry.remove().catch((cause) => {

@@ -1,7 +1,19 @@
-import { FORMAT, type Store } from "./store.js";
+import { withLock } from "./lock.js";
+import type { Store } from "./store.js";
+
+/** What a file's handle has in a dedicated worker, and the DOM's types lack. */
+interface WorkerFileHandle extends FileSystemFileHandle {
+  createSyncAccessHandle(): Promise<{
+    truncate(size: number): void;
+    write(bytes: Uint8Array, options: { at: number }): number;
+    flush(): void;
+    close(): void;
+  }>;
+}
 
 /** The store in the origin's private file system. Its asynchronous calls work in a page and in a worker alike. */
-export function opfsStore(): Store {
+export function opfsStore(area: string[]): Store {
+  const directory = (path: string[], create = false) => directoryAt(["incipit", ...area, ...path], create);
   // Opening a file takes longer than reading a tensor from it, so reads use the snapshot that was last taken.
   const snapshots = new Map<string, File>();
   const snapshot = async (folder: string, file: string) => {
@@ -21,10 +33,8 @@ export function opfsStore(): Store {
     },
     async write(folder, file, bytes) {
       const handle = await (await directory([folder], true)).getFileHandle(file, { create: true });
-      // The bytes go to a swap file, which replaces the real one on `close`.
-      const writable = await handle.createWritable();
-      await writable.write(bytes as BufferSource);
-      await writable.close();
+      if (typeof handle.createWritable === "function") await replace(handle, bytes);
+      else await withLock(`write-${folder}/${file}`, () => overwrite(handle as WorkerFileHandle, bytes));
       snapshots.delete(`${folder}/${file}`);
     },
     async remove(folder, file) {
@@ -37,9 +47,29 @@ export function opfsStore(): Store {
   };
 }
 
-async function directory(path: string[], create = false): Promise<FileSystemDirectoryHandle> {
+/** The bytes go to a swap file, which replaces the real one on `close`. */
+async function replace(handle: FileSystemFileHandle, bytes: Uint8Array): Promise<void> {
+  const writable = await handle.createWritable();
+  await writable.write(bytes as BufferSource);
+  await writable.close();
+}
+
+/** The only way to write in Safari before 26. It works in a worker alone, and for one writer at a time. */
+async function overwrite(handle: WorkerFileHandle, bytes: Uint8Array): Promise<void> {
+  const access = await handle.createSyncAccessHandle();
+  try {
+    // Never emptied first: another tab may be reading the same bytes.
+    if (access.write(bytes, { at: 0 }) < bytes.length) throw new DOMException("No room is left.", "QuotaExceededError");
+    access.truncate(bytes.length);
+    access.flush();
+  } finally {
+    access.close();
+  }
+}
+
+async function directoryAt(path: string[], create: boolean): Promise<FileSystemDirectoryHandle> {
   let handle = await navigator.storage.getDirectory();
-  for (const name of ["incipit", FORMAT, ...path]) handle = await handle.getDirectoryHandle(name, { create });
+  for (const name of path) handle = await handle.getDirectoryHandle(name, { create });
   return handle;
 }
 

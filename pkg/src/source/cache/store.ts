@@ -1,6 +1,6 @@
 /**
- * Folders of files, in the part of a platform's storage that belongs to one version of the cache's format. A file
- * appears whole or, at worst, empty; so readers and writers need no lock. Any call may throw.
+ * Folders of files, in one area of a platform's storage. A write that is interrupted may leave a file short, and any
+ * file may be damaged later, so readers check what they read. Any call may throw.
  */
 export interface Store {
   folders(): Promise<string[]>;
@@ -13,5 +13,8 @@ export interface Store {
   remove(folder: string, file?: string): Promise<void>;
 }
 
-/** A change to the layout that older releases would misread takes a new folder. */
-export const FORMAT = "v1";
+/** Whether a write failed for lack of room. Chromium sometimes reports a write past the quota as aborted. */
+export function isOutOfRoom(error: unknown): boolean {
+  const { name, code } = error as NodeJS.ErrnoException;
+  return name === "QuotaExceededError" || name === "AbortError" || code === "ENOSPC" || code === "EDQUOT";
+}

@@ -1,36 +1,63 @@
+import { failure, fieldsOf } from "../../error.js";
 import { type Block, blocksOf, fillBlocks, type Version } from "../cache/blocks.js";
+import { checksumsOf, haveChecksums } from "../cache/checksums.js";
 import type { CacheEntry } from "../cache/entry.js";
 import { downloadFailed } from "./client.js";
-import type { RemoteFile } from "./file.js";
+import { damagedOnTheWay, type RemoteFile } from "./file.js";
+import { startHashCheck } from "./hash.js";
+import type { RecentBlocks } from "./recent-blocks.js";
 
 /** The largest file that is held in memory because there is neither storage nor a server that sends ranges. */
 const MOST_SPILLED_BYTES = 2 * 2 ** 30;
+/** A read up to this size is of a vector. Those are read last, and lie all over a file. */
+const SMALL_READ_BYTES = 64 * 2 ** 10;
+
+/** Where a file's bytes can be had. */
+export interface Supplies {
+  cache: CacheEntry;
+  recent: RecentBlocks;
+  remote(): Promise<RemoteFile>;
+}
 
 /**
  * One version of a file, read through the cache. Whatever the cache lacks comes from the server, so a full disk, no
  * storage at all and a deletion by another tab all take the same path.
  */
 export class CachedFile {
+  /** Whether the cache has lacked a block that it should have had. */
+  hasMissed = false;
+  readonly #blocks: Block[];
   readonly #spilled = new Map<string, Blob>();
   /** How far the stored blocks are known to be of this version. */
   #trustedBytes: number;
+  /** What was read before the download, such as a header, and so has not been checked. */
+  #earlyReads: { offset: number; length: number; checksums: Uint8Array }[] | undefined;
+  #repair: Promise<void> | undefined;
 
   constructor(
+    readonly name: string,
     readonly version: Version,
-    private readonly cache: CacheEntry,
-    private readonly remote: () => Promise<RemoteFile>,
-    { isStored }: { isStored: boolean },
+    private readonly from: Supplies,
+    readonly wasStored: boolean,
   ) {
-    this.#trustedBytes = isStored ? version.size : 0;
+    this.#blocks = [...blocksOf(version)];
+    this.#trustedBytes = wasStored ? version.size : 0;
+    this.#earlyReads = wasStored ? undefined : [];
   }
 
   async read(offset: number, length: number): Promise<Uint8Array> {
+    const earlyReads = this.#earlyReads;
+    if (earlyReads) {
+      const bytes = await (await this.from.remote()).read(offset, length);
+      earlyReads.push({ offset, length, checksums: await checksumsOf(bytes) });
+      return bytes;
+    }
     const bytes = new Uint8Array(length);
     const end = offset + length;
     for (const block of blocksOf(this.version, offset, end)) {
       const start = Math.max(offset, block.start);
       const size = Math.min(end, block.start + block.size) - start;
-      const part = (await this.#readBlock(block, start - block.start, size)) ?? (await this.#readRemote(start, size));
+      const part = await this.#readBlock(block, start - block.start, size, length <= SMALL_READ_BYTES);
       if (size === length) return part;
       bytes.set(part, start - offset);
     }
@@ -40,29 +67,78 @@ export class CachedFile {
   /** Stores the blocks that the cache lacks, for as long as it takes them. */
   async fill(onPosition: (position: number) => void = () => {}): Promise<void> {
     if (this.#trustedBytes === this.version.size) return;
-    const remote = await this.remote();
-    const { ranges, validator, head, size } = remote.probe;
-    // The blocks of an earlier attempt count only if the server vouches for their version, and they save a download.
-    if (validator !== undefined && head.length < size) await this.#trustStoredBlocks();
-    if (ranges && !this.cache.isWritable) return;
-
-    const start = this.#trustedBytes;
-    onPosition(start);
-    const filled = fillBlocks(blocksOf(this.version, start), remote.stream(start, size), onPosition);
-    for await (const [block, bytes] of filled) {
-      if (!(await this.cache.write(block, bytes))) {
-        if (ranges) return;
-        this.#spill(remote, block, bytes);
-      }
-      this.#trustedBytes = block.start + block.size;
+    const earlyReads = this.#earlyReads ?? [];
+    this.#earlyReads = undefined;
+    const remote = await this.from.remote();
+    await this.#download(remote, onPosition);
+    if (!remote.hash || this.#trustedBytes < this.version.size) return;
+    for (const { offset, length, checksums } of earlyReads) {
+      if (!(await haveChecksums(await this.read(offset, length), checksums))) throw damagedOnTheWay(remote.url);
     }
   }
 
-  async #trustStoredBlocks(): Promise<void> {
-    for (const block of blocksOf(this.version, this.#trustedBytes)) {
-      if (!(await this.cache.has(block))) return;
-      this.#trustedBytes = block.start + block.size;
+  /** How much of the file the cache has. */
+  async storedBytes(): Promise<number> {
+    let bytes = 0;
+    for (const block of this.#blocks) if (await this.from.cache.has(block)) bytes += block.size;
+    return bytes;
+  }
+
+  /** The blocks that were read from the cache without a checksum. */
+  uncheckedBlocks(): Block[] {
+    return this.#blocks.filter((block) => this.from.cache.wasUnchecked(block));
+  }
+
+  /** Replaces such a block if the server's differs, and says whether it did. */
+  async recheck(block: Block): Promise<boolean> {
+    const fresh = await (await this.from.remote()).read(block.start, block.size);
+    const stored = await this.from.cache.read(block);
+    const isSound = typeof stored !== "string" && (await haveChecksums(stored, await checksumsOf(fresh)));
+    return (await this.from.cache.write(block, fresh)) && !isSound;
+  }
+
+  /** Goes through the file in order, fetching each run of blocks that are missing or damaged, and checks its hash. */
+  async #download(remote: RemoteFile, onPosition: (position: number) => void): Promise<void> {
+    const { cache } = this.from;
+    const { ranges, validator, head, size } = remote.probe;
+    if (ranges && !cache.isWritable) return;
+    // The blocks of an earlier attempt count only if the server vouches for their version, and they save a download.
+    const mayResume = Boolean(validator ?? remote.hash) && head.length < size;
+    const check = await startHashCheck(remote.hash, size);
+    let position = 0;
+    const accept = (bytes: Uint8Array) => {
+      check.update(bytes);
+      position += bytes.length;
+      this.#trustedBytes = Math.max(this.#trustedBytes, position);
+    };
+    for (const next of this.#blocks) {
+      if (next.start < position) continue;
+      const stored = mayResume ? await cache.read(next) : "absent";
+      if (typeof stored !== "string") {
+        accept(stored);
+        continue;
+      }
+      const end = mayResume && ranges ? await this.#endOfGap(next) : size;
+      onPosition(position);
+      const filled = fillBlocks(blocksOf(this.version, position, end), remote.stream(position, end), onPosition);
+      for await (const [block, bytes] of filled) {
+        if (!(await cache.write(block, bytes))) {
+          if (ranges) return;
+          this.#spill(remote, block, bytes);
+        }
+        accept(bytes);
+      }
     }
+    if (check.passes()) return;
+    this.#trustedBytes = 0;
+    for (const block of this.#blocks) await cache.discard(block);
+    throw damagedOnTheWay(remote.url);
+  }
+
+  /** Where the first stored block after this one starts. */
+  async #endOfGap({ start, size }: Block): Promise<number> {
+    for (const block of blocksOf(this.version, start + size)) if (await this.from.cache.has(block)) return block.start;
+    return this.version.size;
   }
 
   /** Without ranges, each read would download the file up to that point again. A browser pages a `Blob` to disk. */
@@ -74,13 +150,35 @@ export class CachedFile {
     this.#spilled.set(block.name, new Blob([bytes as BlobPart]));
   }
 
-  async #readBlock(block: Block, offset: number, length: number): Promise<Uint8Array | undefined> {
+  async #readBlock(block: Block, offset: number, length: number, isSmall: boolean): Promise<Uint8Array> {
+    const { cache, recent } = this.from;
     const spilled = this.#spilled.get(block.name)?.slice(offset, offset + length);
     if (spilled) return new Uint8Array(await spilled.arrayBuffer());
-    return block.start < this.#trustedBytes ? this.cache.read(block, offset, length) : undefined;
+    let stored = block.start < this.#trustedBytes ? await cache.read(block, offset, length) : "absent";
+    if (stored === "damaged") {
+      await this.#repairOnce();
+      stored = await cache.read(block, offset, length);
+    }
+    if (typeof stored !== "string") return stored;
+
+    this.hasMissed = true;
+    const fetchPart = async (start: number, size: number) => (await this.from.remote()).read(block.start + start, size);
+    if (isSmall && recent.isFull && !recent.has(block)) return fetchPart(offset, length);
+    // Whole blocks, because a Hub limits the number of requests.
+    return (await recent.get(block, () => fetchPart(0, block.size))).subarray(offset, offset + length);
   }
 
-  async #readRemote(offset: number, length: number): Promise<Uint8Array> {
-    return (await this.remote()).read(offset, length);
+  /** One pass finds all the damage in the file, so reads that meet some share it. */
+  #repairOnce(): Promise<void> {
+    this.#repair ??= this.from
+      .remote()
+      .then((remote) => this.#download(remote, () => {}))
+      .catch((cause) => {
+        const { code, message } = fieldsOf(cause);
+        if (code !== "download_failed") throw cause;
+        const problem = `The cached copy of ${this.name} is damaged, and could not be fetched again.`;
+        throw failure(500, "read_failed", `${problem} ${message}`, { param: "model", cause });
+      });
+    return this.#repair;
   }
 }

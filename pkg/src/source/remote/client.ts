@@ -12,6 +12,8 @@ export interface Patience {
 
 const DEFAULT_PATIENCE: Patience = { stallMs: 30_000, backoffMs: 250 };
 const LONGEST_PAUSE_MS = 30_000;
+/** A rate limit that lifts later than this is reported, since a silent wait would look like a hang. */
+const LONGEST_RATE_LIMIT_MS = 60_000;
 const TRANSIENT_STATUSES = [408, 425, 429, 500, 502, 503, 504];
 
 /** A failure that another attempt may not meet. */
@@ -27,6 +29,9 @@ export class Transient extends Error {
 /** A request that got no answer, or only part of one. */
 export class Disconnected extends Transient {}
 
+/** A 429. */
+class RateLimited extends Transient {}
+
 /** A response whose body fails when it stalls. `close` drops what is left of it. */
 export interface Reply {
   status: number;
@@ -40,15 +45,22 @@ export class Client {
   readonly #headers = new Headers();
 
   constructor(
-    token: string | undefined,
+    /** Given when the server is a Hub. */
+    private readonly hub: { token: string | undefined } | undefined,
     readonly signal: AbortSignal | undefined,
     private readonly patience = DEFAULT_PATIENCE,
   ) {
+    const token = hub?.token;
     if (!token) return;
     // Checked here because the platform's error would quote the token.
     if (!/^[!-~]+$/.test(token.trim())) throw badOption("token", "token holds a character that no access token has.");
     // `fetch` itself drops this header when a redirect leaves the origin.
     this.#headers.set("Authorization", `Bearer ${token.trim()}`);
+  }
+
+  /** A client that bears with silence for no longer than this. */
+  withStallLimit(stallMs: number): Client {
+    return new Client(this.hub, this.signal, { ...this.patience, stallMs: Math.min(stallMs, this.patience.stallMs) });
   }
 
   /** Asks for a URL, or for its bytes from `start` up to `end`. */
@@ -64,11 +76,14 @@ export class Client {
 
     const headers = new Headers(this.#headers);
     if (range) headers.set("Range", `bytes=${range.start}-${range.end === undefined ? "" : range.end - 1}`);
+    // The Hub turns away some referrers, such as *.workers.dev. Another server may require one.
+    const referrerPolicy = this.hub && "no-referrer";
     // The browser's HTTP cache would hold a second copy of the weights, and would repeat a bad answer.
-    const response = await watch(fetch(url, { headers, cache: "no-store", signal: connection.signal }));
+    const response = await watch(fetch(url, { headers, referrerPolicy, cache: "no-store", signal: connection.signal }));
     if (TRANSIENT_STATUSES.includes(response.status)) {
       close();
-      throw new Transient(`HTTP ${response.status}`, 1000 * Number(response.headers.get("Retry-After")) || 0);
+      const Failure = response.status === 429 ? RateLimited : Transient;
+      throw new Failure(`HTTP ${response.status}`, retryAfterMs(response.headers));
     }
 
     async function* body() {
@@ -85,6 +100,10 @@ export class Client {
   /** Waits before the next attempt, or throws if the failure is final or there have been `limit` in a row. */
   async backOff(url: URL, error: unknown, failures: number, limit: number): Promise<void> {
     if (!(error instanceof Transient)) throw error;
+    const isLimited = error instanceof RateLimited;
+    if (isLimited && (failures >= limit || error.retryAfterMs > LONGEST_RATE_LIMIT_MS)) {
+      throw this.#rateLimitReached(url, error.retryAfterMs);
+    }
     if (failures >= limit) {
       const cors = globalThis.location ? ", and that the server allows this origin (CORS)" : "";
       const advice = `Check the address and the connection${cors}; the download resumes at the next attempt.`;
@@ -93,9 +112,16 @@ export class Client {
     const pause = Math.max(this.patience.backoffMs * 2 ** (failures - 1), error.retryAfterMs);
     let timer: ReturnType<typeof setTimeout> | undefined;
     const paused = new Promise((resolve) => {
-      timer = setTimeout(resolve, Math.min(pause, LONGEST_PAUSE_MS));
+      timer = setTimeout(resolve, Math.min(pause, isLimited ? LONGEST_RATE_LIMIT_MS : LONGEST_PAUSE_MS));
     });
     await abortable(paused, this.signal).finally(() => clearTimeout(timer));
+  }
+
+  #rateLimitReached(url: URL, waitMs: number): Error {
+    const when = waitMs > 0 ? `in ${Math.ceil(waitMs / 1000)} s` : "in a few minutes";
+    const reason = `the server's rate limit has been reached (HTTP 429). Load the model again ${when}`;
+    if (!this.hub || this.hub.token) return downloadFailed(url, `${reason}.`);
+    return downloadFailed(url, `${reason}, or pass a \`token\`, which has a limit of its own.`, "token");
   }
 
   async #watch<T>(step: Promise<T>, close: () => void): Promise<T> {
@@ -118,9 +144,17 @@ export class Client {
   }
 }
 
+/** How long a server asks to be left alone: in `Retry-After`, as seconds or a date, or in the Hub's `RateLimit`. */
+function retryAfterMs(headers: Headers): number {
+  const after = headers.get("Retry-After") ?? "";
+  const asked = /^[\d.]+$/.test(after) ? 1000 * Number(after) : Date.parse(after) - Date.now();
+  const spent = (headers.get("RateLimit") ?? "").split(",").filter((policy) => /;\s*r=0\b/.test(policy));
+  return Math.max(0, asked || 0, ...spent.map((policy) => 1000 * Number(/;\s*t=(\d+)/.exec(policy)?.[1] ?? 0)));
+}
+
 /** A URL without its query, which may be a secret. */
 export const shown = (url: URL): string => url.origin + url.pathname;
 
-export function downloadFailed(url: URL, reason: string): Error {
-  return failure(502, "download_failed", `Could not download ${shown(url)}: ${reason}`, { param: "model" });
+export function downloadFailed(url: URL, reason: string, param = "model"): Error {
+  return failure(502, "download_failed", `Could not download ${shown(url)}: ${reason}`, { param });
 }

@@ -1,5 +1,6 @@
 import { failure } from "../../error.js";
 import { type Client, downloadFailed, type Reply, shown, Transient } from "./client.js";
+import { type FileHash, startHashCheck } from "./hash.js";
 import { type Probe, statedSizeOf, validatorOf } from "./probe.js";
 
 /** Attempts in a row that bring no new byte: with their pauses, about half a minute. */
@@ -11,6 +12,8 @@ export class RemoteFile {
     private readonly client: Client,
     readonly url: URL,
     readonly probe: Probe,
+    /** What the Hub lists for the file. */
+    readonly hash: FileHash | undefined,
   ) {}
 
   async read(offset: number, length: number): Promise<Uint8Array> {
@@ -26,6 +29,9 @@ export class RemoteFile {
   /** Fetches the rest of a small file into memory, so that no later read needs the server. */
   async hold(): Promise<void> {
     if (this.probe.head.length < this.probe.size) this.probe.head = await this.read(0, this.probe.size);
+    const check = await startHashCheck(this.hash, this.probe.size);
+    check.update(this.probe.head);
+    if (!check.passes()) throw damagedOnTheWay(this.url);
   }
 
   /** The bytes from `start` up to `end`, over as many connections as it takes. */
@@ -42,7 +48,7 @@ export class RemoteFile {
           failures = 0;
           yield chunk;
         }
-        if (position === before) throw new Transient("the answer was cut short");
+        if (position === before) throw new Transient("the answer was truncated");
       } catch (error) {
         await this.client.backOff(this.url, error, ++failures, ATTEMPTS);
       }
@@ -83,6 +89,11 @@ export class RemoteFile {
     if (start > asked) throw new Transient("the server sent the wrong range");
     return start;
   }
+}
+
+export function damagedOnTheWay(url: URL): Error {
+  const advice = "It was damaged on the way, or has just been replaced. Load the model again.";
+  return downloadFailed(url, `its bytes do not match the hash that the Hub lists. ${advice}`);
 }
 
 export function changed(url: URL): Error {

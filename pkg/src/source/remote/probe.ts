@@ -24,7 +24,7 @@ export interface Probe {
 export type Absence = "missing" | "denied" | "html";
 
 /** Looks at the start of a file. It uses GET, because many servers and signed URLs refuse HEAD. */
-export async function probe(client: Client, url: URL): Promise<Probe | Absence> {
+export async function probe(client: Client, url: URL, attempts = ATTEMPTS): Promise<Probe | Absence> {
   let disconnections = 0;
   for (let failures = 1; ; failures++) {
     try {
@@ -32,7 +32,7 @@ export async function probe(client: Client, url: URL): Promise<Probe | Absence> 
       return typeof found === "string" ? found : sniff(url, found);
     } catch (error) {
       if (error instanceof Disconnected) disconnections++;
-      await client.backOff(url, error, failures, ATTEMPTS);
+      await client.backOff(url, error, failures, attempts);
     }
   }
 }
@@ -67,7 +67,7 @@ async function look(client: Client, url: URL, withRange: boolean): Promise<Probe
     const { head } = await readStart(reply, HEAD_BYTES);
     const size = statedSize ?? (await hiddenSize(client, url));
     if (size === undefined) return await look(client, url, false);
-    if (head.length < Math.min(size, HEAD_BYTES)) throw new Transient("the answer was cut short");
+    if (head.length < Math.min(size, HEAD_BYTES)) throw new Transient("the answer was truncated");
     return { ...facts, size, head };
   } finally {
     reply.close();

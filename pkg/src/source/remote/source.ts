@@ -1,53 +1,66 @@
 import type { Address } from "../address.js";
 import { identify, type Version } from "../cache/blocks.js";
-import { CacheEntry, type Manifest } from "../cache/entry.js";
-import { CONFIG, isWeights, partsOf } from "../names.js";
+import { CacheEntry } from "../cache/entry.js";
+import type { Manifest } from "../cache/records.js";
+import { CONFIG, INDEX, isWeights, partsOf, WEIGHTS } from "../names.js";
 import { checkRange, type ModelSource, missingFile, type OnProgress, type SourceOptions } from "../source.js";
 import { explainAbsence, suggestGguf } from "./absence.js";
 import { CachedFile } from "./cached-file.js";
 import { Client, type Patience } from "./client.js";
+import { download, storedBytes, totalBytes } from "./download.js";
 import { changed, RemoteFile } from "./file.js";
-import { type Absence, HEAD_BYTES, probe } from "./probe.js";
+import { Listing } from "./listing.js";
+import { type Absence, HEAD_BYTES, type Probe, probe } from "./probe.js";
+import { RecentBlocks } from "./recent-blocks.js";
+import { resolveTag } from "./tag.js";
 
 /** Files other than weights are held in memory, up to this size, and are stored only once the model has loaded. */
 const MOST_HELD_BYTES = 128 * 2 ** 20;
-const PROGRESS_INTERVAL_MS = 50;
+/** How long a cached model waits for the server to say whether a doubtful file exists. */
+const DOUBT_MS = 2000;
 
-/** A model on the web. One that has loaded before is taken from the cache, and the server is not asked. */
+/** A model on the web. One that has loaded before is taken from the cache, as it was then. */
 export class RemoteSource implements ModelSource {
   readonly name: string;
   readonly gguf: string | undefined;
   /** Each file that has been asked for; `null` if the model does not have it. */
   readonly #files = new Map<string, Promise<CachedFile | null>>();
+  readonly #doubtful: Set<string>;
   readonly #remotes = new Map<string, Promise<RemoteFile>>();
+  readonly #recent = new RecentBlocks();
 
   private constructor(
     private readonly address: Address,
     private readonly client: Client,
+    private readonly listing: Listing | undefined,
     private readonly cache: CacheEntry,
-    private stored: Manifest,
+    private readonly stored: Manifest | undefined,
   ) {
     this.name = address.name;
     this.gguf = address.gguf;
-    for (const [name, version] of stored) {
-      this.#files.set(name, Promise.resolve(version && this.#cachedFile(name, version)));
+    this.#doubtful = new Set(stored?.doubtful);
+    for (const [name, version] of Object.entries(stored?.files ?? {})) {
+      if (!this.#doubtful.has(name)) this.#files.set(name, Promise.resolve(version && this.#cachedFile(name, version)));
     }
   }
 
-  static async open(address: Address, options: SourceOptions, patience?: Patience): Promise<RemoteSource> {
-    const client = new Client(address.hub && options.token, options.signal, patience);
+  static async open(given: Address, options: SourceOptions, patience?: Patience): Promise<RemoteSource> {
+    const client = new Client(given.hub && { token: options.token }, options.signal, patience);
+    const listing = given.hub && new Listing(given.hub, client);
+    const address = listing?.hub.tag && !given.gguf ? await resolveTag(given, listing.hub.tag, listing) : given;
     const cache = await CacheEntry.at(address);
-    const source = new RemoteSource(address, client, cache, (await cache.manifest()) ?? new Map());
     const entry = address.gguf ?? CONFIG;
+    const stored = await cache.manifest();
+    const source = new RemoteSource(address, client, listing, cache, stored?.files[entry] ? stored : undefined);
     if (await source.#file(entry)) return source;
-    throw (await suggestGguf(address, client)) ?? explainAbsence(address, source.#url(entry), "missing");
+    throw (await suggestGguf(listing)) ?? explainAbsence(address, source.#url(entry), "missing");
   }
 
   async size(name: string): Promise<number | undefined> {
     const file = await this.#file(name);
     // Some repositories of GGUF files hold a config.json too, and so get this far.
-    if (!file && name === "model.safetensors" && !(await this.#isSharded())) {
-      const suggestion = await suggestGguf(this.address, this.client);
+    if (!file && name === WEIGHTS && !(await this.#file(INDEX))) {
+      const suggestion = await suggestGguf(this.listing);
       if (suggestion) throw suggestion;
     }
     return file?.version.size;
@@ -61,42 +74,54 @@ export class RemoteSource implements ModelSource {
 
   async download(names: string[], onProgress: OnProgress): Promise<void> {
     const files = await Promise.all([...new Set(names)].map((name) => this.#required(name)));
-    const total = files.reduce((sum, { version }) => sum + version.size, 0);
-    let finished = 0;
-    let reportedAt = -Infinity;
-    for (const file of files) {
-      await file.fill((position) => {
-        if (performance.now() - reportedAt < PROGRESS_INTERVAL_MS) return;
-        reportedAt = performance.now();
-        onProgress(finished + position, total);
-      });
-      finished += file.version.size;
-    }
-    onProgress(total, total);
+    await download(files, this.cache, onProgress, this.client.signal);
   }
 
-  async keep(): Promise<void> {
-    if (this.#files.size === this.stored.size || !this.cache.isWritable) return;
-    const manifest: Manifest = new Map();
-    try {
-      for (const [name, pending] of this.#files) {
-        const file = await pending;
-        await file?.fill();
-        manifest.set(name, file?.version ?? null);
-      }
-    } catch {
-      // Only a file that the load did without can still need the server. The model runs, uncached.
-      return;
+  async sizes(): Promise<{ downloadBytes: number; cachedBytes: number }> {
+    const files = await this.#present();
+    return { downloadBytes: totalBytes(files), cachedBytes: await storedBytes(files) };
+  }
+
+  async keep(): Promise<boolean> {
+    const files = await this.#present();
+    const unchecked = files.flatMap((file) => file.uncheckedBlocks());
+    const isNew = files.some((file) => !file.wasStored) || this.#doubtful.size !== this.stored?.doubtful.length;
+    // Only a file that the load did without can still need the server. If that fails, the model runs uncached.
+    if ((isNew || unchecked.length > 0) && this.cache.isWritable) await this.#complete().catch(() => {});
+    if ((isNew || files.some((file) => file.hasMissed)) && !(await this.cache.manifest())) return false;
+    await this.cache.updateLabel();
+    for (const block of unchecked) await this.cache.addChecksums(block);
+    return true;
+  }
+
+  async recheck(): Promise<boolean> {
+    let wasDamaged = false;
+    for (const file of await this.#present()) {
+      for (const block of file.uncheckedBlocks()) if (await file.recheck(block)) wasDamaged = true;
     }
-    if (!(await this.cache.complete(manifest))) return;
-    this.stored = manifest;
-    this.#remotes.clear();
+    return wasDamaged;
   }
 
   async close(): Promise<void> {
     this.#files.clear();
     this.#remotes.clear();
+    this.#recent.clear();
     await this.cache.close();
+  }
+
+  async #complete(): Promise<void> {
+    const files: Manifest["files"] = {};
+    for (const [name, pending] of this.#files) {
+      const file = await pending;
+      await file?.fill();
+      files[name] = file?.version ?? null;
+    }
+    await this.cache.complete({ files, doubtful: [...this.#doubtful] });
+  }
+
+  async #present(): Promise<CachedFile[]> {
+    const files = await Promise.all([...this.#files.values()].map((file) => file.catch(() => null)));
+    return files.filter((file) => file !== null);
   }
 
   async #required(name: string): Promise<CachedFile> {
@@ -107,39 +132,46 @@ export class RemoteSource implements ModelSource {
 
   #file(name: string): Promise<CachedFile | null> {
     return once(this.#files, name, async () => {
-      const found = await this.#probe(name);
-      if (found instanceof RemoteFile) return this.#cachedFile(name, await versionOf(name, found), found);
-      if (found === "missing" || (await this.#mayLack(name, found))) return null;
-      throw explainAbsence(this.address, this.#url(name), found);
+      const found = await this.#lookFor(name);
+      if (typeof found !== "string" || found === "missing") this.#doubtful.delete(name);
+      if (typeof found !== "string") return this.#cachedFile(name, await versionOf(name, found), found);
+      if (found === "missing") return null;
+      if (!this.stored && !(await this.#mayLack(name, found)))
+        throw explainAbsence(this.address, this.#url(name), found);
+      if (!isWeights(name)) this.#doubtful.add(name);
+      return null;
     });
+  }
+
+  async #lookFor(name: string): Promise<Probe | Absence> {
+    const url = this.#url(name);
+    if (!this.stored) return probe(this.client, url);
+    // A later release may ask for more files. The model has loaded without them, and must still open offline.
+    if (!this.#doubtful.has(name)) return "missing";
+    return probe(this.client.withStallLimit(DOUBT_MS), url, 1).catch(() => "denied");
   }
 
   /** Whether a refusal or a web page can be taken to mean that there is no such file, and need not be reported. */
   async #mayLack(name: string, absence: Absence): Promise<boolean> {
     if (absence === "denied" && this.address.hub) return false;
-    return name === "model.safetensors" ? this.#isSharded() : name !== CONFIG && !isWeights(name);
+    return name === WEIGHTS ? (await this.#file(INDEX)) !== null : name !== CONFIG && !isWeights(name);
   }
 
-  async #isSharded(): Promise<boolean> {
-    return (await this.#file("model.safetensors.index.json")) !== null;
-  }
-
-  #cachedFile(name: string, version: Version, probed?: RemoteFile): CachedFile {
-    const isStored = !probed;
+  #cachedFile(name: string, version: Version, probed?: Probe): CachedFile {
+    const wasStored = !probed;
     const connect = async () => {
-      const found = probed ?? (await this.#probe(name));
+      const url = this.#url(name);
+      const found = probed ?? (await probe(this.client, url));
       probed = undefined;
-      if (typeof found === "string" || (await versionOf(name, found)).id !== version.id) throw changed(this.#url(name));
-      if (!isWeights(name) && version.size <= MOST_HELD_BYTES) await found.hold();
-      return found;
+      if (found === "denied") throw explainAbsence(this.address, url, found);
+      if (typeof found === "string" || (await versionOf(name, found)).id !== version.id) throw changed(url);
+      const path = [...(this.address.hub?.subfolder ?? []), ...partsOf(name)].join("/");
+      const remote = new RemoteFile(this.client, url, found, (await this.listing?.filesIfAny())?.get(path));
+      if (!isWeights(name) && version.size <= MOST_HELD_BYTES) await remote.hold();
+      return remote;
     };
-    return new CachedFile(version, this.cache, () => once(this.#remotes, name, connect), { isStored });
-  }
-
-  async #probe(name: string): Promise<RemoteFile | Absence> {
-    const url = this.#url(name);
-    const found = await probe(this.client, url);
-    return typeof found === "string" ? found : new RemoteFile(this.client, url, found);
+    const remote = () => once(this.#remotes, name, connect);
+    return new CachedFile(name, version, { cache: this.cache, recent: this.#recent, remote }, wasStored);
   }
 
   #url(name: string): URL {
@@ -149,9 +181,8 @@ export class RemoteSource implements ModelSource {
   }
 }
 
-async function versionOf(name: string, { probe }: RemoteFile): Promise<Version> {
-  const id = await identify(JSON.stringify([name, probe.size, probe.validator]), probe.head.subarray(0, HEAD_BYTES));
-  return { size: probe.size, id };
+async function versionOf(name: string, { size, validator, head }: Probe): Promise<Version> {
+  return { size, id: await identify(JSON.stringify([name, size, validator]), head.subarray(0, HEAD_BYTES)) };
 }
 
 /** Shares one attempt among all who ask, and forgets it if it fails. */

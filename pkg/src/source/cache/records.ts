@@ -1,0 +1,56 @@
+// The two JSON files of a cached model.
+
+import type { Address } from "../address.js";
+import { type Block, blocksOf, identify, type Version } from "./blocks.js";
+
+/** The options that load a cached model. */
+export interface Label {
+  model: string;
+  revision?: string;
+  hubUrl?: string;
+  /** The tags that have led to this GGUF file. */
+  tags?: string[];
+}
+
+/** What a load found. */
+export interface Manifest {
+  /** Every file that it asked for; `null` for those that the model does not have. */
+  files: Record<string, Version | null>;
+  /** The files among those that the server refused, or answered with a web page. They may exist after all. */
+  doubtful: string[];
+  /** A hash of the URL's query string. */
+  query: string | undefined;
+}
+
+/** Whether a label is of the model at an address, in whichever revision and from whichever Hub. */
+export function isLabelOf({ name, hub }: Address, { model, tags }: Label): boolean {
+  if (!hub?.tag) return model === name;
+  return model.startsWith(`${hub.repo}/`) && Array.isArray(tags) && tags.includes(hub.tag);
+}
+
+/** A manifest as it is stored. */
+export async function sealManifest(manifest: Manifest): Promise<Manifest & { checksum: string }> {
+  const { query, files, doubtful } = manifest;
+  return { ...manifest, checksum: await identify(JSON.stringify([query, files, doubtful])) };
+}
+
+/** A stored manifest, unless it is damaged. Version 0.1.0 wrote neither `doubtful` nor `checksum`. */
+export async function checkManifest(stored: Record<string, unknown> | undefined): Promise<Manifest | undefined> {
+  const { query, files, doubtful = [] } = stored ?? {};
+  const versions = Object.values(files ?? {});
+  if (versions.length === 0 || !versions.every(isVersionOrNull) || !Array.isArray(doubtful)) return undefined;
+  const manifest = { query, files, doubtful } as Manifest;
+  const isFirstFormat = Object.keys(stored ?? {}).every((key) => key === "query" || key === "files");
+  return isFirstFormat || stored?.checksum === (await sealManifest(manifest)).checksum ? manifest : undefined;
+}
+
+export function blocksIn({ files }: Manifest): Block[] {
+  return Object.values(files).flatMap((version) => (version ? [...blocksOf(version)] : []));
+}
+
+function isVersionOrNull(version: Version | null): boolean {
+  // The limit on the size keeps a damaged one from listing blocks without end.
+  return (
+    version === null || (/^[0-9a-f]+$/.test(version.id) && Number.isInteger(version.size) && version.size < 2 ** 40)
+  );
+}

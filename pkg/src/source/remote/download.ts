@@ -1,0 +1,60 @@
+import type { CacheEntry } from "../cache/entry.js";
+import type { OnProgress } from "../source.js";
+import type { CachedFile } from "./cached-file.js";
+
+const PROGRESS_INTERVAL_MS = 50;
+/** How often a tab looks at how far another's download has come. */
+const WATCH_INTERVAL_MS = 500;
+
+/** Brings files into the cache. Of the tabs that ask for one model, one downloads and the others show its progress. */
+export async function download(
+  files: CachedFile[],
+  cache: CacheEntry,
+  onProgress: OnProgress,
+  signal: AbortSignal | undefined,
+): Promise<void> {
+  const total = totalBytes(files);
+  let reported = { at: -Infinity, loaded: 0 };
+  const report = (loaded: number) => {
+    if (performance.now() - reported.at < PROGRESS_INTERVAL_MS || loaded < reported.loaded) return;
+    reported = { at: performance.now(), loaded };
+    onProgress(loaded, total);
+  };
+
+  if (!files.every((file) => file.wasStored)) {
+    const stopWatching = watch(files, report);
+    const fillAll = async () => {
+      stopWatching();
+      let finished = 0;
+      for (const file of files) {
+        await file.fill((position) => report(finished + position));
+        finished += file.version.size;
+      }
+    };
+    await cache.exclusively(fillAll, signal).finally(stopWatching);
+  }
+  onProgress(total, total);
+}
+
+export const totalBytes = (files: CachedFile[]): number => files.reduce((sum, { version }) => sum + version.size, 0);
+
+export async function storedBytes(files: CachedFile[]): Promise<number> {
+  const sizes = await Promise.all(files.map((file) => file.storedBytes()));
+  return sizes.reduce((sum, size) => sum + size, 0);
+}
+
+/** Reports how much the cache has, until the function that it returns is called. */
+function watch(files: CachedFile[], report: (loaded: number) => void): () => void {
+  let isWatching = true;
+  const look = async () => {
+    const loaded = await storedBytes(files);
+    if (!isWatching) return;
+    report(loaded);
+    timer = setTimeout(look, WATCH_INTERVAL_MS);
+  };
+  let timer = setTimeout(look, WATCH_INTERVAL_MS);
+  return () => {
+    isWatching = false;
+    clearTimeout(timer);
+  };
+}

@@ -1,0 +1,85 @@
+import type { Hub } from "../address.js";
+import { type Client, downloadFailed, Transient } from "./client.js";
+import type { FileHash } from "./hash.js";
+
+const LONGEST_LISTING = 16 * 2 ** 20;
+/** Few, since a mirror may have no such route, and a browser shows its 404 as a broken connection. */
+const ATTEMPTS = 3;
+
+type Files = Map<string, FileHash | undefined>;
+
+interface Sibling {
+  rfilename: string;
+  blobId?: string;
+  lfs?: { sha256?: string };
+}
+
+/**
+ * The files of a repository and their hashes, from the Hub's API, asked for once. A file's own headers will not do: a
+ * browser hides those of a redirect, and the ETag after it is another kind of hash.
+ */
+export class Listing {
+  readonly url: URL;
+  #files: Promise<Files | "missing" | "denied"> | undefined;
+
+  constructor(
+    readonly hub: Hub,
+    private readonly client: Client,
+  ) {
+    this.url = new URL(`${hub.url}/api/models/${hub.repo}/revision/${encodeURIComponent(hub.revision)}?blobs=true`);
+  }
+
+  /** The files by their paths, or why the Hub does not list them. */
+  files(): Promise<Files | "missing" | "denied"> {
+    this.#files ??= this.#fetchPatiently();
+    return this.#files;
+  }
+
+  /** The files, unless anything went wrong. */
+  async filesIfAny(): Promise<Files | undefined> {
+    const files = await this.files().catch(() => undefined);
+    this.client.signal?.throwIfAborted();
+    return files instanceof Map ? files : undefined;
+  }
+
+  async #fetchPatiently(): Promise<Files | "missing" | "denied"> {
+    for (let failures = 1; ; failures++) {
+      try {
+        return await this.#fetch();
+      } catch (error) {
+        await this.client.backOff(this.url, error, failures, ATTEMPTS);
+      }
+    }
+  }
+
+  async #fetch(): Promise<Files | "missing" | "denied"> {
+    const reply = await this.client.get(this.url);
+    try {
+      if (reply.status !== 200) return reply.status === 401 || reply.status === 403 ? "denied" : "missing";
+      const decoder = new TextDecoder();
+      let text = "";
+      for await (const chunk of reply.body) {
+        text += decoder.decode(chunk, { stream: true });
+        if (text.length > LONGEST_LISTING) throw downloadFailed(this.url, "the list of files is too long.");
+      }
+      return parse(text);
+    } finally {
+      reply.close();
+    }
+  }
+}
+
+function parse(text: string): Files {
+  try {
+    const { siblings } = JSON.parse(text) as { siblings: Sibling[] };
+    return new Map(siblings.map((sibling) => [String(sibling.rfilename), hashOf(sibling)]));
+  } catch {
+    throw new Transient("the answer is not a list of files");
+  }
+}
+
+/** A gated repository shows asterisks in place of its hashes. The Git hash of a large file is that of its pointer. */
+function hashOf({ lfs, blobId = "" }: Sibling): FileHash | undefined {
+  if (lfs) return lfs.sha256 && /^[0-9a-f]{64}$/.test(lfs.sha256) ? { kind: "sha256", hex: lfs.sha256 } : undefined;
+  return /^[0-9a-f]{40}$/.test(blobId) ? { kind: "git", hex: blobId } : undefined;
+}
