@@ -1,126 +1,214 @@
-// Attention with an online softmax. A workgroup takes one row, one split of its context, and up to four query heads
-// that share their keys and values. The heads lie side by side in each vector below.
+// Attention with an online softmax. A workgroup takes one split of a context, and queries that share its keys and
+// values: HEADS heads of one row, or one head of a tile of ROWS rows. Four queries, a block, lie side by side in each
+// vector below. Every key and value is loaded once for all of them.
 //
-// The split goes by in tiles. First each thread scores one position. Then the threads regroup into teams that take
-// turns at the positions, each thread summing one quad of the values. The teams meet only at the end.
+// The split goes by THREADS positions at a time. First each thread scores one position. Then the scores become weights.
+// Last the threads regroup into TEAMS teams that share out the positions, each thread summing one quad of the values.
+// A head of more than THREADS quads is cut into SLICES, with a workgroup for each.
+//
+// Given: THREADS, ROWS, HEADS, TEAMS, SLICES, and KEYS_AHEAD and VALUES_AHEAD, the loads that a thread has in flight.
 
-const THREADS = 64u;
+const BLOCKS = ROWS * HEADS / 4u;
+const LANES = THREADS / TEAMS;
 
 @group(1) @binding(3) var<storage> queries: array<vec4f>;
 @group(1) @binding(4) var<storage> keys: array<vec2u>;
 @group(1) @binding(5) var<storage> values: array<vec2u>;
 
-// A softmax under way. A position's weight is exp(score - top).
+// What a workgroup attends from.
+struct Task {
+    first_row: u32,
+    rows: u32,
+    first_head: u32,
+    heads: u32,
+    // The first row's.
+    position: u32,
+}
+
+// A thread's part of the softmax of one block. A position's weight is exp(score - top).
 struct Softmax {
     top: vec4f,
     weight: vec4f,
-    // A column for each head.
-    sums: mat4x4f,
 }
 
-var<workgroup> scores: array<vec4f, THREADS>;
+// By position, then block. At the end it holds each thread's sums for one block.
+var<workgroup> scores: array<array<vec4f, 4>, THREADS>;
+// By batch of loads, position and block. Browsers clamp each index that is not a constant, and these mostly are.
+var<workgroup> weights: array<array<array<vec4f, BLOCKS>, VALUES_AHEAD>, THREADS / VALUES_AHEAD>;
 // Where each position's head starts in the cache.
-var<workgroup> entries: array<u32, THREADS>;
-var<workgroup> shares: array<Softmax, THREADS>;
+var<workgroup> entries: array<array<u32, VALUES_AHEAD>, THREADS / VALUES_AHEAD>;
+// What each block's earlier sums shrink by, now that its top has risen.
+var<workgroup> decays: array<vec4f, BLOCKS>;
+// Each thread's part, at the end.
+var<workgroup> softmaxes: array<Softmax, THREADS>;
+
+// A quad of the weighted values: for each block, a column for each query.
+var<private> sums: array<mat4x4f, BLOCKS>;
 
 fn from_halves(words: vec2u) -> vec4f {
     return vec4f(unpack2x16float(words.x), unpack2x16float(words.y));
 }
 
-fn score(first_query: u32, entry: u32) -> vec4f {
-    let quads = attention.quads;
-    var products = vec4f();
-    for (var quad = 0u; quad < quads; quad++) {
-        let at = first_query + quad;
-        let heads = mat4x4f(queries[at], queries[at + quads], queries[at + 2u * quads], queries[at + 3u * quads]);
-        products += from_halves(keys[entry + quad]) * heads;
+// The first position that a row at this position sees.
+fn first_seen(position: vec4u) -> vec4u {
+    return position + 1u - min(position + 1u, vec4u(attention.window));
+}
+
+// The rows of a block's queries, counted from the task's first. Queries that the task lacks repeat its last.
+fn rows_of(task: Task, block: u32) -> vec4u {
+    return min((block * 4u + vec4u(0u, 1u, 2u, 3u)) / HEADS, vec4u(task.rows - 1u));
+}
+
+fn add_key(so_far: vec4f, task: Task, block: u32, quad: u32, key: vec4f) -> vec4f {
+    let heads = task.first_head + min(vec4u(0u, 1u, 2u, 3u), vec4u(task.heads - 1u));
+    let at = ((task.first_row + rows_of(task, block)) * attention.heads + heads) * QUADS + quad;
+    let by_column = transpose(mat4x4f(queries[at.x], queries[at.y], queries[at.z], queries[at.w]));
+    let half_way = fma(by_column[1], key.yyyy, fma(by_column[0], key.xxxx, so_far));
+    return fma(by_column[3], key.wwww, fma(by_column[2], key.zzzz, half_way));
+}
+
+fn score(task: Task, thread: u32, entry: u32, position: u32, end: u32) {
+    var products = array<vec4f, BLOCKS>();
+    for (var turn = 0u; turn < QUADS / KEYS_AHEAD; turn++) {
+        let first = turn * KEYS_AHEAD;
+        var loaded: array<vec2u, KEYS_AHEAD>;
+        for (var index = 0u; index < KEYS_AHEAD; index++) {
+            loaded[index] = keys[entry + first + index];
+        }
+        for (var index = 0u; index < KEYS_AHEAD; index++) {
+            for (var block = 0u; block < BLOCKS; block++) {
+                products[block] = add_key(products[block], task, block, first + index, from_halves(loaded[index]));
+            }
+        }
     }
-    return products * attention.scale;
+    for (var block = 0u; block < BLOCKS; block++) {
+        let rows = rows_of(task, block);
+        let at = task.first_row + rows;
+        let ends = vec4u(batch.rows[at.x].end, batch.rows[at.y].end, batch.rows[at.z].end, batch.rows[at.w].end);
+        let is_seen = (vec4u(position) >= first_seen(task.position + rows)) & (vec4u(position) < min(ends, vec4u(end)));
+        scores[thread][block] = select(vec4f(LOWEST), products[block] * attention.scale, is_seen);
+    }
 }
 
-// The same softmax, measured from a higher top.
-fn raise(softmax: Softmax, top: vec4f) -> Softmax {
-    let by = exp(softmax.top - top);
-    let sums = softmax.sums;
-    return Softmax(top, softmax.weight * by, mat4x4f(sums[0] * by.x, sums[1] * by.y, sums[2] * by.z, sums[3] * by.w));
-}
-
-fn add_tile(before: Softmax, positions: u32, team: u32, quad: u32) -> Softmax {
-    let teams = THREADS / attention.quads;
+// A thread takes block `thread % BLOCKS`, and BLOCKS of its positions.
+fn weigh(before: Softmax, thread: u32) -> Softmax {
     var top = before.top;
-    for (var position = team; position < positions; position += teams) {
-        top = max(top, scores[position]);
+    let block = thread % BLOCKS;
+    for (var position = 0u; position < THREADS; position++) {
+        top = max(top, scores[position][block]);
     }
-    var softmax = raise(before, top);
-    for (var position = team; position < positions; position += teams) {
-        let weight = exp(scores[position] - top);
-        let value = from_halves(values[entries[position] + quad]);
-        softmax.weight += weight;
-        softmax.sums += mat4x4f(value * weight.x, value * weight.y, value * weight.z, value * weight.w);
+    let decay = exp(before.top - top);
+    if thread < BLOCKS {
+        decays[thread] = decay;
     }
-    return softmax;
+    var weight = before.weight * decay;
+    for (var index = 0u; index < BLOCKS; index++) {
+        let position = (index * THREADS + thread) / BLOCKS;
+        let own = exp(scores[position][block] - top);
+        weights[position / VALUES_AHEAD][position % VALUES_AHEAD][block] = own;
+        weight += own;
+    }
+    return Softmax(top, weight);
 }
 
-fn merge(one: Softmax, other: Softmax) -> Softmax {
-    let top = max(one.top, other.top);
-    let a = raise(one, top);
-    let b = raise(other, top);
-    return Softmax(top, a.weight + b.weight, a.sums + b.sums);
+fn add_values(team: u32, quad: u32) {
+    for (var block = 0u; block < BLOCKS; block++) {
+        let old = sums[block];
+        let by = decays[block];
+        sums[block] = mat4x4f(old[0] * by.x, old[1] * by.y, old[2] * by.z, old[3] * by.w);
+    }
+    for (var turn = 0u; turn < LANES / VALUES_AHEAD; turn++) {
+        let own = turn * TEAMS + team;
+        var loaded: array<vec2u, VALUES_AHEAD>;
+        for (var index = 0u; index < VALUES_AHEAD; index++) {
+            loaded[index] = values[entries[own][index] + quad];
+        }
+        for (var index = 0u; index < VALUES_AHEAD; index++) {
+            let value = from_halves(loaded[index]);
+            for (var block = 0u; block < BLOCKS; block++) {
+                let old = sums[block];
+                let by = weights[own][index][block];
+                sums[block] = mat4x4f(
+                    fma(value, by.xxxx, old[0]),
+                    fma(value, by.yyyy, old[1]),
+                    fma(value, by.zzzz, old[2]),
+                    fma(value, by.wwww, old[3]),
+                );
+            }
+        }
+    }
+}
+
+// Adds up the teams' sums for one query of the block that is in `scores`, and stores a quad of them.
+fn finish_query(task: Task, query: u32, split: u32, lane: u32, quad: u32) {
+    if query / HEADS >= task.rows || query % HEADS >= task.heads || quad >= QUADS {
+        return;
+    }
+    var sum = vec4f();
+    for (var team = 0u; team < TEAMS; team++) {
+        sum += scores[team * LANES + lane][query % 4u];
+    }
+    var weight = 0.0;
+    for (var index = 0u; index < THREADS / BLOCKS; index++) {
+        weight += softmaxes[index * BLOCKS + query / 4u].weight[query % 4u];
+    }
+
+    let row = task.first_row + query / HEADS;
+    let head = task.first_head + query % HEADS;
+    if batch.splits == 1u {
+        output[row * attention.output_stride + head * QUADS + quad] = sum / weight;
+        return;
+    }
+    let at = split_start(row, split, head);
+    splits[at + quad] = sum;
+    if quad == 0u {
+        splits[at + QUADS] = vec4f(softmaxes[query / 4u].top[query % 4u], weight, 0.0, 0.0);
+    }
 }
 
 @compute @workgroup_size(THREADS)
-fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) thread: u32) {
+fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_index) thread: u32) {
     let sharing = attention.heads / attention.kv_heads;
-    let bundles = (sharing + 3u) / 4u;
-    let kv_head = group.y / bundles;
-    let first_head = kv_head * sharing + group.y % bundles * 4u;
-    let heads = min(4u, (kv_head + 1u) * sharing - first_head);
+    let bundles = (sharing + HEADS - 1u) / HEADS;
+    let kv_head = workgroup.y / bundles;
+    let first_head = kv_head * sharing + workgroup.y % bundles * HEADS;
+    let heads = min(HEADS, (kv_head + 1u) * sharing - first_head);
+    let tile = select(batch.row_tiles, batch.lone_rows, ROWS == 1u) + workgroup.z * 2u;
+    let row = batch.rows[batch.lists[tile]];
+    let task = Task(batch.lists[tile], batch.lists[tile + 1u], first_head, heads, row.position);
 
-    let row = batch.rows[group.z];
-    let seen = min(row.position + 1u, attention.window);
-    let span_length = (seen + batch.splits - 1u) / batch.splits;
-    let start = row.position + 1u - seen + group.x * span_length;
-    let end = min(start + span_length, row.position + 1u);
+    let split = workgroup.x / SLICES;
+    let context_start = first_seen(vec4u(task.position)).x;
+    let context_end = batch.rows[task.first_row + task.rows - 1u].end;
+    let split_length = (context_end - context_start + batch.splits - 1u) / batch.splits;
+    let start = context_start + split * split_length;
+    let end = min(start + split_length, context_end);
 
-    let quads = attention.quads;
-    let teams = THREADS / quads;
-    let team = thread / quads;
-    let quad = thread % quads;
-    var softmax = Softmax(vec4f(LOWEST), vec4f(), mat4x4f());
-    for (var tile = start; tile < end; tile += THREADS) {
-        let positions = min(THREADS, end - tile);
-        if thread < positions {
-            let entry = (batch.lists[row.slots + tile + thread] * attention.kv_heads + kv_head) * quads;
-            entries[thread] = entry;
-            scores[thread] = score((group.z * attention.heads + first_head) * quads, entry);
+    let team = thread / LANES;
+    let lane = thread % LANES;
+    let quad = workgroup.x % SLICES * LANES + lane;
+    var softmax = Softmax(vec4f(NO_SCORE), vec4f());
+    for (var first = start; first < end; first += THREADS) {
+        // A thread past the end takes the last position again, and gives it no weight.
+        let slot = batch.lists[row.slots + min(first + thread, end - 1u)];
+        let entry = (slot * attention.kv_heads + kv_head) * QUADS;
+        score(task, thread, entry, first + thread, end);
+        workgroupBarrier();
+        entries[thread / VALUES_AHEAD][thread % VALUES_AHEAD] = entry;
+        softmax = weigh(softmax, thread);
+        workgroupBarrier();
+        add_values(team, min(quad, QUADS - 1u));
+    }
+
+    softmaxes[thread] = softmax;
+    for (var block = 0u; block < BLOCKS; block++) {
+        for (var column = 0u; column < 4u; column++) {
+            scores[thread][column] = sums[block][column];
         }
         workgroupBarrier();
-        if team < teams {
-            softmax = add_tile(softmax, positions, team, quad);
-            shares[thread] = softmax;
+        for (var column = team; column < 4u; column += TEAMS) {
+            finish_query(task, block * 4u + column, split, lane, quad);
         }
         workgroupBarrier();
-    }
-    if team > 0u {
-        return;
-    }
-
-    // An empty split has left no shares.
-    for (var other = 1u; other < teams && start < end; other++) {
-        softmax = merge(softmax, shares[other * quads + quad]);
-    }
-    // A copy, since indexing by a variable could move the running sums out of registers.
-    var whole = softmax;
-    for (var head = 0u; head < heads; head++) {
-        if batch.splits == 1u {
-            let at = group.z * attention.output_stride + (first_head + head) * quads;
-            output[at + quad] = whole.sums[head] / whole.weight[head];
-        } else {
-            let at = split_start(group.z, group.x, first_head + head);
-            splits[at + quad] = whole.sums[head];
-            if quad == 0u {
-                splits[at + quads] = vec4f(whole.top[head], whole.weight[head], 0.0, 0.0);
-            }
-        }
     }
 }

@@ -17,14 +17,15 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
         token = device_tokens[row.device_token];
     }
     let part = piece.parts[0];
-    if strip >= piece.strips || token < part.first_row || token >= part.first_row + part.rows {
+    if strip >= 2u * piece.groups || token < part.first_row || token >= part.first_row + part.rows {
         return;
     }
 
-    var values = read_strip(Place(0u, token - part.first_row), strip) * embedding.scale;
+    let group = (token - part.first_row) * piece.groups + strip / 2u;
+    var values = dequantize(read_strip(FORMAT_0, part.planes, group, strip % 2u)) * embedding.scale;
     for (var quad = 0u; quad < 4u; quad++) {
         let columns = strip * 16u + quad * 4u + vec4u(0u, 1u, 2u, 3u);
         let is_padding = columns >= vec4u(piece.columns);
-        residual[(id.y * piece.strips + strip) * 4u + quad] = select(values[quad], vec4f(), is_padding);
+        residual[(id.y * 2u * piece.groups + strip) * 4u + quad] = select(values[quad], vec4f(), is_padding);
     }
 }

@@ -1,84 +1,93 @@
-// A matrix times a few tokens, at the speed at which the weights can be read.
+// A matrix times one token, at the speed at which the weights can be read.
 //
-// A team takes four lines, and its lanes take neighbouring strips of them, so that loads coalesce. Each strip is
-// unpacked once for up to four tokens. More tokens go to neighbouring workgroups, which find the weights in the cache.
+// A team takes LINES lines, and its lanes take neighbouring groups of them, so that loads coalesce. The codes are
+// multiplied as they are, and a strip's scale and offset are applied to the sum.
+//
+// Given: THREADS, and LINES, which is 4 or 8.
 
-const THREADS = 64u;
-// Tokens in a workgroup: 1 or 4.
-override TOKENS: u32;
-// There is a sum for each token's products, and one for their squares.
-override TERMS = (TOKENS + 1u) * THREADS;
+// There is a sum for each four lines, and one for the squares.
+const TERMS = (LINES / 4u + 1u) * THREADS;
 
-// The same strip of four lines.
-struct Strips {
-    a: mat4x4f,
-    b: mat4x4f,
-    c: mat4x4f,
-    d: mat4x4f,
-}
-
-// A token's share so far.
-struct Sums {
-    products: vec4f,
+// A lane's share of its team's sums.
+struct Share {
+    first_four: vec4f,
+    second_four: vec4f,
     squares: f32,
 }
 
-fn dot_strip(a: mat4x4f, b: mat4x4f) -> f32 {
-    return dot(a[0] * b[0] + a[1] * b[1] + a[2] * b[2] + a[3] * b[3], vec4f(1.0));
+fn add_strip(so_far: f32, strip: Strip, x: mat4x4f, sum_of_x: f32) -> f32 {
+    return fma(strip.scale, add_strip_dot(0.0, strip.codes, x), fma(strip.offset, sum_of_x, so_far));
 }
 
-fn accumulate(sums: Sums, lines: Strips, token: u32, strip: u32) -> Sums {
-    let quad = strip * 4u;
-    let at = input_start(token) + quad;
-    let raw = mat4x4f(input[at], input[at + 1u], input[at + 2u], input[at + 3u]);
-    let x = mat4x4f(weigh(raw[0], quad), weigh(raw[1], quad + 1u), weigh(raw[2], quad + 2u), weigh(raw[3], quad + 3u));
-    let products = vec4f(dot_strip(lines.a, x), dot_strip(lines.b, x), dot_strip(lines.c, x), dot_strip(lines.d, x));
-    return Sums(sums.products + products, sums.squares + dot_strip(raw, raw));
+fn add_lines(so_far: vec4f, strips: array<Strip, 4>, x: mat4x4f, sum_of_x: f32) -> vec4f {
+    return vec4f(
+        add_strip(so_far.x, strips[0], x, sum_of_x),
+        add_strip(so_far.y, strips[1], x, sum_of_x),
+        add_strip(so_far.z, strips[2], x, sum_of_x),
+        add_strip(so_far.w, strips[3], x, sum_of_x),
+    );
+}
+
+fn add_side(so_far: Share, lines: array<Lines, 2>, start: u32, group: u32, side: u32) -> Share {
+    let quad = group * 8u + side * 4u;
+    let raw = load_inputs(start + quad);
+    let x = weigh(raw, load_norm(quad));
+    let sums = (x[0] + x[1]) + (x[2] + x[3]);
+    let sum_of_x = (sums.x + sums.y) + (sums.z + sums.w);
+
+    var share = so_far;
+    share.first_four = add_lines(share.first_four, read_lines(lines[0], group, side), x, sum_of_x);
+    if LINES > 4u {
+        share.second_four = add_lines(share.second_four, read_lines(lines[1], group, side), x, sum_of_x);
+    }
+    if NORMED {
+        share.squares = add_strip_dot(share.squares, raw, raw);
+    }
+    return share;
+}
+
+fn walk(format: u32, line: u32, lane: u32) -> Share {
+    let lines = array<Lines, 2>(lines_at(locate(line), format), lines_at(locate(line + 4u), format));
+    let start = input_start(0u);
+    var share: Share;
+    for (var group = lane; group < piece.groups; group += projection.lanes) {
+        share = add_side(add_side(share, lines, start, group, 0u), lines, start, group, 1u);
+    }
+    return share;
 }
 
 @compute @workgroup_size(THREADS)
-fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) thread: u32) {
+fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_index) thread: u32) {
     let lanes = projection.lanes;
     let team = thread / lanes;
     let lane = thread % lanes;
-    let line = (group.y * (THREADS / lanes) + team) * 4u;
-    let places = array(locate(line), locate(line + 1u), locate(line + 2u), locate(line + 3u));
-    let token = group.x * TOKENS;
-    let tokens = min(TOKENS, token_count() - token);
+    let line = (workgroup.y * (THREADS / lanes) + team) * LINES;
 
-    // Indexed by constants only, which keeps it in registers.
-    var sums: array<Sums, 4>;
-    for (var strip = lane; strip < piece.strips; strip += lanes) {
-        let lines = Strips(
-            read_strip(places[0], strip),
-            read_strip(places[1], strip),
-            read_strip(places[2], strip),
-            read_strip(places[3], strip),
-        );
-        sums[0] = accumulate(sums[0], lines, token, strip);
-        if TOKENS > 1u {
-            if tokens > 1u { sums[1] = accumulate(sums[1], lines, token + 1u, strip); }
-            if tokens > 2u { sums[2] = accumulate(sums[2], lines, token + 2u, strip); }
-            if tokens > 3u { sums[3] = accumulate(sums[3], lines, token + 3u, strip); }
-        }
+    // Each format has a loop of its own, so that no branch comes between the loads of a turn.
+    let part = locate(line).part;
+    var share: Share;
+    if !GATED && FORMAT_1 != FORMAT_0 && part == 1u {
+        share = walk(FORMAT_1, line, lane);
+    } else if !GATED && FORMAT_2 != FORMAT_0 && part == 2u {
+        share = walk(FORMAT_2, line, lane);
+    } else {
+        share = walk(FORMAT_0, line, lane);
     }
 
-    contribute(0u, thread, lanes, sums[0].products);
-    if TOKENS > 1u {
-        contribute(1u, thread, lanes, sums[1].products);
-        contribute(2u, thread, lanes, sums[2].products);
-        contribute(3u, thread, lanes, sums[3].products);
+    contribute(0u, thread, lanes, share.first_four);
+    if LINES > 4u {
+        contribute(1u, thread, lanes, share.second_four);
     }
     if NORMED {
-        contribute(TOKENS, thread, lanes, vec4f(sums[0].squares, sums[1].squares, sums[2].squares, sums[3].squares));
+        contribute(LINES / 4u, thread, lanes, vec4f(share.squares, 0.0, 0.0, 0.0));
     }
     workgroupBarrier();
 
-    if lane < tokens {
-        var squares = vec4f();
+    if lane < LINES / 4u {
+        var squares = 0.0;
         if NORMED {
-            squares = total(TOKENS, team, lanes);
+            squares = total(LINES / 4u, team, lanes).x;
         }
-        finish(token + lane, line, total(lane, team, lanes), squares[lane]);
+        finish(0u, locate(line + lane * 4u), total(lane, team, lanes), squares);
     }
 }

@@ -1,26 +1,39 @@
 // Joins the splits that attention cut a context into. A thread takes one quad of one head.
 
+// Splits that are loaded at once.
+const AHEAD = 8u;
+
 @compute @workgroup_size(64)
 fn main(@builtin(global_invocation_id) id: vec3u) {
     let row = id.y;
-    let quads = attention.quads;
-    let head = id.x / quads;
+    let head = id.x / QUADS;
     if head >= attention.heads {
         return;
     }
 
-    var top = LOWEST;
-    for (var split = 0u; split < batch.splits; split++) {
-        top = max(top, splits[split_start(row, split, head) + quads].x);
-    }
+    var top = NO_SCORE;
     var sum = vec4f();
     var weight = 0.0;
-    for (var split = 0u; split < batch.splits; split++) {
-        let at = split_start(row, split, head);
-        let softmax = splits[at + quads];
-        let by = exp(softmax.x - top);
-        sum += splits[at + id.x % quads] * by;
-        weight += softmax.y * by;
+    for (var first = 0u; first < batch.splits; first += AHEAD) {
+        var softmaxes: array<vec2f, AHEAD>;
+        var sums: array<vec4f, AHEAD>;
+        for (var index = 0u; index < AHEAD; index++) {
+            let at = split_start(row, min(first + index, batch.splits - 1u), head);
+            softmaxes[index] = splits[at + QUADS].xy;
+            sums[index] = splits[at + id.x % QUADS];
+        }
+
+        let old_top = top;
+        for (var index = 0u; index < AHEAD; index++) {
+            top = max(top, softmaxes[index].x);
+        }
+        sum *= exp(old_top - top);
+        weight *= exp(old_top - top);
+        for (var index = 0u; index < AHEAD; index++) {
+            let by = select(0.0, exp(softmaxes[index].x - top), first + index < batch.splits);
+            sum += sums[index] * by;
+            weight += softmaxes[index].y * by;
+        }
     }
     output[row * attention.output_stride + id.x] = sum / weight;
 }

@@ -1,20 +1,26 @@
 // Makes queries, keys and values ready for attention: adds their biases, norms and rotates the heads, and writes keys
-// and values to the cache. A thread takes four neighbouring numbers.
+// and values to the cache. A workgroup takes HEADS heads of one row, and a thread one quad of a head.
 //
 // Sines and cosines come with the batch: a GPU's own are accurate only for small angles.
+//
+// Given: HEADS, and QUADS, the quads of numbers in a head.
 
 override BIASED: bool;
+// Whether each head of the queries and keys is normed, with weights.
 override HEAD_NORMS: bool;
+// Whether each head of the values is normed, with none.
+override VALUE_NORM: bool;
 
+const THREADS = HEADS * QUADS;
 const LARGEST_HALF = 65504.0;
 
 struct Rope {
-    query_size: u32,
-    kv_size: u32,
-    head_size: u32,
-    // The length of a row of `projected`.
+    heads: u32,
+    // 0 in a layer that reads another's keys and values.
+    kv_heads: u32,
+    // Quads in a row of `projected`.
     stride: u32,
-    // Where this layer's rope starts among a row's turns.
+    // Where this layer's frequencies start among a row's cosines and sines.
     first_frequency: u32,
     frequencies: u32,
     norm_epsilon: f32,
@@ -22,67 +28,32 @@ struct Rope {
 
 @group(1) @binding(0) var<uniform> rope: Rope;
 // A row holds queries, then keys, then values. So do the biases.
-@group(1) @binding(1) var<storage> projected: array<f32>;
-@group(1) @binding(2) var<storage> biases: array<f32>;
+@group(1) @binding(1) var<storage> projected: array<vec4f>;
+@group(1) @binding(2) var<storage> biases: array<vec4f>;
 // The weights for query heads, then those for key heads.
-@group(1) @binding(3) var<storage> norms: array<f32>;
+@group(1) @binding(3) var<storage> norms: array<vec4f>;
 @group(1) @binding(4) var<storage, read_write> queries: array<vec4f>;
 @group(1) @binding(5) var<storage, read_write> keys: array<vec2u>;
 @group(1) @binding(6) var<storage, read_write> values: array<vec2u>;
 
-// A head of queries or keys.
-struct Head {
-    row: u32,
-    first_column: u32,
+// Each thread's quad, times the norm's weights, and the sum of its squares before that.
+var<workgroup> weighed: array<vec4f, THREADS>;
+var<workgroup> square_terms: array<f32, THREADS>;
+
+fn listed_floats(at: vec4u) -> vec4f {
+    return vec4f(listed_float(at.x), listed_float(at.y), listed_float(at.z), listed_float(at.w));
 }
 
-fn biased(row: u32, column: u32) -> f32 {
-    var value = projected[row * rope.stride + column];
-    if BIASED {
-        value += biases[column];
-    }
-    return value;
+fn weighed_at(first_thread: u32, index: u32) -> f32 {
+    return weighed[first_thread + index / 4u][index % 4u];
 }
 
-fn biased_quad(row: u32, column: u32) -> vec4f {
-    return vec4f(biased(row, column), biased(row, column + 1u), biased(row, column + 2u), biased(row, column + 3u));
-}
-
-fn weighed(head: Head, index: u32) -> f32 {
-    var value = biased(head.row, head.first_column + index);
-    if HEAD_NORMS {
-        value *= norms[select(0u, rope.head_size, head.first_column >= rope.query_size) + index];
-    }
-    return value;
-}
-
-fn rotated(head: Head, index: u32) -> f32 {
-    if index >= 2u * rope.frequencies {
-        return weighed(head, index);
-    }
-    let turn = batch.rows[head.row].cos_sin + 2u * (rope.first_frequency + index % rope.frequencies);
-    let cosine = listed_float(turn);
-    let sine = listed_float(turn + 1u);
-    if index < rope.frequencies {
-        return weighed(head, index) * cosine - weighed(head, index + rope.frequencies) * sine;
-    }
-    return weighed(head, index) * cosine + weighed(head, index - rope.frequencies) * sine;
-}
-
-fn rotated_quad(head: Head, index: u32) -> vec4f {
-    return vec4f(rotated(head, index), rotated(head, index + 1u), rotated(head, index + 2u), rotated(head, index + 3u));
-}
-
-fn norm_scale(head: Head) -> f32 {
-    if !HEAD_NORMS {
-        return 1.0;
-    }
+fn norm_scale(first_thread: u32) -> f32 {
     var squares = 0.0;
-    for (var index = 0u; index < rope.head_size; index++) {
-        let value = biased(head.row, head.first_column + index);
-        squares += value * value;
+    for (var quad = 0u; quad < QUADS; quad++) {
+        squares += square_terms[first_thread + quad];
     }
-    return inverseSqrt(squares / f32(rope.head_size) + rope.norm_epsilon);
+    return inverseSqrt(squares / f32(4u * QUADS) + rope.norm_epsilon);
 }
 
 // Clamping may turn NaN into a number, which would hide broken weights.
@@ -92,23 +63,52 @@ fn to_halves(quad: vec4f) -> vec2u {
     return vec2u(pack2x16float(held.xy), pack2x16float(held.zw));
 }
 
-@compute @workgroup_size(64)
-fn main(@builtin(global_invocation_id) id: vec3u) {
-    let row = id.y;
-    let column = id.x * 4u;
-    let first_value = rope.query_size + rope.kv_size;
-    let slot = batch.lists[batch.rows[row].slots + batch.rows[row].position];
+@compute @workgroup_size(THREADS)
+fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_index) thread: u32) {
+    let row = batch.rows[workgroup.y];
+    let head = workgroup.x * HEADS + thread / QUADS;
+    let quad = thread % QUADS;
+    let first_thread = thread - quad;
+    let first_value = rope.heads + rope.kv_heads;
+    let is_value = head >= first_value;
 
-    if column < first_value {
-        let index = column % rope.head_size;
-        let head = Head(row, column - index);
-        let quad = rotated_quad(head, index) * norm_scale(head);
-        if column < rope.query_size {
-            queries[(row * rope.query_size + column) / 4u] = quad * batch.rows[row].query_factor;
-        } else {
-            keys[(slot * rope.kv_size + column - rope.query_size) / 4u] = to_halves(quad);
-        }
-    } else if column < first_value + rope.kv_size {
-        values[(slot * rope.kv_size + column - first_value) / 4u] = to_halves(biased_quad(row, column));
+    // A number in the front half of what rotates is paired with the one `frequencies` after it.
+    let indices = quad * 4u + vec4u(0u, 1u, 2u, 3u);
+    let is_front = indices < vec4u(rope.frequencies);
+    let rotates = (indices < vec4u(2u * rope.frequencies)) & vec4<bool>(!is_value);
+    let partners = select(indices, select(indices - rope.frequencies, indices + rope.frequencies, is_front), rotates);
+    let angles = row.cos_sin + select(vec4u(), 2u * (rope.first_frequency + min(indices, partners)), rotates);
+    let cosines = listed_floats(angles);
+    let sines = listed_floats(angles + 1u);
+    let slot = batch.lists[row.slots + row.position];
+
+    var own = projected[workgroup.y * rope.stride + head * QUADS + quad];
+    if BIASED {
+        own += biases[head * QUADS + quad];
+    }
+    square_terms[thread] = dot(own, own);
+    if HEAD_NORMS {
+        own *= select(norms[select(0u, QUADS, head >= rope.heads) + quad], vec4f(1.0), is_value);
+    }
+    weighed[thread] = own;
+    workgroupBarrier();
+
+    let other = vec4f(
+        weighed_at(first_thread, partners.x),
+        weighed_at(first_thread, partners.y),
+        weighed_at(first_thread, partners.z),
+        weighed_at(first_thread, partners.w),
+    );
+    own = select(own, own * cosines + other * select(sines, -sines, is_front), rotates);
+    if select(HEAD_NORMS, VALUE_NORM, is_value) {
+        own *= norm_scale(first_thread);
+    }
+
+    if head < rope.heads {
+        queries[(workgroup.y * rope.heads + head) * QUADS + quad] = own * row.query_factor;
+    } else if !is_value {
+        keys[(slot * rope.kv_heads + head - rope.heads) * QUADS + quad] = to_halves(own);
+    } else if head < first_value + rope.kv_heads {
+        values[(slot * rope.kv_heads + head - first_value) * QUADS + quad] = to_halves(own);
     }
 }

@@ -1,4 +1,5 @@
-// Every weight layout of `model/layout.rs`, read a strip at a time. A strip is 16 neighbouring weights: half a group.
+// Every weight layout of `model/layout.rs`, read a strip at a time. A strip is 16 neighbouring weights: one side, 0 or
+// 1, of a group. Loading a strip and unpacking it are separate, so that a kernel can work while its loads are under way.
 
 // A format's bytes are, from the lowest: low bits, high bits, the zero code, and one of these kinds.
 const F32 = 0u;
@@ -9,6 +10,10 @@ const SCALE_OFFSET = 4u;
 const GROUP_SUBSCALES = 5u;
 const HALF_SUBSCALES = 6u;
 const HALF_NIBBLES = 7u;
+// The two bits above the kind say what the codes stand for, if not for themselves.
+const SIGNS = 1u;
+const IQ4_LEVELS = 2u;
+// The top two bits are the logarithm of the number of groups that share an entry of the plane of scales.
 
 // The formats of the matrices in the binding. They are constants, so only their branches are compiled.
 override FORMAT_0: u32;
@@ -34,112 +39,173 @@ struct Part {
 struct Piece {
     parts: array<Part, 3>,
     columns: u32,
-    // Strips in a row, padding included.
-    strips: u32,
+    // Groups in a row, padding included.
+    groups: u32,
 }
 
 @group(1) @binding(0) var<uniform> piece: Piece;
 @group(1) @binding(1) var<storage> weights: array<vec4u>;
 
-// A row of a part.
-struct Place {
-    part: u32,
-    row: u32,
+// The words that hold a strip. The compiler drops those that its format does not use.
+struct Packed {
+    codes: array<vec4u, 4>,
+    high: vec4u,
+    scales: u32,
+    subscales: u32,
 }
 
-// Four weights in each column of the result.
-fn read_strip(place: Place, strip: u32) -> mat4x4f {
-    let planes = piece.parts[place.part].planes;
-    let index = place.row * piece.strips + strip;
-    if FORMAT_1 != FORMAT_0 && place.part == 1u {
-        return unpack_strip(FORMAT_1, planes, index);
-    }
-    if FORMAT_2 != FORMAT_0 && place.part == 2u {
-        return unpack_strip(FORMAT_2, planes, index);
-    }
-    return unpack_strip(FORMAT_0, planes, index);
+// A weight is its code × scale + offset. Each column of `codes` holds four neighbours.
+struct Strip {
+    codes: mat4x4f,
+    scale: f32,
+    offset: f32,
 }
 
-fn unpack_strip(format: u32, planes: Planes, strip: u32) -> mat4x4f {
-    let kind = format >> 24u;
+// `group` is counted over all the rows of the part.
+fn load_strip(format: u32, planes: Planes, group: u32, side: u32) -> Packed {
+    let kind = kind_of(format);
+    var strip: Packed;
     if kind == F32 {
-        let at = planes.codes + strip * 4u;
-        return mat4x4f(
-            bitcast<vec4f>(weights[at]),
-            bitcast<vec4f>(weights[at + 1u]),
-            bitcast<vec4f>(weights[at + 2u]),
-            bitcast<vec4f>(weights[at + 3u]),
-        );
+        let at = planes.codes + group * 8u + side * 4u;
+        strip.codes = array<vec4u, 4>(weights[at], weights[at + 1u], weights[at + 2u], weights[at + 3u]);
+    } else if kind == F16 || kind == BF16 {
+        let at = planes.codes + group * 4u + side * 2u;
+        strip.codes[0] = weights[at];
+        strip.codes[1] = weights[at + 1u];
+    } else {
+        strip.codes[0] = load_codes(planes.codes, format & 255u, group, side);
+        strip.high = load_codes(planes.high, (format >> 8u) & 255u, group, side);
+        strip.scales = load_word(planes.scales, scale_index(format, group) / 2u);
+        if kind >= GROUP_SUBSCALES {
+            strip.subscales = load_word(planes.subscales, group / 2u);
+        }
+    }
+    return strip;
+}
+
+fn unpack_strip(format: u32, strip: Packed, group: u32, side: u32) -> Strip {
+    let kind = kind_of(format);
+    let a = strip.codes[0];
+    let b = strip.codes[1];
+    if kind == F32 {
+        let c = strip.codes[2];
+        let d = strip.codes[3];
+        return Strip(mat4x4f(bitcast<vec4f>(a), bitcast<vec4f>(b), bitcast<vec4f>(c), bitcast<vec4f>(d)), 1.0, 0.0);
     }
     if kind == F16 || kind == BF16 {
-        let front = weights[planes.codes + strip * 2u];
-        let back = weights[planes.codes + strip * 2u + 1u];
-        return mat4x4f(widen(kind, front.xy), widen(kind, front.zw), widen(kind, back.xy), widen(kind, back.zw));
+        return Strip(mat4x4f(widen(kind, a.xy), widen(kind, a.zw), widen(kind, b.xy), widen(kind, b.zw)), 1.0, 0.0);
     }
 
     let low_bits = format & 255u;
-    let high_bits = (format >> 8u) & 255u;
-    var codes = read_codes(planes.codes, low_bits, strip);
-    if high_bits != 0u {
-        codes |= read_codes(planes.high, high_bits, strip) << vec4u(low_bits);
+    let high = unpack_codes(strip.high, (format >> 8u) & 255u, side) << vec4u(low_bits);
+    let codes = unpack_codes(a, low_bits, side) | high;
+    let scaling = unpack_scaling(format, strip, group, side);
+    let numbers = mat4x4f(levels(format, codes.x), levels(format, codes.y), levels(format, codes.z), levels(format, codes.w));
+    if levels_of(format) == SIGNS {
+        return Strip(numbers, 2.0 * scaling.x, -scaling.x);
     }
-    let scaling = read_scaling(kind, planes, strip);
-    let scale = scaling.x;
-    let offset = scaling.y - scale * f32((format >> 16u) & 255u);
+    return Strip(numbers, scaling.x, scaling.y - scaling.x * f32((format >> 16u) & 255u));
+}
+
+fn read_strip(format: u32, planes: Planes, group: u32, side: u32) -> Strip {
+    return unpack_strip(format, load_strip(format, planes, group, side), group, side);
+}
+
+fn dequantize(strip: Strip) -> mat4x4f {
+    let scale = vec4f(strip.scale);
+    let offset = vec4f(strip.offset);
     return mat4x4f(
-        bytes_of(codes.x) * scale + offset,
-        bytes_of(codes.y) * scale + offset,
-        bytes_of(codes.z) * scale + offset,
-        bytes_of(codes.w) * scale + offset,
+        fma(strip.codes[0], scale, offset),
+        fma(strip.codes[1], scale, offset),
+        fma(strip.codes[2], scale, offset),
+        fma(strip.codes[3], scale, offset),
     );
 }
 
-// A strip's codes, one in each byte.
-fn read_codes(plane: u32, bits: u32, strip: u32) -> vec4u {
-    let group = strip / 2u;
-    let shift = strip % 2u * 4u;
+fn kind_of(format: u32) -> u32 {
+    return (format >> 24u) & 15u;
+}
+
+fn levels_of(format: u32) -> u32 {
+    return (format >> 28u) & 3u;
+}
+
+// The word that holds each four of a strip's codes.
+fn load_codes(plane: u32, bits: u32, group: u32, side: u32) -> vec4u {
     if bits == 8u {
-        return weights[plane + strip];
+        return weights[plane + group * 2u + side];
     }
     if bits == 4u {
-        return (weights[plane + group] >> vec4u(shift)) & vec4u(0x0f0f0f0fu);
+        return weights[plane + group];
     }
     if bits == 2u {
-        let words = vec2u(read_word(plane, group * 2u), read_word(plane, group * 2u + 1u));
-        return (words.xyxy >> (vec4u(0u, 0u, 2u, 2u) + shift)) & vec4u(0x03030303u);
+        return vec2u(load_word(plane, group * 2u), load_word(plane, group * 2u + 1u)).xyxy;
     }
-    return (vec4u(read_word(plane, group)) >> (vec4u(0u, 1u, 2u, 3u) + shift)) & vec4u(0x01010101u);
+    if bits == 1u {
+        return vec4u(load_word(plane, group));
+    }
+    return vec4u();
+}
+
+// A strip's codes, one in each byte.
+fn unpack_codes(words: vec4u, bits: u32, side: u32) -> vec4u {
+    let shift = vec4u(side * 4u);
+    if bits == 4u {
+        return (words >> shift) & vec4u(0x0f0f0f0fu);
+    }
+    if bits == 2u {
+        return (words >> (shift + vec4u(0u, 0u, 2u, 2u))) & vec4u(0x03030303u);
+    }
+    if bits == 1u {
+        return (words >> (shift + vec4u(0u, 1u, 2u, 3u))) & vec4u(0x01010101u);
+    }
+    return words;
+}
+
+// The numbers that four codes stand for.
+fn levels(format: u32, codes: u32) -> vec4f {
+    let x = bytes_of(codes);
+    if levels_of(format) != IQ4_LEVELS {
+        return x;
+    }
+    // This polynomial is within 0.44 of each of the 16 levels, so rounding gives them exactly, with no table to load.
+    var level = fma(x, vec4f(0.00158604), vec4f(0.0310864));
+    level = fma(level, x, vec4f(-1.371927));
+    level = fma(level, x, vec4f(24.17383));
+    return round(fma(level, x, vec4f(-126.567)));
+}
+
+// Which f16 of the plane of scales is a group's first.
+fn scale_index(format: u32, group: u32) -> u32 {
+    let entry = group >> (format >> 30u);
+    return select(entry * 2u, entry, kind_of(format) == SCALE || kind_of(format) == HALF_SUBSCALES);
 }
 
 // A strip's scale and offset.
-fn read_scaling(kind: u32, planes: Planes, strip: u32) -> vec2f {
-    let group = strip / 2u;
-    let block = group / 8u;
+fn unpack_scaling(format: u32, strip: Packed, group: u32, side: u32) -> vec2f {
+    let kind = kind_of(format);
+    let scales = unpack2x16float(strip.scales >> ((scale_index(format, group) & 1u) * 16u));
     if kind == SCALE {
-        return vec2f(read_half(planes.scales, group), 0.0);
+        return vec2f(scales.x, 0.0);
     }
     if kind == SCALE_OFFSET {
-        return unpack2x16float(read_word(planes.scales, group));
+        return scales;
     }
 
-    let both = read_word(planes.subscales, group / 2u) >> (group % 2u * 16u);
-    let own = (both >> (strip % 2u * 8u)) & 255u;
+    let both = strip.subscales >> ((group & 1u) * 16u);
+    let own = (both >> (side * 8u)) & 255u;
     if kind == HALF_SUBSCALES {
-        return vec2f(read_half(planes.scales, block) * f32(bitcast<i32>(own << 24u) >> 24u), 0.0);
+        return vec2f(scales.x * f32(bitcast<i32>(own << 24u) >> 24u), 0.0);
     }
-    let factors = unpack2x16float(read_word(planes.scales, block)) * vec2f(1.0, -1.0);
+    let factors = vec2f(scales.x, -scales.y);
     if kind == HALF_NIBBLES {
         return factors * vec2f(vec2u(own & 15u, own >> 4u));
     }
     return factors * bytes_of(both).xy;
 }
 
-fn read_word(plane: u32, index: u32) -> u32 {
-    return weights[plane + index / 4u][index % 4u];
-}
-
-fn read_half(plane: u32, index: u32) -> f32 {
-    return unpack2x16float(read_word(plane, index / 2u) >> (index % 2u * 16u)).x;
+fn load_word(plane: u32, index: u32) -> u32 {
+    return weights[plane + index / 4u][index & 3u];
 }
 
 fn bytes_of(word: u32) -> vec4f {

@@ -1,15 +1,18 @@
 // What attention and the merging of its splits share.
+//
+// Given: QUADS, the quads of numbers in a head.
 
 struct Attention {
     heads: u32,
     kv_heads: u32,
-    // Quads of numbers in a head.
-    quads: u32,
     window: u32,
     // Quads in a row of `output`.
     output_stride: u32,
     scale: f32,
 }
+
+// The top score of a softmax that has seen nothing. Beside it, a score of LOWEST still has no weight.
+const NO_SCORE = LOWEST / 2.0;
 
 @group(1) @binding(0) var<uniform> attention: Attention;
 // For each row, split and head: the weighted values, then a quad with the top score and the sum of the weights.
@@ -17,5 +20,5 @@ struct Attention {
 @group(1) @binding(2) var<storage, read_write> output: array<vec4f>;
 
 fn split_start(row: u32, split: u32, head: u32) -> u32 {
-    return ((row * batch.splits + split) * attention.heads + head) * (attention.quads + 1u);
+    return ((row * batch.splits + split) * attention.heads + head) * (QUADS + 1u);
 }

@@ -1,31 +1,51 @@
-// What both matrix products do before and after they multiply: the norm, the gate and the residual sum.
+// What all matrix products do before and after they multiply: the norm, the gate and the residual sum.
 //
 // A product runs over lines, which are the rows of all parts. Those of gate and up alternate, so that one thread ends
-// up with both; those of queries, keys and values follow one another.
+// up with both. Other parts follow one another, each filled up to whole PART_LINES, so that no thread straddles two.
+//
+// Given: PART_LINES.
 
-// 1, or 2 for gate and up, or 3 for queries, keys and values.
-override PARTS: u32;
-// Whether the input is normed. A norm's divisor is the same for a whole row, so it is applied to the products.
-override NORMED: bool;
+// Whether the parts are gate and up.
+override GATED: bool;
 // Whether the gate is GELU rather than SiLU.
 override GELU: bool;
+// Whether the input is normed. A norm's divisor is the same for a whole row, so it is applied to the products.
+override NORMED: bool;
 // Whether products are added to the output.
 override ADDS: bool;
 // Whether only the rows that need logits are multiplied.
 override QUERIED: bool;
+// Whether products are squeezed to within `soft_cap` of nought.
+override CAPPED: bool;
 
 struct Projection {
     output_stride: u32,
     // Threads in a team of `matvec.wgsl`.
     lanes: u32,
     norm_epsilon: f32,
+    soft_cap: f32,
 }
 
 @group(1) @binding(2) var<uniform> projection: Projection;
-// Rows are padded with zeros to whole strips, as are the norm's weights.
+// Rows are padded with zeros to whole groups, as are the norm's weights.
 @group(1) @binding(3) var<storage> input: array<vec4f>;
 @group(1) @binding(4) var<storage> norm: array<vec4f>;
 @group(1) @binding(5) var<storage, read_write> output: array<f32>;
+
+// A row of a part.
+struct Place {
+    part: u32,
+    row: u32,
+}
+
+// Four neighbouring lines, as a thread reads them.
+struct Lines {
+    even_format: u32,
+    odd_format: u32,
+    even: Planes,
+    odd: Planes,
+    first_groups: vec4u,
+}
 
 fn token_count() -> u32 {
     return select(batch.row_count, batch.output_count, QUERIED);
@@ -37,68 +57,118 @@ fn input_start(token: u32) -> u32 {
     if QUERIED {
         row = batch.outputs[token].row;
     }
-    return row * piece.strips * 4u;
+    return row * piece.groups * 8u;
 }
 
-fn weigh(values: vec4f, quad: u32) -> vec4f {
-    if NORMED {
-        return values * norm[quad];
+// The 16 inputs that start at a quad.
+fn load_inputs(at: u32) -> mat4x4f {
+    return mat4x4f(input[at], input[at + 1u], input[at + 2u], input[at + 3u]);
+}
+
+fn load_norm(at: u32) -> mat4x4f {
+    if !NORMED {
+        return mat4x4f();
     }
-    return values;
+    return mat4x4f(norm[at], norm[at + 1u], norm[at + 2u], norm[at + 3u]);
+}
+
+fn weigh(x: mat4x4f, by: mat4x4f) -> mat4x4f {
+    if !NORMED {
+        return x;
+    }
+    return mat4x4f(x[0] * by[0], x[1] * by[1], x[2] * by[2], x[3] * by[3]);
+}
+
+// A chain of `fma` is four instructions, where `sum + dot(a, b)` is five or more.
+fn add_dot(sum: f32, a: vec4f, b: vec4f) -> f32 {
+    return fma(a.w, b.w, fma(a.z, b.z, fma(a.y, b.y, fma(a.x, b.x, sum))));
+}
+
+fn add_strip_dot(sum: f32, a: mat4x4f, b: mat4x4f) -> f32 {
+    return add_dot(add_dot(add_dot(add_dot(sum, a[0], b[0]), a[1], b[1]), a[2], b[2]), a[3], b[3]);
 }
 
 // A line past the end has a row past the end, which is safe to read and is never stored.
 fn locate(line: u32) -> Place {
-    if PARTS == 2u {
+    if GATED {
         return Place(line % 2u, line / 2u);
     }
-    let keys = piece.parts[0].rows;
-    let values = keys + piece.parts[1].rows;
-    if PARTS == 1u || line < keys {
+    let second = whole_lines(piece.parts[0].rows);
+    let third = second + whole_lines(piece.parts[1].rows);
+    if line < second {
         return Place(0u, line);
     }
-    if line < values {
-        return Place(1u, line - keys);
+    if line < third {
+        return Place(1u, line - second);
     }
-    return Place(2u, line - values);
+    return Place(2u, line - third);
 }
 
-// Stores a token's products with four lines. `squares` is the sum of the squares of its input.
-fn finish(token: u32, line: u32, products: vec4f, squares: f32) {
+fn whole_lines(rows: u32) -> u32 {
+    return (rows + PART_LINES - 1u) / PART_LINES * PART_LINES;
+}
+
+// The four lines that start at a place. `format` is that of its part, and must be a constant.
+fn lines_at(first: Place, format: u32) -> Lines {
+    if GATED {
+        let rows = first.row + vec4u(0u, 0u, 1u, 1u);
+        return Lines(FORMAT_0, FORMAT_1, piece.parts[0].planes, piece.parts[1].planes, rows * piece.groups);
+    }
+    let planes = piece.parts[first.part].planes;
+    return Lines(format, format, planes, planes, (first.row + vec4u(0u, 1u, 2u, 3u)) * piece.groups);
+}
+
+// The same strip of four lines.
+fn read_lines(lines: Lines, group: u32, side: u32) -> array<Strip, 4> {
+    let groups = lines.first_groups + group;
+    return array<Strip, 4>(
+        read_strip(lines.even_format, lines.even, groups.x, side),
+        read_strip(lines.odd_format, lines.odd, groups.y, side),
+        read_strip(lines.even_format, lines.even, groups.z, side),
+        read_strip(lines.odd_format, lines.odd, groups.w, side),
+    );
+}
+
+// Stores a token's products with the four lines that start at a place. `squares` is the sum of its inputs' squares.
+fn finish(token: u32, first: Place, products: vec4f, squares: f32) {
+    let part = piece.parts[first.part];
+    if first.row >= part.rows {
+        return;
+    }
     var values = products;
+    var count = min(4u, part.rows - first.row);
     if NORMED {
         values *= inverseSqrt(squares / f32(piece.columns) + projection.norm_epsilon);
     }
-    if PARTS == 2u {
-        store(token, line, activate(values.x) * values.y);
-        store(token, line + 2u, activate(values.z) * values.w);
-    } else {
-        store(token, line, values.x);
-        store(token, line + 1u, values.y);
-        store(token, line + 2u, values.z);
-        store(token, line + 3u, values.w);
+    if GATED {
+        values = vec4f(activate(values.x) * values.y, activate(values.z) * values.w, 0.0, 0.0);
+        count = min(2u, count);
     }
-}
+    if CAPPED {
+        values = cap(values);
+    }
 
-fn store(token: u32, line: u32, value: f32) {
-    let place = locate(line);
-    let part = piece.parts[place.part];
-    if place.row >= part.rows {
-        return;
-    }
     var row = token;
     if QUERIED {
         row = batch.outputs[token].place;
     }
-    let at = row * projection.output_stride + part.first_row + place.row;
+    let at = row * projection.output_stride + part.first_row + first.row + min(vec4u(0u, 1u, 2u, 3u), vec4u(count - 1u));
     if ADDS {
-        output[at] += value;
-    } else {
-        output[at] = value;
+        values += vec4f(output[at.x], output[at.y], output[at.z], output[at.w]);
     }
+    output[at.x] = values.x;
+    if count > 1u { output[at.y] = values.y; }
+    if count > 2u { output[at.z] = values.z; }
+    if count > 3u { output[at.w] = values.w; }
 }
 
-// Both gates are x times a sigmoid, since (1 + tanh u) / 2 is the sigmoid of 2u. Some GPUs' tanh overflows to NaN.
+// What is not finite stays so, since it shows that the weights are broken. Some GPUs' tanh overflows to NaN.
+fn cap(x: vec4f) -> vec4f {
+    let is_finite = (bitcast<vec4u>(x) & vec4u(0x7f800000u)) != vec4u(0x7f800000u);
+    return select(x, projection.soft_cap * tanh(clamp(x / projection.soft_cap, vec4f(-15.0), vec4f(15.0))), is_finite);
+}
+
+// Both gates are x times a sigmoid, since (1 + tanh u) / 2 is the sigmoid of 2u.
 fn activate(x: f32) -> f32 {
     var slope = clamp(x, -80.0, 80.0);
     if GELU {

@@ -69,6 +69,9 @@ struct Step {
     output_count: u32,
     // Into how many splits attention cuts each context.
     splits: u32,
+    // Two lists of attention's tasks, each a first row and a number of rows. See `row_tiles.rs`.
+    lone_rows: u32,
+    row_tiles: u32,
     outputs: array<Output, MAX_QUERIES>,
     queries: array<Query, MAX_QUERIES>,
     rows: array<Row, MAX_ROWS>,

@@ -6,9 +6,11 @@ mod costs;
 mod faults;
 mod kernels;
 mod limits;
+mod portability;
 #[path = "../support/reference.rs"]
 mod reference;
 mod self_test;
+mod tuning;
 
 use conformance::{TOLERANCE, assert_close, logits, run};
 use incipit::backend::gpu::{Device, DeviceOptions, Gpu};

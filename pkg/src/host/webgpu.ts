@@ -1,5 +1,6 @@
 import { onAbort } from "../abort.js";
 import { failure, type IncipitError } from "../error.js";
+import { compileInBackground } from "./pipelines.js";
 
 /** The classes by which wgpu tells WebGPU's errors apart. */
 export interface ErrorClasses {
@@ -45,7 +46,11 @@ export class Devices {
 
   #watch(adapter: GPUAdapter): GPUAdapter {
     const requestDevice = adapter.requestDevice.bind(adapter);
-    adapter.requestDevice = async (descriptor) => this.#own(await requestDevice(descriptor));
+    adapter.requestDevice = async (descriptor) => {
+      // wgpu names every limit that it has heard of, and a browser rejects those that it has not.
+      const known = Object.entries(descriptor?.requiredLimits ?? {}).filter(([name]) => name in adapter.limits);
+      return this.#own(await requestDevice({ ...descriptor, requiredLimits: Object.fromEntries(known) }));
+    };
     return withIterableFeatures(adapter);
   }
 
@@ -58,6 +63,7 @@ export class Devices {
       addEventListener(type, listener);
       onAbort(this.#end, () => device.removeEventListener(type, listener));
     };
+    compileInBackground(device);
     return withIterableFeatures(device);
   }
 }

@@ -23,8 +23,8 @@ pub struct DeviceOptions {
     pub edit_shader: Option<fn(String) -> String>,
 }
 
-/// A new device, and the name of its adapter.
-pub(super) async fn connect(options: &DeviceOptions) -> Result<(wgpu::Device, wgpu::Queue, String)> {
+/// A new device, the name of its adapter, and whether that runs in software.
+pub(super) async fn connect(options: &DeviceOptions) -> Result<(wgpu::Device, wgpu::Queue, String, bool)> {
     let adapter = find().await?;
     let offered = adapter.limits();
     let bytes = offered.max_storage_buffer_binding_size.min(offered.max_buffer_size);
@@ -53,7 +53,7 @@ pub(super) async fn connect(options: &DeviceOptions) -> Result<(wgpu::Device, wg
         device.destroy();
         return Err(no_adapter(&format!("The only WebGPU adapter, {name}, runs in software")));
     }
-    Ok((device, queue, name))
+    Ok((device, queue, name, is_software))
 }
 
 async fn find() -> Result<wgpu::Adapter> {

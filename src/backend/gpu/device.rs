@@ -1,11 +1,14 @@
 //! An open device.
 
+use std::cell::Cell;
+
 use futures_channel::oneshot;
 
 use super::adapter::{self, DeviceOptions};
 use super::faults::{Loss, Watch};
+use super::pipeline::Pipelines;
 use super::plan::Plan;
-use super::shaders::Shaders;
+use super::variants::{Variant, Variants};
 use super::{Counters, self_test};
 use crate::Result;
 use crate::model::{ModelConfig, Weights};
@@ -14,18 +17,28 @@ use crate::model::{ModelConfig, Weights};
 pub struct Device {
     pub(super) raw: wgpu::Device,
     pub(super) queue: wgpu::Queue,
-    pub(super) shaders: Shaders,
+    pub(super) pipelines: Pipelines,
     pub(super) counters: Counters,
     pub(super) loss: Loss,
     name: String,
+    is_software: bool,
+    variants: Cell<Variants>,
 }
 
 impl Device {
     /// Opens a device on the fastest adapter.
     pub async fn open(options: DeviceOptions) -> Result<Self> {
-        let (raw, queue, name) = adapter::connect(&options).await?;
-        let shaders = Shaders::new(&raw, options.edit_shader);
-        Ok(Self { loss: Loss::of(&raw), raw, queue, shaders, counters: Counters::default(), name })
+        let (raw, queue, name, is_software) = adapter::connect(&options).await?;
+        Ok(Self {
+            loss: Loss::of(&raw),
+            pipelines: Pipelines::new(&raw, options.edit_shader),
+            counters: Counters::default(),
+            variants: Cell::new(if is_software { Variants::SMALLEST } else { Variants::USUAL }),
+            raw,
+            queue,
+            name,
+            is_software,
+        })
     }
 
     /// What the adapter calls itself.
@@ -40,7 +53,27 @@ impl Device {
 
     /// Whether kernels sum with subgroup operations.
     pub fn uses_subgroups(&self) -> bool {
-        self.shaders.subgroups
+        self.pipelines.subgroups
+    }
+
+    /// Whether the adapter runs on the CPU.
+    pub fn is_software(&self) -> bool {
+        self.is_software
+    }
+
+    /// Whether it has the features that a variant needs.
+    pub fn offers(&self, variant: Variant) -> bool {
+        !variant.needs_f16() || self.raw.features().contains(wgpu::Features::SHADER_F16)
+    }
+
+    /// The variants that a model gets if it is loaded now.
+    pub fn variants(&self) -> Variants {
+        self.variants.get()
+    }
+
+    /// Changes them, for models that are loaded later.
+    pub fn set_variants(&self, variants: Variants) {
+        self.variants.set(variants);
     }
 
     /// Refuses a model that the device's limits cannot hold, without reading a weight.
@@ -48,14 +81,19 @@ impl Device {
         Plan::new(model, weights, slots, self.buffer_limit()).map(drop)
     }
 
-    /// Tries the kernels that a model needs. If those with subgroups are wrong, the device goes on without them.
+    /// Compiles and tries the kernels that a model needs. If they are wrong, the device goes on with plainer ones: first
+    /// without subgroups, and then with the smallest variants too.
     pub async fn self_test(&mut self, model: &ModelConfig, weights: &dyn Weights) -> Result<()> {
-        let outcome = self_test::run(self, model, weights).await;
-        if outcome.is_ok() || !self.uses_subgroups() {
-            return outcome;
+        let mut outcome = self_test::run(self, model, weights).await;
+        if outcome.is_err() && self.uses_subgroups() {
+            self.pipelines.subgroups = false;
+            outcome = self_test::run(self, model, weights).await;
         }
-        self.shaders.subgroups = false;
-        self_test::run(self, model, weights).await
+        if outcome.is_err() && self.variants() != Variants::SMALLEST {
+            self.set_variants(Variants::SMALLEST);
+            outcome = self_test::run(self, model, weights).await;
+        }
+        outcome
     }
 
     /// Loses the device, as a driver's reset would.

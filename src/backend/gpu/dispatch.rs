@@ -1,9 +1,12 @@
 //! A kernel bound to its buffers, ready to be run in any step.
 
+use std::rc::Rc;
+
 use wgpu::BufferBindingType::{Storage, Uniform};
 
 use super::Device;
 use super::buffer::Buffer;
+use super::pipeline::Pipeline;
 use super::shaders::{Kernel, Overrides};
 use super::step::Extent;
 
@@ -16,13 +19,14 @@ pub(super) enum Binding<'a> {
 }
 
 /// The workgroups that a step needs in each dimension. With none, the dispatch is left out.
-type Grid = Box<dyn Fn(Extent) -> [usize; 3]>;
+type Grid = Rc<dyn Fn(Extent) -> [usize; 3]>;
 
 /// One line of the forward pass.
+#[derive(Clone)]
 pub struct Dispatch {
     /// What it is called in a profile.
     pub name: &'static str,
-    pipeline: wgpu::ComputePipeline,
+    pub(super) pipeline: Rc<Pipeline>,
     bindings: Bound,
     grid: Grid,
 }
@@ -41,9 +45,9 @@ impl Dispatch {
             Binding::Write(buffer) => (Storage { read_only: false }, buffer.clone()),
         };
         let (types, buffers): (Vec<_>, _) = bindings.iter().map(split).unzip();
-        let pipeline = device.shaders.pipeline(device, kernel, overrides, &types);
-        let bindings = Bound::new(device, &pipeline.layout, buffers);
-        Self { name, pipeline: pipeline.raw, bindings, grid: Box::new(grid) }
+        let pipeline = device.pipelines.get(device, kernel, overrides, &types);
+        let bindings = Bound::labelled(device, name, &pipeline.layout, buffers);
+        Self { name, pipeline, bindings, grid: Rc::new(grid) }
     }
 
     pub(super) fn has_work(&self, extent: Extent) -> bool {
@@ -52,7 +56,7 @@ impl Dispatch {
 
     pub(super) fn record(&self, device: &Device, pass: &mut wgpu::ComputePass, extent: Extent) {
         let [x, y, z] = (self.grid)(extent).map(|count| count as u32);
-        pass.set_pipeline(&self.pipeline);
+        pass.set_pipeline(self.pipeline.compiled(&device.raw));
         pass.set_bind_group(1, &self.bindings.group, &[]);
         pass.dispatch_workgroups(x, y, z);
         device.counters.count(|counts| counts.dispatches += 1);
@@ -60,6 +64,7 @@ impl Dispatch {
 }
 
 /// A bind group, which keeps its buffers alive.
+#[derive(Clone)]
 pub(super) struct Bound {
     pub group: wgpu::BindGroup,
     pub buffers: Vec<Buffer>,
@@ -67,10 +72,16 @@ pub(super) struct Bound {
 
 impl Bound {
     pub fn new(device: &Device, layout: &wgpu::BindGroupLayout, buffers: Vec<Buffer>) -> Self {
+        Self::labelled(device, "step", layout, buffers)
+    }
+
+    /// Profilers, the benchmark page among them, name a dispatch by this label.
+    fn labelled(device: &Device, label: &str, layout: &wgpu::BindGroupLayout, buffers: Vec<Buffer>) -> Self {
         let resources = buffers.iter().map(|buffer| buffer.raw().as_entire_binding());
         let entries: Vec<_> =
             (0..).zip(resources).map(|(binding, resource)| wgpu::BindGroupEntry { binding, resource }).collect();
-        let group = device.raw.create_bind_group(&wgpu::BindGroupDescriptor { label: None, layout, entries: &entries });
+        let group =
+            device.raw.create_bind_group(&wgpu::BindGroupDescriptor { label: Some(label), layout, entries: &entries });
         device.counters.count(|counts| counts.bind_groups += 1);
         Self { group, buffers }
     }

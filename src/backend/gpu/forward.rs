@@ -11,7 +11,7 @@ pub(super) struct Forward<'a> {
     device: &'a Device,
     model: &'a ModelConfig,
     weights: &'a dyn Weights,
-    dispatches: Vec<Dispatch>,
+    pub dispatches: Vec<Dispatch>,
     stacks: Vec<Stack>,
     vectors: Vec<(Buffer, Vec<Vector>)>,
 }

@@ -1,48 +1,25 @@
-//! Timings for the native benchmark.
+//! What the native benchmarks ask of a device.
 
 use std::time::{Duration, Instant};
 
 use super::dispatch::Binding;
-use super::kernels::{Buffer, Dispatch, Step};
+use super::forward::Forward;
+use super::kernels::{Buffer, Dispatch, Plan, Results, Step};
 use super::shaders::Kernel;
-use super::{Device, Gpu};
+use super::{Device, Gpu, PipelineSource, timer};
 use crate::Result;
 use crate::backend::Batch;
+use crate::model::{ModelConfig, Weights};
 
 impl Gpu {
     /// The time of each dispatch of a batch, each in a pass of its own. Absent if the device has no timestamps.
     pub async fn profile(&mut self, batch: &Batch) -> Result<Option<Vec<(&'static str, Duration)>>> {
         let (device, transformer) = (&self.device, &mut self.transformer);
-        if !device.raw.features().contains(wgpu::Features::TIMESTAMP_QUERY) {
-            return Ok(None);
-        }
         let step = Step::new(&transformer.plan, batch)?;
         let dispatches: Vec<_> = transformer.dispatches.iter().filter(|it| it.has_work(step.extent)).collect();
-        let count = 2 * dispatches.len() as u32;
-
-        let watch = device.watch();
-        let descriptor = wgpu::QuerySetDescriptor { label: None, ty: wgpu::QueryType::Timestamp, count };
-        let query_set = &device.raw.create_query_set(&descriptor);
-        let usage = wgpu::BufferUsages::QUERY_RESOLVE | wgpu::BufferUsages::COPY_SRC;
-        let stamps = Buffer::new(device, "timestamps", 8 * u64::from(count), usage);
-        let mut encoder = device.raw.create_command_encoder(&Default::default());
-        transformer.runner.write(device, &step);
-        for (index, &dispatch) in (0..).step_by(2).zip(&dispatches) {
-            let writes = wgpu::ComputePassTimestampWrites {
-                query_set,
-                beginning_of_pass_write_index: Some(index),
-                end_of_pass_write_index: Some(index + 1),
-            };
-            transformer.runner.record(device, &mut encoder, std::slice::from_ref(dispatch), &step, Some(writes));
-        }
-        encoder.resolve_query_set(query_set, 0..count, stamps.raw(), 0);
-        let words = transformer.runner.finish(device, encoder, &[(&stamps, 0..2 * count as usize)]);
-        watch.end("time its kernels").await?;
-
-        let ticks: Vec<[u64; 2]> = bytemuck::pod_collect_to_vec(&words.await?);
-        let tick = f64::from(device.queue.get_timestamp_period()) * 1e-9;
-        let time = |[start, end]: [u64; 2]| Duration::from_secs_f64(end.saturating_sub(start) as f64 * tick);
-        Ok(Some(dispatches.iter().map(|dispatch| dispatch.name).zip(ticks.into_iter().map(time)).collect()))
+        let passes: Vec<_> = dispatches.iter().map(|&dispatch| std::slice::from_ref(dispatch)).collect();
+        let times = timer::by_timestamps(device, &mut transformer.runner, &step, &passes).await?;
+        Ok(times.map(|times| dispatches.iter().map(|dispatch| dispatch.name).zip(times).collect()))
     }
 
     /// The time of a step whose dispatches, as many as given, each wait for the last and do next to nothing.
@@ -65,6 +42,13 @@ impl Gpu {
 }
 
 impl Device {
+    /// What each dispatch of a model would be compiled from. Nothing is compiled.
+    pub fn sources(&self, model: &ModelConfig, weights: &dyn Weights) -> Result<Vec<PipelineSource>> {
+        let plan = Plan::new(model, weights, 1, self.buffer_limit())?;
+        let forward = Forward::new(self, &plan, weights, &Results::new(self, &plan));
+        Ok(forward.dispatches.iter().map(|dispatch| dispatch.pipeline.source.clone()).collect())
+    }
+
     /// The bytes a second that a copy between large buffers moves, counting both those read and those written.
     pub async fn copy_bandwidth(&self) -> Result<f64> {
         const COPIES: usize = 16;

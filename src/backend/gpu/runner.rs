@@ -153,5 +153,5 @@ fn readback(device: &Device, bytes: u64) -> Buffer {
 }
 
 fn step_buffer(device: &Device, bytes: u64) -> Bound {
-    Bound::new(device, &device.shaders.step_layout, vec![Buffer::storage(device, "step", bytes)])
+    Bound::new(device, &device.pipelines.step_layout, vec![Buffer::storage(device, "step", bytes)])
 }

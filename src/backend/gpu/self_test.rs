@@ -1,6 +1,9 @@
 //! Catches a driver that compiles a kernel wrongly, by running a miniature of the model here and on the CPU.
 
+use std::ops::Range;
 use std::rc::Rc;
+
+use futures_util::future::LocalBoxFuture;
 
 use super::Device;
 use super::miniature::{VOCAB_SIZE, miniature};
@@ -9,33 +12,47 @@ use crate::backend::cpu::Cpu;
 use crate::backend::{
     Adjustment, Backend, Batch, Draw, Input, Penalties, Query, QueryKind, QueryResult, Run, Selection, Slot,
 };
-use crate::model::{ModelConfig, Weights};
+use crate::model::{Layout, Matrix, ModelConfig, Planes, Vector, Weights};
 use crate::vocab::TokenMask;
 use crate::{Code, Error, Result};
 
 /// New tokens in each batch: one size for each way of multiplying.
-const BATCHES: [usize; 3] = [18, 3, 1];
+const BATCHES: [usize; 4] = [18, 13, 3, 1];
 
 /// Far above the difference that rounding makes, and far below that of a wrong kernel.
 const TOLERANCE: f32 = 0.05;
 
 pub(super) async fn run(device: &Device, model: &ModelConfig, weights: &dyn Weights) -> Result<()> {
     let (model, weights) = miniature(model, weights);
-    let slots = BATCHES.iter().sum();
-    let mut gpu = Transformer::load(device, &model, &weights, slots).await?;
-    let mut cpu = Cpu::load(&model, &weights, slots, Rc::new(|| Box::pin(async {}))).await?;
+    compare(device, &model, &weights).await?;
+    // Only f16 has so little range that large values need a test of their own.
+    if device.variants().matmul.f16 {
+        let model = ModelConfig { embedding_scale: model.embedding_scale * Outliers::STREAM, ..model };
+        compare(device, &model, &Outliers(&weights)).await?;
+    }
+    Ok(())
+}
 
-    let mut sequence = Vec::new();
+async fn compare(device: &Device, model: &ModelConfig, weights: &dyn Weights) -> Result<()> {
+    let slots = BATCHES.iter().sum();
+    let mut gpu = Transformer::load(device, model, weights, slots).await?;
+    let mut cpu = Cpu::load(model, weights, slots, Rc::new(|| Box::pin(async {}))).await?;
+
+    // All are submitted before any is awaited, since some browsers take 100 ms over each readback.
+    let (mut sequence, mut trials) = (Vec::new(), Vec::new());
     for (index, rows) in BATCHES.into_iter().enumerate() {
         // The last context sees each slot many times over, so that it is long enough to be split.
         if index + 1 == BATCHES.len() {
-            sequence = sequence.repeat(7);
+            sequence = sequence.repeat(4);
         }
         let first: usize = BATCHES[..index].iter().sum();
         sequence.extend(first as Slot..(first + rows) as Slot);
         let batch = batch(sequence.clone(), rows);
-        let found = numbers(gpu.submit(device, batch.clone()).await?);
+        trials.push((gpu.submit(device, batch.clone()), batch));
+    }
+    for (pending, batch) in trials {
         let expected = numbers(cpu.submit(batch).await?);
+        let found = numbers(pending.await?);
         if found.len() != expected.len() || !found.iter().zip(&expected).all(|(a, b)| (a - b).abs() <= TOLERANCE) {
             let name = device.adapter_name();
             let message = format!("The GPU ({name}) got a test wrong. Update its driver, or set `backend` to \"cpu\".");
@@ -43,6 +60,38 @@ pub(super) async fn run(device: &Device, model: &ModelConfig, weights: &dyn Weig
         }
     }
     Ok(())
+}
+
+/// Weights that give activations like a real model's: a few channels far above the rest, and a residual stream and
+/// feed-forward blocks with values beyond the range of f16.
+struct Outliers<'a>(&'a dyn Weights);
+
+impl Outliers<'_> {
+    const STREAM: f32 = 1e5;
+    /// Gate and up multiply, so this makes a block's output about as large as the stream.
+    const FEED_FORWARD: f32 = 300.0;
+    const CHANNEL: f32 = 8.0;
+}
+
+impl Weights for Outliers<'_> {
+    fn layout(&self, matrix: Matrix) -> Layout {
+        self.0.layout(matrix)
+    }
+
+    fn rows(&self, matrix: Matrix, rows: Range<usize>) -> LocalBoxFuture<'_, Result<Planes>> {
+        self.0.rows(matrix, rows)
+    }
+
+    fn vector(&self, vector: Vector) -> LocalBoxFuture<'_, Result<Vec<f32>>> {
+        Box::pin(async move {
+            let mut values = self.0.vector(vector).await?;
+            if matches!(vector, Vector::FeedForwardNorm(_)) {
+                values.iter_mut().for_each(|value| *value *= Self::FEED_FORWARD);
+                values.iter_mut().step_by(61).for_each(|value| *value *= Self::CHANNEL);
+            }
+            Ok(values)
+        })
+    }
 }
 
 /// Asks something of every row, and each kind of query of the last.

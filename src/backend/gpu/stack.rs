@@ -10,10 +10,14 @@ use super::buffer::Buffer;
 use super::plan::{MOST_PARTS, ROW_UNIT, stride};
 use super::shaders::Overrides;
 use crate::Result;
-use crate::model::{Layout, Matrix, ModelConfig, Planes, Scaling, Weights, row_ranges};
+use crate::model::{GROUP, Layout, Levels, Matrix, ModelConfig, Planes, Scaling, Weights, row_ranges};
 
-/// The most rows in a piece: what the most workgroups in a dimension can cover.
-const MOST_ROWS: usize = 65_535 * 16;
+/// The most rows in a piece. With four lines to a workgroup, the fewest, a dimension of the grid covers them and their
+/// padding.
+const MOST_ROWS: usize = 65_000 * 4;
+
+/// The lines of each part are filled up to a multiple of this, the most that one thread takes.
+pub(super) const PART_LINES: usize = 8;
 
 /// The weights that a kernel reads at once.
 pub(super) const STRIP: usize = 16;
@@ -99,12 +103,13 @@ impl Piece {
             words.extend([part.first_row as u32, 0, part.rows.len() as u32, 0]);
         }
         words.resize(MOST_PARTS * 8, 0);
-        words.extend([columns as u32, (stride(columns) / STRIP) as u32]);
+        words.extend([columns as u32, (stride(columns) / GROUP) as u32]);
         Self { weights: Buffer::storage(device, "weights", bytes), parameters: Buffer::uniform(device, &words), parts }
     }
 
-    pub fn rows(&self) -> usize {
-        self.parts.iter().map(|part| part.rows.len()).sum()
+    /// The lines of a product, as `projection.wgsl` counts them.
+    pub fn lines(&self) -> usize {
+        self.parts.iter().map(|part| part.rows.len().next_multiple_of(PART_LINES)).sum()
     }
 
     /// The constants that tell `formats.wgsl` what it reads. An absent part repeats the first, and so adds no code.
@@ -142,7 +147,7 @@ fn in_order<T>(planes: Planes<T>) -> [T; 4] {
     [planes.codes, planes.high, planes.scales, planes.subscales]
 }
 
-/// A layout as `formats.wgsl` spells it.
+/// A layout as `formats.wgsl` reads it.
 fn format(layout: Layout) -> u32 {
     u32::from_le_bytes(match layout {
         Layout::F32 => [0, 0, 0, 0],
@@ -156,7 +161,13 @@ fn format(layout: Layout) -> u32 {
                 Scaling::HalfSubscales => 6,
                 Scaling::HalfNibbles => 7,
             };
-            [format.low_bits, format.high_bits, format.zero, kind]
+            let levels = match format.levels {
+                Levels::Even => 0,
+                Levels::Signs => 1,
+                Levels::Iq4 => 2,
+            };
+            let sharing = format.groups_per_scale.ilog2() as u8;
+            [format.low_bits, format.high_bits, format.zero, kind | levels << 4 | sharing << 6]
         }
     })
 }

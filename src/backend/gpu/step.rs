@@ -3,6 +3,7 @@
 use bytemuck::{Pod, Zeroable};
 
 use super::plan::{IN_FLIGHT, MAX_QUERIES, MAX_ROWS, Plan};
+use super::row_tiles::RowTiles;
 use crate::backend::{
     self, Batch, CACHED_LOGITS, DEVICE_TOKENS, Draw, Input, MAX_TOP, QueryKind, Run, Selection, Source,
 };
@@ -78,6 +79,8 @@ pub(super) struct Header {
     row_count: u32,
     output_count: u32,
     splits: u32,
+    lone_rows: u32,
+    row_tiles: u32,
     outputs: [Output; MAX_QUERIES],
     pub queries: [Query; MAX_QUERIES],
     rows: [Row; MAX_ROWS],
@@ -94,6 +97,9 @@ pub(super) struct Extent {
     pub draws: bool,
     /// Splits in each context.
     pub splits: usize,
+    /// Attention's tasks of one row, and of several.
+    pub lone_rows: usize,
+    pub row_tiles: usize,
 }
 
 /// An encoded batch.
@@ -119,6 +125,10 @@ impl Step {
         for query in &batch.queries {
             step.add_query(query, plan.model.vocab_size);
         }
+        let RowTiles { lone_rows, tiles } = RowTiles::of(&batch.runs);
+        (step.extent.lone_rows, step.extent.row_tiles) = (lone_rows.len(), tiles.len());
+        step.header.lone_rows = step.list(lone_rows.into_iter().flatten());
+        step.header.row_tiles = step.list(tiles.into_iter().flatten());
         let longest = batch.runs.iter().map(|run| run.slots.len()).max().unwrap_or(0);
         step.extent.splits =
             longest.div_ceil(POSITIONS_IN_SPLIT).min(plan.splits / batch.rows().max(1)).clamp(1, MOST_SPLITS);

@@ -2,9 +2,9 @@
 
 use futures_util::future::ready;
 
-use super::Device;
 use super::forward::Forward;
 use super::kernels::{Dispatch, Plan, Results, Runner, Step};
+use super::{Device, pipeline};
 use crate::Result;
 use crate::backend::{Batch, Pending};
 use crate::model::{ModelConfig, Weights};
@@ -23,6 +23,7 @@ impl Transformer {
         let (runner, results) = (Runner::new(device), Results::new(device, &plan));
         let forward = Forward::new(device, &plan, weights, &results);
         watch.end("set up the model").await?;
+        pipeline::compile(device, forward.dispatches.iter().map(|dispatch| &dispatch.pipeline)).await?;
         Ok(Self { dispatches: forward.upload().await?, plan, runner, results })
     }
 

@@ -5,8 +5,10 @@ use incipit::model::{Attention, Rope};
 
 use super::*;
 
-fn random_heads(rng: &mut Rng) -> Attention {
-    let (kv_heads, head_size) = (rng.usize(1..=3), [4, 20, 64, 96, 256][rng.usize(..5)]);
+const HEAD_SIZES: [usize; 6] = [4, 20, 64, 96, 256, 512];
+
+fn random_heads(rng: &mut Rng, head_size: usize) -> Attention {
+    let kv_heads = rng.usize(1..=3);
     let scale = 8.0 / (head_size as f32).sqrt();
     let sharing = if head_size > 64 { rng.usize(1..=2) } else { rng.usize(1..=7) };
     Attention { scale, ..Attention::new(kv_heads * sharing, kv_heads, head_size) }
@@ -16,7 +18,8 @@ fn random_heads(rng: &mut Rng) -> Attention {
 fn heads_are_biased_normed_rotated_and_cached() {
     let mut rig = Rig::new(DEFAULTS);
     for case in 0..12 {
-        let heads = Attention { rope: Some(1), ..random_heads(&mut rig.rng) };
+        let heads = random_heads(&mut rig.rng, HEAD_SIZES[case / 2]);
+        let heads = Attention { rope: Some(1), value_norm: case % 5 == 0, ..heads };
         let mut model = model_with(heads, 1);
         let (size, query_size, kv_size) = (heads.head_size, heads.query_size(), heads.kv_size());
         let frequencies = (0..rig.rng.usize(1..=size / 2)).map(|_| rig.rng.f32()).collect();
@@ -42,6 +45,9 @@ fn heads_are_biased_normed_rotated_and_cached() {
                 }
                 reference::rotate(head, &model.ropes[1], first + index);
             }
+            for head in row[query_size + kv_size..].chunks_mut(size).filter(|_| heads.value_norm) {
+                head.copy_from_slice(&normed(&model, head, &vec![1.0; size]));
+            }
             let entry = written[index] as usize * kv_size..(written[index] as usize + 1) * kv_size;
             queries.extend(&row[..query_size]);
             keys[entry.clone()].copy_from_slice(&row[query_size..][..kv_size]);
@@ -66,17 +72,24 @@ fn heads_are_biased_normed_rotated_and_cached() {
 #[test]
 fn attention_matches_the_reference() {
     let mut rig = Rig::new(DEFAULTS);
-    for case in 0..16 {
-        let mut heads = random_heads(&mut rig.rng);
-        heads.window = (case % 3 == 0).then(|| rig.rng.usize(1..200));
+    let is_attention =
+        |variant: &Variant| matches!(variant, Variant::DecodeAttention(_) | Variant::PrefillAttention(_));
+    let variants: Vec<_> = Variant::ALL.into_iter().filter(is_attention).collect();
+    for case in 0..18 {
+        // Each size meets three variants, and each variant three sizes.
+        rig.use_variant(variants[case % variants.len()]);
+        let mut heads = random_heads(&mut rig.rng, HEAD_SIZES[case / 3]);
+        heads.window = (case % 4 < 2).then(|| rig.rng.usize(1..200));
         let model = model_with(heads, 1);
         // Contexts of more than 128 positions are split, and a short one beside them leaves some splits empty.
         let slots = [100, 450][case % 2];
         let mut runs = Vec::new();
-        for length in [slots, rig.rng.usize(3..slots), 2] {
+        // A run of many rows goes in tiles, of which the last is not full.
+        let (some, tiled) = (rig.rng.usize(3..slots), rig.rng.usize(20..slots));
+        for (length, rows) in [(slots, 1..=2), (some, 1..=2), (tiled, 8..=20), (2, 1..=2)] {
             let mut all: Vec<_> = (0..slots as u32).collect();
             rig.rng.shuffle(&mut all);
-            runs.push(run(all[..length].iter().copied(), &vec![0; rig.rng.usize(1..=2)]));
+            runs.push(run(all[..length].iter().copied(), &vec![0; rig.rng.usize(rows)]));
         }
         // Multiples of 1/512, which f16 holds exactly.
         let mut exact = || (0..heads.kv_size()).map(|_| f32::from(rig.rng.i16(-512..512)) / 512.0).collect();
@@ -96,7 +109,7 @@ fn attention_matches_the_reference() {
         let halves = |rows: Rows| rig.buffer(&rows.concat().into_iter().map(f16::from_f32).collect::<Vec<_>>());
         let cache = KvCache { keys: halves(keys), values: halves(values) };
         let (splits, output) =
-            (Buffer::storage(&rig.device, "splits", 1 << 20), rig.buffer(&vec![0.0f32; expected.len()]));
+            (Buffer::storage(&rig.device, "splits", 4 << 20), rig.buffer(&vec![0.0f32; expected.len()]));
         let dispatches =
             attend(&rig.device, (&model, &heads), &rig.buffer(&queries.concat()), &cache, &splits, &output);
         assert_close(&rig.run(&dispatches, &step(&model, runs), &output), &expected, 1e-4, &format!("case {case}"));

@@ -7,7 +7,7 @@ mod top_k;
 
 use fastrand::Rng;
 use incipit::backend::gpu::kernels::*;
-use incipit::backend::gpu::{Device, DeviceOptions};
+use incipit::backend::gpu::{Device, DeviceOptions, Variant, Variants};
 use incipit::backend::{Batch, Run};
 use incipit::model::{Layout, Matrix, ModelConfig, RandomWeights, Weights};
 use pollster::block_on;
@@ -38,6 +38,12 @@ impl Rig {
         assert!(rigs[0].device.uses_subgroups(), "this adapter has no subgroups, so half the kernels cannot be tested");
         assert!(!rigs[1].device.uses_subgroups());
         rigs
+    }
+
+    /// Runs later kernels with this variant, and otherwise with those that it began with.
+    fn use_variant(&self, variant: Variant) {
+        assert!(self.device.offers(variant), "this adapter has no f16, so {variant:?} cannot be tested");
+        self.device.set_variants(Variants::SMALLEST.with(variant));
     }
 
     fn random(&mut self, rows: usize, width: usize) -> Rows {

@@ -1,4 +1,4 @@
-//! `matvec.wgsl`, for one token and for several, and `matmul.wgsl`.
+//! `matvec.wgsl`, `matvec_batch.wgsl`, `matmul.wgsl` and `matmul_f16.wgsl`.
 
 use std::ops::RangeInclusive;
 
@@ -7,7 +7,7 @@ use incipit::model::Activation;
 
 use super::*;
 
-/// The numbers of tokens that each variant takes.
+/// The numbers of tokens that each kernel takes.
 const ONE: RangeInclusive<usize> = 1..=1;
 const FEW: RangeInclusive<usize> = 2..=16;
 const MANY: RangeInclusive<usize> = 17..=70;
@@ -81,7 +81,9 @@ fn check(rig: &mut Rig, kind: Kind, layouts: [Layout; 3], tokens: RangeInclusive
     let dispatches = project(&rig.device, &model, (&stack, product), &input_buffer, &output);
     let actual = rig.run(&dispatches, &Step::new(&plan(&model), &batch).unwrap(), &output);
     let what = format!("{kind:?} of {layouts:?}, {tokens} tokens, {columns} columns, {outputs} outputs");
-    assert_close(&actual, &pad(&expected), 1e-4 * size * size, &what);
+    let tolerance = if rig.device.variants().matmul.f16 { 5e-3 } else { 1e-4 };
+    let magnitude = if matches!(kind, Kind::Gated(_)) { size * size } else { size };
+    assert_close(&actual, &pad(&expected), tolerance * magnitude, &what);
 }
 
 #[test]
@@ -98,10 +100,40 @@ fn every_product_matches_the_reference() {
 #[test]
 fn every_layout_multiplies() {
     let mut rig = Rig::new(DEFAULTS);
-    for layout in Layout::ALL {
+    for layout in Layout::ALL.into_iter().chain(Layout::WITHOUT_KERNELS) {
+        check(&mut rig, Kind::Store, [layout; 3], ONE, 1.0);
         check(&mut rig, Kind::Store, [layout; 3], 17..=20, 1.0);
     }
-    check(&mut rig, Kind::Qkv, [Layout::Q4_K, Layout::Q5_0, Layout::Q6_K], ONE, 1.0);
+    for tokens in [ONE, FEW, MANY] {
+        check(&mut rig, Kind::Qkv, [Layout::Q4_K, Layout::Q5_0, Layout::Q6_K], tokens.clone(), 1.0);
+        check(&mut rig, Kind::Gated(Activation::Silu), [Layout::Q4_0, Layout::F16, Layout::F16], tokens, 1.0);
+    }
+}
+
+#[test]
+fn every_variant_matches_the_reference() {
+    let mut rig = Rig::new(DEFAULTS);
+    for variant in Variant::ALL {
+        let sizes = match variant {
+            Variant::Matvec(_) => [ONE, ONE],
+            Variant::MatvecBatch(_) => [5..=12, 13..=16],
+            Variant::Matmul(_) => [17..=64, 65..=70],
+            _ => continue,
+        };
+        rig.use_variant(variant);
+        for tokens in sizes {
+            check(&mut rig, Kind::Qkv, [Layout::Q4_0; 3], tokens, 1.0);
+        }
+    }
+}
+
+#[test]
+fn f16_takes_inputs_beyond_its_range() {
+    let mut rig = Rig::new(DEFAULTS);
+    rig.use_variant(Variant::ALL.into_iter().find(|variant| variant.needs_f16()).unwrap());
+    for size in [1e-7, 1e7] {
+        check(&mut rig, Kind::Qkv, [Layout::Q4_0; 3], MANY, size);
+    }
 }
 
 #[test]

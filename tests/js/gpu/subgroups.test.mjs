@@ -20,6 +20,6 @@ test("Chromium is asked for subgroups, and its self-test keeps them", async (t) 
     await engine.dispose();
     return { adapter: engine.info.adapter, sums };
   });
-  assert.deepEqual(sums, ["subgroup"]);
+  assert.deepEqual([...new Set(sums)], ["subgroup"]);
   assert.notEqual(adapter, "unknown");
 });

@@ -4,7 +4,9 @@ use super::{Buffer, Dispatch, Plan, THREADS, stride};
 use crate::backend::gpu::Device;
 use crate::backend::gpu::dispatch::Binding::{Parameters, Read, Write};
 use crate::backend::gpu::plan::cache_bytes;
+use crate::backend::gpu::row_tiles::TILE_ROWS;
 use crate::backend::gpu::shaders::Kernel;
+use crate::backend::gpu::variants::AttentionShape;
 use crate::model::{Attention, ModelConfig, Rope};
 
 /// One layer's keys and values, in f16: by slot, then head.
@@ -41,12 +43,12 @@ pub fn rope(
     queries: &Buffer,
     cache: &KvCache,
 ) -> Dispatch {
-    let width = attention.qkv_size();
     let pairs = |rope: &Rope| rope.frequencies.len();
     let first_frequency = model.ropes[..attention.rope.unwrap_or(0)].iter().map(pairs).sum();
     let frequencies = attention.rope.map_or(0, |rope| pairs(&model.ropes[rope]));
-    let sizes =
-        [attention.query_size(), attention.kv_size(), attention.head_size, stride(width), first_frequency, frequencies];
+    let (quads, width) = (attention.head_size / 4, attention.qkv_size());
+    let kv_heads = if attention.shared_kv.is_some() { 0 } else { attention.kv_heads };
+    let sizes = [attention.heads, kv_heads, stride(width) / 4, first_frequency, frequencies];
     let parameters = [&sizes.map(|size| size as u32)[..], &[model.norm_epsilon.to_bits()]].concat();
     let bindings = [
         Parameters(&Buffer::uniform(device, &parameters)),
@@ -57,9 +59,15 @@ pub fn rope(
         Write(&cache.keys),
         Write(&cache.values),
     ];
-    let overrides = vec![("BIASED", vectors.biases.is_some().into()), ("HEAD_NORMS", vectors.norms.is_some().into())];
-    let groups = (width / 4).div_ceil(THREADS);
-    Dispatch::new(device, "rope + cache", (Kernel::Rope, overrides), &bindings, move |extent| [groups, extent.rows, 1])
+    let overrides = vec![
+        ("BIASED", vectors.biases.is_some().into()),
+        ("HEAD_NORMS", vectors.norms.is_some().into()),
+        ("VALUE_NORM", attention.value_norm.into()),
+    ];
+    let heads = (THREADS / quads).max(1);
+    let groups = (attention.heads + 2 * kv_heads).div_ceil(heads);
+    let kernel = (Kernel::Rope { quads, heads }, overrides);
+    Dispatch::new(device, "rope + cache", kernel, &bindings, move |extent| [groups, extent.rows, 1])
 }
 
 /// Attends from each row's queries to its sequence. `splits` is scratch space, for steps that split their contexts.
@@ -70,26 +78,27 @@ pub fn attend(
     cache: &KvCache,
     splits: &Buffer,
     output: &Buffer,
-) -> [Dispatch; 2] {
+) -> [Dispatch; 3] {
     let window = attention.window.and_then(|window| window.try_into().ok()).unwrap_or(u32::MAX);
     let output_stride = stride(attention.query_size()) as u32 / 4;
-    let parameters = [
-        attention.heads as u32,
-        attention.kv_heads as u32,
-        attention.head_size as u32 / 4,
-        window,
-        output_stride,
-        attention.scale.to_bits(),
-    ];
+    let parameters =
+        [attention.heads as u32, attention.kv_heads as u32, window, output_stride, attention.scale.to_bits()];
     let shared = [Parameters(&Buffer::uniform(device, &parameters)), Write(splits), Write(output)];
     let bindings = [shared, [Read(queries), Read(&cache.keys), Read(&cache.values)]].concat();
-    let bundles = attention.kv_heads * (attention.heads / attention.kv_heads).div_ceil(4);
+    let (quads, variants) = (attention.head_size / 4, device.variants());
+    let attend = |shape: AttentionShape, rows, heads| {
+        let bundles = attention.kv_heads * (attention.heads / attention.kv_heads).div_ceil(heads);
+        let kernel = Kernel::Attention { shape, quads, rows, heads };
+        Dispatch::new(device, "attention", (kernel, vec![]), &bindings, move |extent| {
+            let tasks = if rows == 1 { extent.lone_rows } else { extent.row_tiles };
+            [extent.splits * shape.slices(quads), bundles, tasks]
+        })
+    };
     let groups = (attention.query_size() / 4).div_ceil(THREADS);
     [
-        Dispatch::new(device, "attention", (Kernel::Attention, vec![]), &bindings, move |extent| {
-            [extent.splits, bundles, extent.rows]
-        }),
-        Dispatch::new(device, "merge splits", (Kernel::MergeSplits, vec![]), &shared, move |extent| {
+        attend(variants.decode_attention, 1, 4),
+        attend(variants.prefill_attention, TILE_ROWS, 1),
+        Dispatch::new(device, "merge splits", (Kernel::MergeSplits { quads }, vec![]), &shared, move |extent| {
             [groups, extent.rows, (extent.splits > 1).into()]
         }),
     ]

@@ -1,19 +1,22 @@
 //! Matrix products.
 
+use std::ops::RangeInclusive;
+
 use super::{Buffer, Dispatch, Stack, stride};
 use crate::backend::gpu::Device;
 use crate::backend::gpu::dispatch::Binding::{Parameters, Read, Write};
 use crate::backend::gpu::shaders::Kernel;
 use crate::backend::gpu::step::Extent;
-use crate::model::{Activation, ModelConfig};
+use crate::backend::gpu::variants::{BatchShape, MatmulShape, MatvecShape, Variants};
+use crate::model::{Activation, GROUP, ModelConfig};
 
-/// The most tokens that go through `matvec.wgsl`. More fill the tiles of `matmul.wgsl`.
+/// The most tokens that go through `matvec_batch.wgsl`. More fill the tiles of `matmul.wgsl`.
 const FEW_TOKENS: usize = 16;
 
 /// What is multiplied, and what becomes of the products. A buffer holds the weights of the input's norm.
 #[derive(Clone, Copy)]
 pub enum Product<'a> {
-    /// Queries, keys and values, side by side in a row.
+    /// Up to three matrices, such as queries, keys and values, side by side in a row.
     Qkv(&'a Buffer),
     /// The activation of the gate, times up.
     Gated(&'a Buffer),
@@ -33,29 +36,28 @@ pub fn project(
     input: &Buffer,
     output: &Buffer,
 ) -> Vec<Dispatch> {
-    // A matrix with few rows gets more lanes for each, or it would leave a large GPU idle.
-    let (name, parts, lanes, norm) = match product {
-        Product::Qkv(norm) => ("norm + query, key, value", 3, 32, Some(norm)),
-        Product::Gated(norm) => ("norm + gate, up", 2, 16, Some(norm)),
-        Product::Logits(norm) => ("norm + logits", 1, 16, Some(norm)),
-        Product::Store | Product::Add => ("attention output, down", 1, 64, None),
+    let (name, norm) = match product {
+        Product::Qkv(norm) => ("norm + query, key, value", Some(norm)),
+        Product::Gated(norm) => ("norm + gate, up", Some(norm)),
+        Product::Logits(norm) => ("norm + logits", Some(norm)),
+        Product::Store | Product::Add => ("attention output, down", None),
     };
     let (is_gated, is_queried) = (matches!(product, Product::Gated(_)), matches!(product, Product::Logits(_)));
     let role = [
-        ("PARTS", parts),
-        ("NORMED", norm.is_some().into()),
-        ("GELU", (is_gated && model.activation == Activation::GeluTanh).into()),
-        ("ADDS", matches!(product, Product::Add).into()),
-        ("QUERIED", is_queried.into()),
-    ];
+        ("GATED", is_gated),
+        ("GELU", is_gated && model.activation == Activation::GeluTanh),
+        ("NORMED", norm.is_some()),
+        ("ADDS", matches!(product, Product::Add)),
+        ("QUERIED", is_queried),
+        ("CAPPED", is_queried && model.soft_cap.is_some()),
+    ]
+    .map(|(name, is_set)| (name, u32::from(is_set)));
     let width = if is_gated { stack.rows / 2 } else { stack.rows };
-    let parameters = Buffer::uniform(device, &[stride(width) as u32, lanes, model.norm_epsilon.to_bits()]);
-    let matvec = |tokens: u32| (Kernel::Matvec, vec![("TOKENS", tokens)], [tokens, 4 * 64 / lanes]);
-    let variants = [
-        (1..=1, matvec(1)),
-        (2..=FEW_TOKENS, matvec(4)),
-        (FEW_TOKENS + 1..=usize::MAX, (Kernel::Matmul, vec![], [32, 64])),
-    ];
+    let variants = device.variants();
+    let lanes = lanes(variants.matvec, stack);
+    let (epsilon, soft_cap) = (model.norm_epsilon, model.soft_cap.unwrap_or(1.0));
+    let parameters =
+        Buffer::uniform(device, &[stride(width) as u32, lanes as u32, epsilon.to_bits(), soft_cap.to_bits()]);
 
     let mut dispatches = Vec::new();
     for piece in &stack.pieces {
@@ -67,15 +69,57 @@ pub fn project(
             Read(norm.unwrap_or(input)),
             Write(output),
         ];
-        for (sizes, (kernel, shape, [tile_tokens, tile_lines])) in variants.clone() {
-            let line_tiles = piece.rows().div_ceil(tile_lines as usize);
+        for Tiling { kernel, sizes, tokens, lines } in tilings(variants, lanes, is_queried) {
+            let line_tiles = piece.lines().div_ceil(lines);
             let grid = move |extent: Extent| {
-                let tokens = if is_queried { extent.outputs } else { extent.rows };
-                [tokens.div_ceil(tile_tokens as usize), line_tiles, sizes.contains(&tokens).into()]
+                let count = if is_queried { extent.outputs } else { extent.rows };
+                [count.div_ceil(tokens), line_tiles, sizes.contains(&count).into()]
             };
-            let overrides = [&piece.formats()[..], &role, &shape].concat();
+            let overrides = [&piece.formats()[..], &role].concat();
             dispatches.push(Dispatch::new(device, name, (kernel, overrides), &bindings, grid));
         }
     }
     dispatches
+}
+
+/// A kernel, the numbers of tokens that it is for, and what one of its workgroups takes.
+struct Tiling {
+    kernel: Kernel,
+    sizes: RangeInclusive<usize>,
+    tokens: usize,
+    lines: usize,
+}
+
+fn tilings(Variants { matvec, matvec_batch, matmul, .. }: Variants, lanes: usize, is_queried: bool) -> [Tiling; 4] {
+    let batch = |shape: BatchShape, sizes| Tiling {
+        kernel: Kernel::MatvecBatch(shape),
+        sizes,
+        tokens: shape.tokens,
+        lines: BatchShape::LINES,
+    };
+    // Logits are wanted of too few rows to fill a wider tile, and are worth their precision.
+    let matmul = if is_queried { MatmulShape::NARROW } else { matmul };
+    [
+        Tiling {
+            kernel: Kernel::Matvec { lines: matvec.lines },
+            sizes: 1..=1,
+            tokens: 1,
+            lines: MatvecShape::THREADS / lanes * matvec.lines,
+        },
+        batch(BatchShape::FOUR, 2..=4),
+        batch(matvec_batch, 5..=FEW_TOKENS),
+        Tiling {
+            kernel: Kernel::Matmul(matmul),
+            sizes: FEW_TOKENS + 1..=usize::MAX,
+            tokens: matmul.tokens,
+            lines: MatmulShape::LINES,
+        },
+    ]
+}
+
+/// The threads that share a line of `matvec.wgsl`. A matrix with few rows gets more, or it would leave a GPU idle.
+fn lanes(shape: MatvecShape, stack: &Stack) -> usize {
+    let wanted = shape.grid_threads.div_ceil(stack.rows.div_ceil(shape.lines)).next_power_of_two();
+    let most_with_work = 1 << stack.columns.div_ceil(GROUP).ilog2();
+    wanted.min(most_with_work).clamp(8, MatvecShape::THREADS)
 }

@@ -1,0 +1,135 @@
+// A matrix times many tokens, in tiles of f16, of which many GPUs multiply two at once.
+//
+// Real models have inputs beyond the range of f16. So each token's 32 inputs in a group are scaled until the largest is
+// PEAK, and their products join the sums in f32, scaled back. TOKENS is LINES.
+
+// Leaves room for weights of up to 255, and keeps the products of small ones above the least normal f16.
+const PEAK = 8.0;
+
+// By side, quad, line % 4 and line / 4, so that neighbouring threads read neighbouring entries.
+var<workgroup> line_tile: array<array<array<array<vec4h, ACROSS>, 4>, 4>, 2>;
+// By side, quad and token.
+var<workgroup> token_tile: array<array<array<array<vec4h, OWN_TOKENS>, DOWN>, 4>, 2>;
+// The largest of each thread's inputs. At the end it holds the thread's sum of squares.
+var<workgroup> peaks: array<f32, THREADS>;
+// What each token's products are scaled back by.
+var<workgroup> token_scales: array<array<f32, OWN_TOKENS>, DOWN>;
+
+// A token's products with four lines over one group, in two halves each.
+alias Pairs = mat4x2h;
+// Those of the thread's eight tokens.
+alias GroupSums = array<Pairs, 8>;
+
+fn peak_of(x: mat4x4f) -> f32 {
+    let most = max(max(abs(x[0]), abs(x[1])), max(abs(x[2]), abs(x[3])));
+    return max(max(most.x, most.y), max(most.z, most.w));
+}
+
+fn fill_tiles(thread: u32, line: mat4x4f, inputs: mat4x4f) {
+    let scale = max(max(peaks[thread], peaks[thread ^ 1u]), 1e-30) / PEAK;
+    let inverse = 1.0 / scale;
+    let own = thread / 2u;
+    let side = thread & 1u;
+    if side == 0u {
+        token_scales[own / OWN_TOKENS][own & (OWN_TOKENS - 1u)] = scale;
+    }
+    for (var quad = 0u; quad < 4u; quad++) {
+        line_tile[side][quad][own & 3u][own / 4u] = vec4h(line[quad]);
+        token_tile[side][quad][own / OWN_TOKENS][own & (OWN_TOKENS - 1u)] = vec4h(inputs[quad] * inverse);
+    }
+}
+
+fn add_pair(sum: vec2h, line: vec4h, x: vec4h) -> vec2h {
+    return fma(line.zw, x.zw, fma(line.xy, x.xy, sum));
+}
+
+fn add_token(sums: Pairs, lines: mat4x4h, x: vec4h) -> Pairs {
+    return Pairs(
+        add_pair(sums[0], lines[0], x),
+        add_pair(sums[1], lines[1], x),
+        add_pair(sums[2], lines[2], x),
+        add_pair(sums[3], lines[3], x),
+    );
+}
+
+fn add_quad(sums: GroupSums, quad: u32, across: u32, down: u32) -> GroupSums {
+    let tile = &line_tile[quad / 4u][quad % 4u];
+    let lines = mat4x4h((*tile)[0][across], (*tile)[1][across], (*tile)[2][across], (*tile)[3][across]);
+    let tokens = &token_tile[quad / 4u][quad % 4u][down];
+    return GroupSums(
+        add_token(sums[0], lines, (*tokens)[0]),
+        add_token(sums[1], lines, (*tokens)[1]),
+        add_token(sums[2], lines, (*tokens)[2]),
+        add_token(sums[3], lines, (*tokens)[3]),
+        add_token(sums[4], lines, (*tokens)[4]),
+        add_token(sums[5], lines, (*tokens)[5]),
+        add_token(sums[6], lines, (*tokens)[6]),
+        add_token(sums[7], lines, (*tokens)[7]),
+    );
+}
+
+fn add_strip(sums: GroupSums, quad: u32, across: u32, down: u32) -> GroupSums {
+    let half_way = add_quad(add_quad(sums, quad, across, down), quad + 1u, across, down);
+    return add_quad(add_quad(half_way, quad + 2u, across, down), quad + 3u, across, down);
+}
+
+fn join(so_far: vec4f, pairs: Pairs, scale: f32) -> vec4f {
+    let sums = vec4h(pairs[0].x + pairs[0].y, pairs[1].x + pairs[1].y, pairs[2].x + pairs[2].y, pairs[3].x + pairs[3].y);
+    return fma(vec4f(sums), vec4f(scale), so_far);
+}
+
+// There is no loop here, since compilers unpack the pairs that one turn of a loop hands to the next.
+fn add_tiles(so_far: Products, across: u32, down: u32) -> Products {
+    let sums = add_strip(add_strip(GroupSums(), 0u, across, down), 4u, across, down);
+    let scales = token_scales[down];
+    let a = so_far.first_four;
+    let b = so_far.second_four;
+    return Products(
+        mat4x4f(
+            join(a[0], sums[0], scales[0]),
+            join(a[1], sums[1], scales[1]),
+            join(a[2], sums[2], scales[2]),
+            join(a[3], sums[3], scales[3]),
+        ),
+        mat4x4f(
+            join(b[0], sums[4], scales[4]),
+            join(b[1], sums[5], scales[5]),
+            join(b[2], sums[6], scales[6]),
+            join(b[3], sums[7], scales[7]),
+        ),
+    );
+}
+
+fn squares_of(token: u32) -> f32 {
+    return peaks[2u * token] + peaks[2u * token + 1u];
+}
+
+@compute @workgroup_size(THREADS)
+fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_index) thread: u32) {
+    let source = source_of(workgroup, thread);
+    let multiplies = has_tokens(workgroup, thread);
+    let across = thread % ACROSS;
+    let down = thread / ACROSS % DOWN;
+    var products: Products;
+    var squares = 0.0;
+    for (var group = 0u; ; group++) {
+        let loaded = load_group(source, group);
+        if multiplies && group > 0u {
+            products = add_tiles(products, across, down);
+        }
+        if group == piece.groups {
+            break;
+        }
+        if NORMED {
+            squares = add_strip_dot(squares, loaded.inputs, loaded.inputs);
+        }
+        let inputs = weigh(loaded.inputs, loaded.norm);
+        peaks[thread] = peak_of(inputs);
+        workgroupBarrier();
+        fill_tiles(thread, unpack_line(source, loaded.line, group), inputs);
+        workgroupBarrier();
+    }
+    peaks[thread] = squares;
+    workgroupBarrier();
+    finish_tile(workgroup, thread, products);
+}

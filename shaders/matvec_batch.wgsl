@@ -1,0 +1,135 @@
+// A matrix times a few tokens. Each strip of weights is dequantized once, for up to TOKENS of them. More tokens go to
+// neighbouring workgroups, which find the weights in the cache.
+//
+// A workgroup has four teams. A team takes four lines, and its lanes take neighbouring groups of them. All teams read
+// the same inputs, so each squares only a quarter of them.
+//
+// Given: THREADS, and TOKENS, which is 4, 8 or 16.
+
+const LANES = THREADS / 4u;
+
+// A thread's part of one token's sums.
+struct Sums {
+    products: vec4f,
+    squares: f32,
+}
+
+// Those of four tokens.
+alias Share = array<Sums, 4>;
+
+// What all tokens are multiplied by: the same strip of four lines, and of the norm.
+struct Strips {
+    lines: array<mat4x4f, 4>,
+    norm: mat4x4f,
+    first_quad: u32,
+}
+
+// By token, team and lane.
+var<workgroup> product_terms: array<array<array<vec4f, LANES>, 4>, 4>;
+var<workgroup> square_terms: array<array<array<f32, LANES>, 4>, 4>;
+
+// Indexed by constants only, which keeps it in registers.
+var<private> shares: array<Share, 4>;
+var<private> team: u32;
+
+fn add_token(so_far: Sums, strips: Strips, token: u32) -> Sums {
+    var sums = so_far;
+    if token < token_count() {
+        let at = input_start(token) + strips.first_quad;
+        let x = weigh(load_inputs(at), strips.norm);
+        if NORMED {
+            let own = input[at + team];
+            sums.squares = add_dot(sums.squares, own, own);
+        }
+        sums.products = vec4f(
+            add_strip_dot(sums.products.x, strips.lines[0], x),
+            add_strip_dot(sums.products.y, strips.lines[1], x),
+            add_strip_dot(sums.products.z, strips.lines[2], x),
+            add_strip_dot(sums.products.w, strips.lines[3], x),
+        );
+    }
+    return sums;
+}
+
+fn add_four_tokens(share: Share, strips: Strips, token: u32) -> Share {
+    return Share(
+        add_token(share[0], strips, token),
+        add_token(share[1], strips, token + 1u),
+        add_token(share[2], strips, token + 2u),
+        add_token(share[3], strips, token + 3u),
+    );
+}
+
+fn add_side(lines: array<Strip, 4>, first_quad: u32, token: u32) {
+    let dequantized = array<mat4x4f, 4>(
+        dequantize(lines[0]),
+        dequantize(lines[1]),
+        dequantize(lines[2]),
+        dequantize(lines[3]),
+    );
+    let strips = Strips(dequantized, load_norm(first_quad), first_quad);
+    shares[0] = add_four_tokens(shares[0], strips, token);
+    if TOKENS > 4u {
+        shares[1] = add_four_tokens(shares[1], strips, token + 4u);
+    }
+    if TOKENS > 8u {
+        shares[2] = add_four_tokens(shares[2], strips, token + 8u);
+        shares[3] = add_four_tokens(shares[3], strips, token + 12u);
+    }
+}
+
+fn walk(lines: Lines, lane: u32, token: u32) {
+    for (var group = lane; group < piece.groups; group += LANES) {
+        add_side(read_lines(lines, group, 0u), group * 8u, token);
+        add_side(read_lines(lines, group, 1u), group * 8u + 4u, token);
+    }
+}
+
+// Adds up the threads' shares. Then a team's first four lanes store a token each.
+fn finish_four_tokens(share: Share, first: Place, token: u32, lane: u32) {
+    if token >= token_count() {
+        return;
+    }
+    workgroupBarrier();
+    for (var index = 0u; index < 4u; index++) {
+        product_terms[index][team][lane] = share[index].products;
+        square_terms[index][team][lane] = share[index].squares;
+    }
+    workgroupBarrier();
+
+    if lane < 4u && token + lane < token_count() {
+        var products = vec4f();
+        var squares = 0.0;
+        for (var other = 0u; other < LANES; other++) {
+            products += product_terms[lane][team][other];
+            squares += square_terms[lane][0][other] + square_terms[lane][1][other];
+            squares += square_terms[lane][2][other] + square_terms[lane][3][other];
+        }
+        finish(token + lane, first, products, squares);
+    }
+}
+
+@compute @workgroup_size(THREADS)
+fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_index) thread: u32) {
+    team = thread / LANES;
+    let lane = thread % LANES;
+    let first = locate((workgroup.y * 4u + team) * 4u);
+    let token = workgroup.x * TOKENS;
+
+    if !GATED && FORMAT_1 != FORMAT_0 && first.part == 1u {
+        walk(lines_at(first, FORMAT_1), lane, token);
+    } else if !GATED && FORMAT_2 != FORMAT_0 && first.part == 2u {
+        walk(lines_at(first, FORMAT_2), lane, token);
+    } else {
+        walk(lines_at(first, FORMAT_0), lane, token);
+    }
+
+    finish_four_tokens(shares[0], first, token, lane);
+    if TOKENS > 4u {
+        finish_four_tokens(shares[1], first, token + 4u, lane);
+    }
+    if TOKENS > 8u {
+        finish_four_tokens(shares[2], first, token + 8u, lane);
+        finish_four_tokens(shares[3], first, token + 12u, lane);
+    }
+}

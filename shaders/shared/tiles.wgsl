@@ -1,0 +1,91 @@
+// What the tiled products share.
+//
+// A workgroup takes LINES lines and TOKENS tokens, and walks along them a group of 32 columns at a time. Each thread
+// asks for one strip of a line and one of a token. While they come, it multiplies its own four lines by its own four or
+// eight tokens in the previous group. Then it puts the strips in workgroup memory.
+//
+// The tiles are arrays of arrays, because browsers clamp every index that is not a constant.
+//
+// Given: LINES, and TOKENS, which is LINES or half of it.
+
+const THREADS = 2u * LINES;
+const QUADS = 8u;
+// The threads that multiply the same tokens.
+const ACROSS = LINES / 4u;
+// The threads that multiply the same lines.
+const DOWN = THREADS / ACROSS;
+const OWN_TOKENS = TOKENS / DOWN;
+
+// What a thread loads in every group.
+struct Source {
+    part: u32,
+    planes: Planes,
+    first_group: u32,
+    first_input: u32,
+    side: u32,
+}
+
+// One group's loads, which may still be under way.
+struct Loaded {
+    line: Packed,
+    inputs: mat4x4f,
+    norm: mat4x4f,
+}
+
+// A column for each token, holding its products with the thread's four lines.
+struct Products {
+    first_four: mat4x4f,
+    second_four: mat4x4f,
+}
+
+fn source_of(workgroup: vec3u, thread: u32) -> Source {
+    let place = locate(workgroup.y * LINES + thread / 2u);
+    let token = min(workgroup.x * TOKENS + thread / 2u % TOKENS, token_count() - 1u);
+    return Source(place.part, piece.parts[place.part].planes, place.row * piece.groups, input_start(token), thread % 2u);
+}
+
+// Past the end, this loads the last group again.
+fn load_group(source: Source, wanted: u32) -> Loaded {
+    let group = min(wanted, piece.groups - 1u);
+    var line: Packed;
+    if FORMAT_1 != FORMAT_0 && source.part == 1u {
+        line = load_strip(FORMAT_1, source.planes, source.first_group + group, source.side);
+    } else if FORMAT_2 != FORMAT_0 && source.part == 2u {
+        line = load_strip(FORMAT_2, source.planes, source.first_group + group, source.side);
+    } else {
+        line = load_strip(FORMAT_0, source.planes, source.first_group + group, source.side);
+    }
+    let quad = group * QUADS + source.side * 4u;
+    return Loaded(line, load_inputs(source.first_input + quad), load_norm(quad));
+}
+
+fn unpack_line(source: Source, line: Packed, group: u32) -> mat4x4f {
+    if FORMAT_1 != FORMAT_0 && source.part == 1u {
+        return dequantize(unpack_strip(FORMAT_1, line, source.first_group + group, source.side));
+    }
+    if FORMAT_2 != FORMAT_0 && source.part == 2u {
+        return dequantize(unpack_strip(FORMAT_2, line, source.first_group + group, source.side));
+    }
+    return dequantize(unpack_strip(FORMAT_0, line, source.first_group + group, source.side));
+}
+
+// Whether any of the tokens that a thread multiplies is in the batch.
+fn has_tokens(workgroup: vec3u, thread: u32) -> bool {
+    return workgroup.x * TOKENS + thread / ACROSS * OWN_TOKENS < token_count();
+}
+
+// The kernel's `squares_of` gives the sum of the squares of a token of the tile.
+fn finish_tile(workgroup: vec3u, thread: u32, products: Products) {
+    let first = locate(workgroup.y * LINES + thread % ACROSS * 4u);
+    var left = products;
+    // A loop over the tokens keeps the code small. Moving the columns along keeps their indices constant.
+    for (var index = 0u; index < OWN_TOKENS; index++) {
+        let token = thread / ACROSS * OWN_TOKENS + index;
+        let a = left.first_four;
+        let b = left.second_four;
+        if workgroup.x * TOKENS + token < token_count() {
+            finish(workgroup.x * TOKENS + token, first, a[0], squares_of(token));
+        }
+        left = Products(mat4x4f(a[1], a[2], a[3], b[0]), mat4x4f(b[1], b[2], b[3], vec4f()));
+    }
+}

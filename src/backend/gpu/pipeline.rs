@@ -1,0 +1,138 @@
+//! The pipelines that are compiled from the kernels.
+
+use std::cell::{OnceCell, RefCell};
+use std::collections::HashMap;
+use std::rc::Rc;
+
+use super::Device;
+use super::shaders::{Kernel, Overrides};
+use crate::Result;
+
+/// What a pipeline is compiled from.
+#[derive(Clone)]
+pub struct PipelineSource {
+    /// The kernel's name.
+    pub label: String,
+    /// Its WGSL.
+    pub code: String,
+    /// The values of its `override` constants.
+    pub overrides: Vec<(&'static str, u32)>,
+}
+
+/// A kernel with all its constants. It can be bound to buffers before it is compiled.
+pub(super) struct Pipeline {
+    pub kernel: Kernel,
+    pub source: PipelineSource,
+    /// Of the kernel's own bindings.
+    pub layout: wgpu::BindGroupLayout,
+    layouts: wgpu::PipelineLayout,
+    /// No two pipelines share one: Safari keeps the value of an `override` from one pipeline of a module to the next.
+    module: OnceCell<wgpu::ShaderModule>,
+    raw: OnceCell<wgpu::ComputePipeline>,
+}
+
+impl Pipeline {
+    /// Blocks while it compiles, unless [`compile`] has done that.
+    pub fn compiled(&self, device: &wgpu::Device) -> &wgpu::ComputePipeline {
+        self.raw.get_or_init(|| self.create(device))
+    }
+
+    fn create(&self, device: &wgpu::Device) -> wgpu::ComputePipeline {
+        let PipelineSource { label, code, overrides } = &self.source;
+        let label = Some(label.as_str());
+        let module = self.module.get_or_init(|| {
+            device.create_shader_module(wgpu::ShaderModuleDescriptor {
+                label,
+                source: wgpu::ShaderSource::Wgsl(code.into()),
+            })
+        });
+        let constants: Vec<_> = overrides.iter().map(|&(name, value)| (name, f64::from(value))).collect();
+        device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
+            label,
+            layout: Some(&self.layouts),
+            module,
+            entry_point: Some("main"),
+            compilation_options: wgpu::PipelineCompilationOptions {
+                constants: &constants,
+                zero_initialize_workgroup_memory: false,
+            },
+            cache: None,
+        })
+    }
+}
+
+/// A kernel, whether it uses subgroups, and its constants.
+type Key = (Kernel, bool, Overrides);
+
+/// A device's pipelines, each made once.
+pub(super) struct Pipelines {
+    pub subgroups: bool,
+    /// Of bind group 0, which holds the batch.
+    pub step_layout: wgpu::BindGroupLayout,
+    edit: fn(String) -> String,
+    known: RefCell<HashMap<Key, Rc<Pipeline>>>,
+}
+
+impl Pipelines {
+    pub fn new(device: &wgpu::Device, edit: Option<fn(String) -> String>) -> Self {
+        Self {
+            subgroups: device.features().contains(wgpu::Features::SUBGROUP),
+            step_layout: layout(device, &[wgpu::BufferBindingType::Storage { read_only: true }]),
+            edit: edit.unwrap_or(std::convert::identity),
+            known: RefCell::default(),
+        }
+    }
+
+    pub fn get(
+        &self,
+        device: &Device,
+        kernel: Kernel,
+        overrides: Overrides,
+        bindings: &[wgpu::BufferBindingType],
+    ) -> Rc<Pipeline> {
+        let subgroups = self.subgroups && kernel.sums_across_threads();
+        let describe = |(_, _, overrides): &Key| {
+            device.counters.count(|counts| counts.pipelines += 1);
+            let layout = layout(&device.raw, bindings);
+            let bind_group_layouts = &[Some(&self.step_layout), Some(&layout)];
+            let layouts = device
+                .raw
+                .create_pipeline_layout(&wgpu::PipelineLayoutDescriptor { bind_group_layouts, ..Default::default() });
+            let code = (self.edit)(kernel.source(subgroups));
+            let source = PipelineSource { label: kernel.label(), code, overrides: overrides.clone() };
+            Rc::new(Pipeline { kernel, source, layout, layouts, module: OnceCell::new(), raw: OnceCell::new() })
+        };
+        self.known.borrow_mut().entry((kernel, subgroups, overrides)).or_insert_with_key(describe).clone()
+    }
+}
+
+/// Compiles those that are not yet compiled. On the web they compile side by side, and block nothing.
+pub(super) async fn compile(device: &Device, pipelines: impl Iterator<Item = &Rc<Pipeline>>) -> Result<()> {
+    const TASK: &str = "compile its kernels";
+    let mut waiting: Vec<&Rc<Pipeline>> = Vec::new();
+    for pipeline in pipelines {
+        if pipeline.raw.get().is_none() && !waiting.iter().any(|other| Rc::ptr_eq(other, pipeline)) {
+            waiting.push(pipeline);
+        }
+    }
+    if waiting.is_empty() {
+        return Ok(());
+    }
+
+    let watch = device.watch();
+    for pipeline in waiting {
+        pipeline.compiled(&device.raw);
+    }
+    watch.end(TASK).await
+}
+
+fn layout(device: &wgpu::Device, bindings: &[wgpu::BufferBindingType]) -> wgpu::BindGroupLayout {
+    let entry = |(binding, &ty)| wgpu::BindGroupLayoutEntry {
+        binding,
+        visibility: wgpu::ShaderStages::COMPUTE,
+        ty: wgpu::BindingType::Buffer { ty, has_dynamic_offset: false, min_binding_size: None },
+        count: None,
+    };
+    let entries: Vec<_> = (0..).zip(bindings).map(entry).collect();
+    device.create_bind_group_layout(&wgpu::BindGroupLayoutDescriptor { label: None, entries: &entries })
+}

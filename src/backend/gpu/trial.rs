@@ -1,0 +1,115 @@
+//! Times variants on a model's first layers, in their real shapes and formats. No weight is read: the buffers hold zeros.
+
+use std::time::Duration;
+
+use super::forward::Forward;
+use super::kernels::{Dispatch, Plan, Results, Runner, Step};
+use super::shaders::Kernel;
+use super::{Device, Variant, pipeline, timer};
+use crate::backend::{Batch, Input, Run, Slot};
+use crate::model::{ModelConfig, Weights};
+use crate::{Error, Result};
+
+/// Layers are added until they hold this many weights, which most GPUs' caches cannot.
+const WEIGHTS: u64 = 60_000_000;
+const CONTEXT: usize = 1024;
+
+/// A kernel is repeated until it takes about this long, far above the steps of a browser's clock.
+const TARGET: Duration = Duration::from_millis(8);
+const MOST_REPEATS: usize = 32;
+
+/// The time that each variant's kernel takes in one step of those layers. Absent for one that cannot run.
+pub async fn time_variants(
+    device: &Device,
+    model: &ModelConfig,
+    weights: &dyn Weights,
+    variants: &[Variant],
+) -> Vec<Option<Duration>> {
+    let model = first_layers(model);
+    // All compile side by side. A trial is made again when its turn comes, so that only one holds memory at a time.
+    let mut pipelines = Vec::new();
+    for &variant in variants {
+        if let Ok(trial) = Trial::new(device, &model, weights, variant).await {
+            pipelines.extend(trial.dispatches.into_iter().map(|dispatch| dispatch.pipeline));
+        }
+    }
+    // A pipeline that does not compile fails its own trial.
+    _ = pipeline::compile(device, pipelines.iter()).await;
+
+    let mut times = Vec::new();
+    for &variant in variants {
+        let time = async { Trial::new(device, &model, weights, variant).await?.time(device).await };
+        times.push(time.await.ok());
+    }
+    times
+}
+
+fn first_layers(model: &ModelConfig) -> ModelConfig {
+    let mut start = ModelConfig { vocab_size: model.vocab_size.min(256), layers: vec![], ..model.clone() };
+    for &layer in &model.layers {
+        start.layers.push(layer);
+        if start.weight_count() >= WEIGHTS && start.attentions().next().is_some() {
+            break;
+        }
+    }
+    start
+}
+
+/// The dispatches of one kernel, and a step of the size that it is for.
+struct Trial {
+    dispatches: Vec<Dispatch>,
+    step: Step,
+    runner: Runner,
+}
+
+impl Trial {
+    async fn new(device: &Device, model: &ModelConfig, weights: &dyn Weights, variant: Variant) -> Result<Self> {
+        let plan = Plan::new(model, weights, CONTEXT, device.buffer_limit())?;
+        let rows = match variant {
+            Variant::Matvec(_) | Variant::DecodeAttention(_) => 1,
+            Variant::MatvecBatch(_) => 12,
+            // Work that is under way cannot be called off, so a large layer gets few rows.
+            Variant::Matmul(_) if model.weight_count() > 2 * WEIGHTS => 64,
+            Variant::Matmul(_) | Variant::PrefillAttention(_) => 128,
+        };
+        let run = Run { slots: (0..CONTEXT as Slot).collect(), inputs: vec![Input::Token(0); rows.min(plan.rows)] };
+        let step = Step::new(&plan, &Batch { runs: vec![run], ..Batch::default() })?;
+
+        let (watch, usual) = (device.watch(), device.variants());
+        device.set_variants(usual.with(variant));
+        let mut dispatches = Forward::new(device, &plan, weights, &Results::new(device, &plan)).dispatches;
+        device.set_variants(usual);
+        let runner = Runner::new(device);
+        watch.end("set up a trial").await?;
+        dispatches.retain(|dispatch| dispatch.has_work(step.extent) && runs(variant, dispatch.pipeline.kernel));
+        Ok(Self { dispatches, step, runner })
+    }
+
+    async fn time(mut self, device: &Device) -> Result<Duration> {
+        if self.dispatches.is_empty() {
+            return Err(Error::internal("The model does not use this kernel."));
+        }
+        // A buffer's first use also clears it, so the first pass is never the shorter.
+        let once = self.shorter_of_two(device, 1).await?;
+        let repeats = (TARGET.div_duration_f64(once) as usize).min(MOST_REPEATS);
+        if repeats <= 1 {
+            return Ok(once);
+        }
+        Ok(self.shorter_of_two(device, repeats).await? / repeats as u32)
+    }
+
+    async fn shorter_of_two(&mut self, device: &Device, repeats: usize) -> Result<Duration> {
+        let pass: Vec<_> = self.dispatches.iter().cycle().take(repeats * self.dispatches.len()).cloned().collect();
+        let times = timer::time(device, &mut self.runner, &self.step, &[&pass, &pass]).await?;
+        Ok(times.into_iter().fold(Duration::MAX, Duration::min))
+    }
+}
+
+fn runs(variant: Variant, kernel: Kernel) -> bool {
+    match variant {
+        Variant::Matvec(_) => matches!(kernel, Kernel::Matvec { .. }),
+        Variant::MatvecBatch(_) => matches!(kernel, Kernel::MatvecBatch(_)),
+        Variant::Matmul(_) => matches!(kernel, Kernel::Matmul(_)),
+        Variant::DecodeAttention(_) | Variant::PrefillAttention(_) => matches!(kernel, Kernel::Attention { .. }),
+    }
+}

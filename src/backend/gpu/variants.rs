@@ -1,0 +1,186 @@
+//! The variants of the kernels that take most of the time. Their sizes are stated here, for shader and dispatch alike.
+
+/// Of `matvec.wgsl`, which takes one token.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct MatvecShape {
+    /// The lines that a thread multiplies by each input: 4 or 8.
+    pub lines: usize,
+    /// Lines are shared among more threads until a dispatch has this many.
+    pub grid_threads: usize,
+}
+
+impl MatvecShape {
+    pub(super) const THREADS: usize = 64;
+}
+
+/// Of `matvec_batch.wgsl`, which takes a few tokens.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct BatchShape {
+    /// The tokens that share each dequantized weight: 4, 8 or 16.
+    pub tokens: usize,
+    /// The size of a workgroup.
+    pub threads: usize,
+}
+
+impl BatchShape {
+    /// Four teams take four lines each.
+    pub(super) const LINES: usize = 16;
+    pub(super) const FOUR: Self = Self { tokens: 4, threads: 64 };
+}
+
+/// Of `matmul.wgsl` and `matmul_f16.wgsl`, which take many tokens.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct MatmulShape {
+    /// The tokens in a tile.
+    pub tokens: usize,
+    /// Whether it multiplies in f16.
+    pub f16: bool,
+}
+
+impl MatmulShape {
+    pub(super) const LINES: usize = 64;
+    pub(super) const NARROW: Self = Self { tokens: 32, f16: false };
+}
+
+/// Of `attention.wgsl`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct AttentionShape {
+    /// The size of a workgroup, and so the positions that it takes at a time.
+    pub threads: usize,
+    /// The most loads that a thread has in flight, a power of two.
+    pub loads: usize,
+}
+
+impl AttentionShape {
+    /// The threads that share a position's values, in a head of so many quads.
+    pub(super) fn lanes(self, quads: usize) -> usize {
+        quads.next_power_of_two().min(self.threads)
+    }
+
+    /// The workgroups that it takes to cover the head.
+    pub(super) fn slices(self, quads: usize) -> usize {
+        quads.div_ceil(self.lanes(quads))
+    }
+
+    /// The quads of a key that are loaded at once.
+    pub(super) fn keys_ahead(self, quads: usize) -> usize {
+        (1..=self.loads).rfind(|&loads| quads.is_multiple_of(loads)).unwrap_or(1)
+    }
+}
+
+/// One way to run one kernel.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Variant {
+    /// For products with one token.
+    Matvec(MatvecShape),
+    /// For products with 5 to 16 tokens.
+    MatvecBatch(BatchShape),
+    /// For products with more.
+    Matmul(MatmulShape),
+    /// For the attention of rows that are alone, or nearly, in their runs.
+    DecodeAttention(AttentionShape),
+    /// For the attention of tiles of rows.
+    PrefillAttention(AttentionShape),
+}
+
+impl Variant {
+    /// Every variant. Those of one kernel are together, and the kernels that matter most come first.
+    pub const ALL: [Self; 17] = [
+        Self::Matvec(MatvecShape { lines: 4, grid_threads: 1 << 15 }),
+        Self::Matvec(MatvecShape { lines: 4, grid_threads: 1 << 18 }),
+        Self::Matvec(MatvecShape { lines: 8, grid_threads: 1 << 13 }),
+        Self::Matvec(MatvecShape { lines: 8, grid_threads: 1 << 16 }),
+        Self::Matmul(MatmulShape { tokens: 64, f16: false }),
+        Self::Matmul(MatmulShape::NARROW),
+        Self::Matmul(MatmulShape { tokens: 64, f16: true }),
+        Self::DecodeAttention(AttentionShape { threads: 64, loads: 16 }),
+        Self::DecodeAttention(AttentionShape { threads: 128, loads: 16 }),
+        Self::DecodeAttention(AttentionShape { threads: 64, loads: 4 }),
+        Self::MatvecBatch(BatchShape { tokens: 16, threads: 64 }),
+        Self::MatvecBatch(BatchShape { tokens: 16, threads: 128 }),
+        Self::MatvecBatch(BatchShape { tokens: 8, threads: 128 }),
+        Self::MatvecBatch(BatchShape::FOUR),
+        Self::PrefillAttention(AttentionShape { threads: 64, loads: 4 }),
+        Self::PrefillAttention(AttentionShape { threads: 64, loads: 8 }),
+        Self::PrefillAttention(AttentionShape { threads: 64, loads: 1 }),
+    ];
+
+    /// The name of its kernel.
+    pub fn kernel(self) -> &'static str {
+        match self {
+            Self::Matvec(_) => "matvec",
+            Self::MatvecBatch(_) => "batched matvec",
+            Self::Matmul(_) => "matmul",
+            Self::DecodeAttention(_) => "decode attention",
+            Self::PrefillAttention(_) => "prefill attention",
+        }
+    }
+
+    /// What tells it from the kernel's other variants.
+    pub fn name(self) -> String {
+        match self {
+            Self::Matvec(MatvecShape { lines, grid_threads }) => {
+                format!("{lines} lines, {}k threads", grid_threads >> 10)
+            }
+            Self::MatvecBatch(BatchShape { tokens, threads }) => format!("{tokens} tokens, {threads} threads"),
+            Self::Matmul(MatmulShape { tokens, f16 }) => {
+                format!("{tokens} tokens, {}", if f16 { "f16" } else { "f32" })
+            }
+            Self::DecodeAttention(shape) | Self::PrefillAttention(shape) => {
+                format!("{} threads, {} in flight", shape.threads, shape.loads)
+            }
+        }
+    }
+
+    /// Whether it needs WebGPU's feature `shader-f16`.
+    pub fn needs_f16(self) -> bool {
+        matches!(self, Self::Matmul(shape) if shape.f16)
+    }
+}
+
+/// A variant of each kernel.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs, reason = "`Variant` describes them")]
+pub struct Variants {
+    pub matvec: MatvecShape,
+    pub matvec_batch: BatchShape,
+    pub matmul: MatmulShape,
+    pub decode_attention: AttentionShape,
+    pub prefill_attention: AttentionShape,
+}
+
+impl Variants {
+    /// What a GPU runs until it has timed the others.
+    pub const USUAL: Self = Self {
+        matvec: MatvecShape { lines: 4, grid_threads: 1 << 15 },
+        matvec_batch: BatchShape { tokens: 16, threads: 64 },
+        matmul: MatmulShape { tokens: 64, f16: false },
+        decode_attention: AttentionShape { threads: 64, loads: 16 },
+        prefill_attention: AttentionShape { threads: 64, loads: 4 },
+    };
+
+    /// Those with the least code, for a software adapter, which is slow to compile.
+    pub const SMALLEST: Self = Self {
+        matvec_batch: BatchShape::FOUR,
+        matmul: MatmulShape::NARROW,
+        decode_attention: AttentionShape { threads: 64, loads: 4 },
+        prefill_attention: AttentionShape { threads: 64, loads: 1 },
+        ..Self::USUAL
+    };
+
+    /// The same, with one variant in place of its kernel's.
+    pub fn with(self, variant: Variant) -> Self {
+        match variant {
+            Variant::Matvec(matvec) => Self { matvec, ..self },
+            Variant::MatvecBatch(matvec_batch) => Self { matvec_batch, ..self },
+            Variant::Matmul(matmul) => Self { matmul, ..self },
+            Variant::DecodeAttention(decode_attention) => Self { decode_attention, ..self },
+            Variant::PrefillAttention(prefill_attention) => Self { prefill_attention, ..self },
+        }
+    }
+
+    /// Whether a variant is among them.
+    pub fn has(self, variant: Variant) -> bool {
+        self.with(variant) == self
+    }
+}
