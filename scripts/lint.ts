@@ -13,7 +13,7 @@ await main(async () => {
   await run("ruff", "check", "tests/fixtures/generator");
   await run("ruff", "format", "--check", "tests/fixtures/generator");
   await ensureRust();
-  await run("cargo", "fmt", "--check");
-  await run("cargo", "clippy", "--locked", "--all-targets", "--", "--deny", "warnings");
+  await run("cargo", "fmt", "--all", "--check");
+  await run("cargo", "clippy", "--locked", "--workspace", "--all-targets", "--", "--deny", "warnings");
   await run("cargo", "clippy", "--locked", "--target", WASM_TARGET, "--", "--deny", "warnings");
 });

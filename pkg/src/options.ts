@@ -37,6 +37,10 @@ const ENGINE_RULES: Record<keyof EngineOptions, Rule> = {
     expected: "a positive whole number of tokens",
     accepts: (value) => typeof value === "number" && Number.isInteger(value) && value > 0 && value < 2 ** 31,
   },
+  threads: {
+    expected: "a positive whole number",
+    accepts: (value) => typeof value === "number" && Number.isInteger(value) && value > 0,
+  },
   quantize: oneOf("q8_0", "q4_0"),
   chatTemplate: string,
   revision: string,

@@ -21,6 +21,11 @@ export interface EngineOptions {
   backend?: "auto" | "webgpu" | "cpu" | undefined;
   /** The most tokens in a prompt and its reply. By default the model's own, at most 4,096. */
   contextLength?: number | undefined;
+  /**
+   * The threads of the CPU backend, the calling one included. By default they are chosen from the cores. A page has
+   * more than one only if it is cross-origin isolated.
+   */
+  threads?: number | undefined;
   /** Quantizes float weights while they load. By default they stay as stored. */
   quantize?: "q8_0" | "q4_0" | undefined;
   /** Jinja source that replaces the model's chat template. */
@@ -56,6 +61,8 @@ export interface EngineInfo {
   readonly backend: "webgpu" | "cpu";
   /** The name of the WebGPU adapter, or `null` on the CPU. */
   readonly adapter: string | null;
+  /** The threads that run the model, the calling one included: 1 on WebGPU. */
+  readonly threads: number;
   readonly contextLength: number;
   /** Why `backend: "auto"` took the CPU, or `null`. */
   readonly fallbackReason: string | null;

@@ -20,6 +20,7 @@ export async function buildPackage(profile: Profile): Promise<void> {
     target: "es2022",
     external: ["node:*"],
     plugins: [gluePlugin(glue)],
+    define: { NODE_THREAD_SCRIPT: JSON.stringify(await nodeThreadScript()) },
   };
   await Promise.all([
     // Split, so that a page whose engine is in a worker does not download the host a second time.
@@ -35,4 +36,10 @@ export async function buildPackage(profile: Profile): Promise<void> {
     run("tsc", "--project", "pkg/tsconfig.json"),
   ]);
   await copyFile(wasm, inProject("pkg", "dist", "incipit.wasm"));
+}
+
+async function nodeThreadScript(): Promise<string> {
+  const entryPoints = [inProject("pkg", "src", "host", "cpu", "node-thread.ts")];
+  const { outputFiles } = await build({ entryPoints, bundle: true, minify: true, target: "es2022", write: false });
+  return outputFiles.map(({ text }) => text).join("");
 }

@@ -1,3 +1,4 @@
+import { appendFile, readFile } from "node:fs/promises";
 import { join, resolve } from "node:path";
 import { inProject } from "./paths.js";
 import { run } from "./shell.js";
@@ -6,9 +7,19 @@ import { ensureRust, ensureWasmBindgen, WASM_TARGET } from "./tools.js";
 /** `release` is small. `quick` runs about as fast and rebuilds sooner. */
 export type Profile = "release" | "quick";
 
-// Building the crate for size would stop its kernels' loops from being unrolled, and halve their speed. Inlining less
-// saves nearly as much, and the kernels say themselves what must be inlined.
+// Building the crate for size would stop its loops over logits and activations from being unrolled. Inlining less saves
+// nearly as much, and those loops say themselves what must be inlined.
 const RUSTC_FLAGS = ["-Cllvm-args=-inline-threshold=25", "-Cllvm-args=-inlinehint-threshold=140"];
+// Strength reduction stops a load's constant offset from being part of its instruction, which costs a fifth of the speed.
+const KERNEL_FLAGS = ["-Copt-level=3", "-Cllvm-args=-disable-lsr", "-Cstrip=symbols"];
+// As `pkg/src/host/cpu/kernels.ts` expects: threads share the memory, and each has a stack of its own in it.
+const KERNEL_LINKING = [
+  "--import-memory",
+  "--export-memory",
+  "--max-memory=4294967296",
+  "-zstack-size=131072",
+  "--export=__stack_pointer",
+];
 const BINDGEN_FLAGS = ["--target", "no-modules", "--no-typescript", "--remove-producers-section"];
 
 /** Compiles the crate, and gives the paths of the wasm and of wasm-bindgen's glue. */
@@ -22,5 +33,18 @@ export async function buildWasm(profile: Profile): Promise<{ wasm: string; glue:
   const folder = join(built, "bindings");
   const strip = profile === "release" ? ["--remove-name-section"] : [];
   await run("wasm-bindgen", join(built, "incipit.wasm"), "--out-dir", folder, ...BINDGEN_FLAGS, ...strip);
-  return { wasm: join(folder, "incipit_bg.wasm"), glue: join(folder, "incipit.js") };
+
+  const kernels = ["--package", "incipit-cpu-kernels", "--features", "module"];
+  const linking = KERNEL_LINKING.map((argument) => `-Clink-arg=${argument}`);
+  await run("cargo", "rustc", ...crate, ...kernels, "--", ...KERNEL_FLAGS, ...linking);
+  const wasm = join(folder, "incipit_bg.wasm");
+  await appendFile(wasm, customSection("cpu-kernels", await readFile(join(built, "cpu_kernels.wasm"))));
+  return { wasm, glue: join(folder, "incipit.js") };
+}
+
+/** A section that engines pass over, and that `WebAssembly.Module.customSections` gives back. */
+function customSection(name: string, content: Buffer): Buffer {
+  const body = Buffer.concat([Buffer.of(name.length), Buffer.from(name), content]);
+  const size = [0, 7, 14, 21].map((shift) => ((body.length >> shift) & 0x7f) | (shift < 21 ? 0x80 : 0));
+  return Buffer.concat([Buffer.of(0, ...size), body]);
 }

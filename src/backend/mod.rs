@@ -9,9 +9,9 @@ pub mod gpu;
 pub mod logits;
 mod query;
 mod selection;
-mod simd;
 
 pub use batch::*;
+use cpu_kernels::simd;
 pub use device_tokens::DeviceTokens;
 pub use draw::{Draw, MAX_TOP};
 use futures_util::future::LocalBoxFuture;

@@ -82,7 +82,10 @@ fn push_row(planes: &mut Planes, layout: Layout, columns: usize, rng: &mut Rng) 
         Layout::Quantized(format) => {
             clear_padding(codes, columns, format);
             push_bytes(&mut planes.high, bytes.high, rng);
-            push_bytes(&mut planes.subscales, bytes.subscales, rng);
+            let subscales = push_bytes(&mut planes.subscales, bytes.subscales, rng);
+            if layout == Layout::IQ4_XS {
+                subscales.as_chunks_mut().0.iter_mut().for_each(|[first, second]| *second = *first);
+            }
             push_scales(&mut planes.scales, bytes.scales, size, format, rng);
         }
     }

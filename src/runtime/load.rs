@@ -9,7 +9,7 @@ use super::Runtime;
 use super::placement::{BackendChoice, Placement};
 use crate::Result;
 use crate::backend::Backend;
-use crate::backend::cpu::{Cpu, Pause};
+use crate::backend::cpu::{Cpu, Executor, InProcess, Pause, kernel_memory};
 use crate::backend::gpu::Gpu;
 use crate::engine::{Engine, ModelInfo, cache_slots};
 use crate::model::{Files, Layout, LoadOptions, Model};
@@ -18,6 +18,11 @@ use crate::model::{Files, Layout, LoadOptions, Model};
 pub trait Host: Files {
     /// Fetches whole files ahead of reading them.
     fn download(&self, files: Vec<String>) -> LocalBoxFuture<'_, ()>;
+
+    /// Where the CPU backend's kernels run, with a memory that may grow to this size.
+    fn executor(&self, _most_bytes: u64) -> LocalBoxFuture<'_, Rc<dyn Executor>> {
+        Box::pin(async { Rc::new(InProcess::default()) as _ })
+    }
 
     /// Resolves once the event loop has had a turn.
     fn pause(&self) -> LocalBoxFuture<'static, ()>;
@@ -118,8 +123,9 @@ pub async fn load(host: Rc<dyn Host>, options: Options) -> Result<Runtime> {
                     host.warn(&format!("Incipit is using the CPU. {error}"));
                 }
                 (info.backend, info.fallback_reason) = ("cpu", gpu_failure.as_ref().map(Placement::reason));
+                let executor = host.executor(kernel_memory(config, &*weights, slots)).await;
                 let pause: Pause = Rc::new(move || host.pause());
-                break Box::new(Cpu::load(config, &*weights, slots, pause).await?);
+                break Box::new(Cpu::load_on(executor, config, &*weights, slots, pause).await?);
             }
         }
     };

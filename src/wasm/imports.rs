@@ -1,11 +1,15 @@
-//! What JavaScript does for a model: its files, and turns of the event loop.
+//! What JavaScript does for a model: its files, the CPU kernels, and turns of the event loop.
+
+use std::rc::Rc;
 
 use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
 use js_sys::Uint8Array;
 use wasm_bindgen::prelude::*;
 
+use super::executor::Kernels;
 use crate::Result;
+use crate::backend::cpu::Executor;
 use crate::model::Files;
 use crate::runtime::Host;
 
@@ -23,6 +27,9 @@ extern "C" {
 
     #[wasm_bindgen(method, js_name = download)]
     async fn download_files(this: &Imports, files: Vec<String>);
+
+    #[wasm_bindgen(method, js_name = openKernels)]
+    async fn open_kernels(this: &Imports, most_bytes: f64) -> JsValue;
 
     #[wasm_bindgen(method, js_name = pause)]
     async fn next_turn(this: &Imports);
@@ -42,6 +49,11 @@ impl Files for Imports {
 impl Host for Imports {
     fn download(&self, files: Vec<String>) -> LocalBoxFuture<'_, ()> {
         self.download_files(files).boxed_local()
+    }
+
+    fn executor(&self, most_bytes: u64) -> LocalBoxFuture<'_, Rc<dyn Executor>> {
+        let kernels = self.open_kernels(most_bytes as f64);
+        kernels.map(|kernels| Rc::new(kernels.unchecked_into::<Kernels>()) as _).boxed_local()
     }
 
     fn pause(&self) -> LocalBoxFuture<'static, ()> {

@@ -1,6 +1,7 @@
 //! The only Rust that knows JavaScript. `pkg/src/host/glue.d.ts` declares the other side.
 
 mod convert;
+mod executor;
 mod heap;
 mod imports;
 mod session;

@@ -1,38 +1,39 @@
 use fastrand::Rng;
-use incipit::backend::cpu::kernels::{Head, KvCache, attend};
+use incipit::backend::cpu::kernels::{KvCache, Mask, attend};
 use incipit::model::Attention;
+use pollster::block_on;
 
-use crate::conformance::{assert_close, model_with};
-use crate::{random, reference};
+use crate::conformance::{assert_close, model_with, run};
+use crate::{dispatcher, random, reference};
+
+fn attention(heads: &Attention, queries: &[f32], keys: &[Vec<f32>], values: &[Vec<f32>]) -> Vec<f32> {
+    masked((heads, Mask::Causal), queries, keys, values)
+}
 
 /// Attends from the last tokens of a sequence, in the second layer and in scattered slots.
-fn attention(heads: &Attention, queries: &[f32], keys: &[Vec<f32>], values: &[Vec<f32>]) -> Vec<f32> {
-    let mut slots: Vec<u32> = (0..200).collect();
+fn masked((heads, mask): (&Attention, Mask), queries: &[f32], keys: &[Vec<f32>], values: &[Vec<f32>]) -> Vec<f32> {
+    let mut slots: Vec<u32> = (0..500).collect();
     Rng::with_seed(1).shuffle(&mut slots);
-    let mut cache = KvCache::new(&model_with(*heads, 1));
-    cache.claim(199).unwrap();
-    for (&slot, (key, value)) in slots.iter().zip(keys.iter().zip(values)) {
-        cache.write(1, slot, key, value);
-        cache.write(0, slot, value, key);
-    }
-    let mut outputs = vec![f32::NAN; queries.len()];
-    for index in 0..heads.kv_heads {
-        attend(heads, &cache, Head { layer: 1, index }, &slots[..keys.len()], queries, &mut outputs);
-    }
-    outputs
+    slots.truncate(keys.len());
+    let (dispatcher, mut cache) = (dispatcher(), KvCache::new(&model_with(*heads, 1)));
+    cache.claim(&dispatcher, 499).unwrap();
+    block_on(cache.layer(1).write(&dispatcher, &slots, &keys.concat(), &values.concat())).unwrap();
+    block_on(cache.layer(0).write(&dispatcher, &slots, &values.concat(), &keys.concat())).unwrap();
+    let runs = [run(slots, &vec![0; queries.len() / heads.query_size()])];
+    block_on(attend(&dispatcher, (heads, mask), &cache.layer(1), &runs, queries)).unwrap()
 }
 
 #[test]
 fn attention_matches_the_reference() {
     let mut rng = Rng::with_seed(2);
     for round in 0..60 {
-        let (kv_heads, window) = (rng.usize(1..3), rng.bool().then(|| rng.usize(1..70)));
+        let (kv_heads, window) = (rng.usize(1..3), rng.bool().then(|| rng.usize(1..200)));
         let heads = Attention {
             scale: 0.3,
             window,
             ..Attention::new(kv_heads * rng.usize(1..8), kv_heads, 4 * rng.usize(1..10))
         };
-        let length = rng.usize(1..110);
+        let length = rng.usize(1..[40, 400][round % 2]);
         let tokens = rng.usize(1..=length.min(6));
         let [keys, values]: [Vec<Vec<f32>>; 2] =
             [(); 2].map(|()| (0..length).map(|_| random(&mut rng, heads.kv_size(), 1.0)).collect());
@@ -50,8 +51,18 @@ fn attention_matches_the_reference() {
 }
 
 #[test]
+fn without_a_mask_every_token_sees_the_whole_run() {
+    let (mut rng, heads) = (Rng::with_seed(3), Attention::new(2, 2, 12));
+    let [queries, keys, values]: [Vec<Vec<f32>>; 3] =
+        [(); 3].map(|()| (0..131).map(|_| random(&mut rng, heads.kv_size(), 1.0)).collect());
+    let expected: Vec<_> =
+        queries.iter().flat_map(|query| reference::attention(&heads, query, &keys, &values)).collect();
+    assert_close(&masked((&heads, Mask::None), &queries.concat(), &keys, &values), &expected, 4e-4, "unmasked");
+}
+
+#[test]
 fn the_largest_sums_do_not_overflow() {
-    for (head_size, length) in [(4, 1), (4, 2), (64, 3), (256, 32), (256, 70)] {
+    for (head_size, length) in [(4, 1), (4, 2), (64, 3), (256, 32), (256, 70), (512, 140)] {
         let heads = Attention { scale: 1.0 / head_size as f32, ..Attention::new(1, 1, head_size) };
         // The query is parallel or opposite to the keys, and each value is a single peak.
         let keys: Vec<_> = (0..length).map(|i| vec![if i == 2 { -1.0 } else { 1.0 }; head_size]).collect();

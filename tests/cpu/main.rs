@@ -10,15 +10,21 @@ mod product;
 mod query;
 #[path = "../support/reference.rs"]
 mod reference;
+mod threads;
 
 use std::rc::Rc;
 
 use incipit::backend::Backend;
-use incipit::backend::cpu::{Cpu, Pause};
+use incipit::backend::cpu::kernels::Dispatcher;
+use incipit::backend::cpu::{Cpu, InProcess, Pause};
 use incipit::model::{ModelConfig, Weights};
 
 fn no_pause() -> Pause {
     Rc::new(|| Box::pin(async {}))
+}
+
+fn dispatcher() -> Dispatcher {
+    Dispatcher::new(Rc::new(InProcess::default()), no_pause())
 }
 
 fn load(model: &ModelConfig, weights: &dyn Weights, slots: usize) -> Box<dyn Backend> {

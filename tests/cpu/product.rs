@@ -1,16 +1,17 @@
 use fastrand::Rng;
 use futures_util::future::LocalBoxFuture;
 use incipit::Result;
-use incipit::backend::cpu::kernels::{Inputs, Pace, Packed};
+use incipit::backend::cpu::kernels::{Dispatcher, Packed};
 use incipit::model::{GROUP, Layout, Matrix, ModelConfig, Planes, RandomWeights, Vector, Weights};
 use pollster::block_on;
 
 use crate::conformance::{assert_close, plain_model};
 use crate::reference::{dequantize, dot};
-use crate::{no_pause, random};
+use crate::{dispatcher, random};
 
 /// A matrix, and the same as floats.
 struct Case {
+    dispatcher: Dispatcher,
     packed: Packed,
     floats: Vec<Vec<f32>>,
 }
@@ -21,13 +22,15 @@ fn shaped(rows: usize, columns: usize) -> ModelConfig {
 
 impl Case {
     fn new(model: &ModelConfig, weights: &dyn Weights) -> Self {
-        let packed = block_on(Packed::load(model, weights, Matrix::Embedding, &Pace::new(no_pause()))).unwrap();
-        Self { packed, floats: dequantize(model, weights, Matrix::Embedding) }
+        let dispatcher = dispatcher();
+        let packed = block_on(Packed::load(&dispatcher, model, weights, Matrix::Embedding)).unwrap();
+        Self { dispatcher, packed, floats: dequantize(model, weights, Matrix::Embedding) }
     }
 
     /// A random size among those that the layout can hold.
     fn random(layout: Layout, rng: &mut Rng) -> Self {
-        let (rows, columns) = (rng.usize(1..22), rng.usize(1..400));
+        // Some rows are longer than the strip that is widened at once.
+        let (rows, columns) = (rng.usize(1..22), rng.usize(1..400) + 900 * usize::from(rng.bool()));
         let models = [1, GROUP, 256].map(|unit| shaped(rows, columns.next_multiple_of(unit)));
         let with_weights = models.iter().map(|model| (model, RandomWeights::new(model, layout, rng.u64(..))));
         let (model, weights) =
@@ -41,7 +44,7 @@ impl Case {
     }
 
     fn multiply(&self, inputs: &[f32]) -> Vec<f32> {
-        block_on(self.packed.multiply(&Inputs::new(inputs, self.floats[0].len()), &Pace::new(no_pause())))
+        block_on(Packed::multiply(&self.dispatcher, &[&self.packed], inputs)).unwrap().remove(0)
     }
 
     /// Rounding moves a group by at most √32 half steps. That is 1.8e-4 of the length of float weights, and 0.9e-4 of
@@ -75,8 +78,8 @@ impl Weights for Floats {
 #[test]
 fn every_layout_multiplies_any_number_of_tokens() {
     let mut rng = Rng::with_seed(1);
-    for layout in Layout::ALL {
-        for tokens in [1, 2, 3, 4, 5, 7, 9, 10, 15] {
+    for layout in Layout::ALL.into_iter().chain(Layout::WITHOUT_KERNELS) {
+        for tokens in [1, 2, 3, 4, 5, 7, 9, 10, 15, 131] {
             let case = Case::random(layout, &mut rng);
             let size = 10_f32.powi(rng.i32(-4..5));
             let mut inputs = random(&mut rng, tokens * case.floats[0].len(), size);
@@ -87,9 +90,23 @@ fn every_layout_multiplies_any_number_of_tokens() {
 }
 
 #[test]
+fn a_token_has_the_same_outputs_in_any_batch() {
+    let mut rng = Rng::with_seed(5);
+    for layout in Layout::ALL.into_iter().chain(Layout::WITHOUT_KERNELS) {
+        let case = Case::random(layout, &mut rng);
+        let columns = case.floats[0].len();
+        let inputs = random(&mut rng, 7 * columns, 1.0);
+        for tokens in [1, 2, 3] {
+            let apart: Vec<f32> = inputs.chunks(tokens * columns).flat_map(|inputs| case.multiply(inputs)).collect();
+            assert_eq!(apart, case.multiply(&inputs), "{layout:?} in batches of {tokens}");
+        }
+    }
+}
+
+#[test]
 fn every_layout_reads_back_as_it_is_defined() {
     let mut rng = Rng::with_seed(2);
-    for layout in Layout::ALL.repeat(3) {
+    for layout in [&Layout::ALL[..], &Layout::WITHOUT_KERNELS].concat().repeat(3) {
         let case = Case::random(layout, &mut rng);
         let share = match layout {
             Layout::Bf16 | Layout::F16 => 0.0,
@@ -97,7 +114,8 @@ fn every_layout_reads_back_as_it_is_defined() {
             Layout::Quantized(_) => 1e-6,
         };
         for (index, row) in case.floats.iter().enumerate() {
-            assert_close(&case.packed.row(index), row, share * dot(row, row).sqrt(), &format!("{layout:?}"));
+            let actual = block_on(case.packed.rows(&case.dispatcher, &[index as u32])).unwrap();
+            assert_close(&actual, row, share * dot(row, row).sqrt(), &format!("{layout:?}"));
         }
     }
 }

@@ -3,6 +3,7 @@
 import { abortable } from "../abort.js";
 import { failure, fieldsOf } from "../error.js";
 import type { Link, Report } from "../protocol.js";
+import { startWorker } from "../start-worker.js";
 
 export type OpenLink = (onReport: (report: Report) => void) => Promise<Link>;
 
@@ -11,12 +12,12 @@ const GRACE_MS = 2000;
 
 export const linkInThread: OpenLink = async (onReport) => {
   const [{ Host }, { findWebGpu }] = await Promise.all([import("../host/host.js"), import("../host/find-webgpu.js")]);
-  const host = new Host(onReport, findWebGpu);
+  const host = new Host(onReport, findWebGpu, workerScript().href);
   return { send: (command) => host.receive(command), close: () => host.close() };
 };
 
 export const linkToWorker: OpenLink = async (onReport) => {
-  const { worker, lock } = await startWorker().catch((cause) => {
+  const { worker, lock } = await startWorker(workerScript()).catch((cause) => {
     const message = `The engine's Web Worker did not start (${cause}). Pass \`worker: false\` to run without one.`;
     throw failure(500, "worker_unavailable", message, { param: "worker", cause });
   });
@@ -43,25 +44,7 @@ export const linkToWorker: OpenLink = async (onReport) => {
   };
 };
 
-/** Resolves once the worker's script runs, with the name of the lock that it holds while it lives. */
-async function startWorker(): Promise<{ worker: Worker; lock: string | null }> {
+function workerScript(): URL {
   // Bundlers know this exact form, and ship the file that it names.
-  const script = new URL("./worker.js", import.meta.url);
-  // A worker's script must be of the page's origin, but it may import one from a CDN.
-  const isForeign = typeof document !== "undefined" && script.origin !== origin;
-  const stub = isForeign ? new Blob([`import ${JSON.stringify(script)};`], { type: "text/javascript" }) : undefined;
-  const url = stub ? URL.createObjectURL(stub) : script.href;
-  try {
-    const worker = new Worker(url, { type: "module", name: "incipit" });
-    return await new Promise((resolve, reject) => {
-      worker.onmessage = ({ data: lock }) => resolve({ worker, lock });
-      worker.onerror = (event) => {
-        event.preventDefault();
-        worker.terminate();
-        reject(new Error(event.message ?? `${script} could not be loaded`));
-      };
-    });
-  } finally {
-    if (stub) URL.revokeObjectURL(url);
-  }
+  return new URL("./worker.js", import.meta.url);
 }

@@ -35,7 +35,18 @@ export interface Imports {
   size(file: string): Promise<number | undefined>;
   read(file: string, offset: number, length: number): Promise<Uint8Array>;
   download(files: string[]): Promise<void>;
+  openKernels(mostBytes: number): Promise<Executor>;
   pause(): Promise<void>;
+}
+
+/** Runs the CPU kernels. Rust's trait of the same name describes the members. */
+export interface Executor {
+  readonly threads: number;
+  allocate(bytes: number): number | undefined;
+  write(address: number, bytes: Uint8Array): void;
+  read(address: number, floats: Float32Array): void;
+  start(task: number, units: number, grain: number): void;
+  work(milliseconds: number): boolean;
 }
 
 export interface ModelOptions extends Pick<EngineOptions, "contextLength" | "quantize" | "chatTemplate"> {
@@ -45,7 +56,7 @@ export interface ModelOptions extends Pick<EngineOptions, "contextLength" | "qua
 }
 
 export interface Session {
-  info(): Omit<EngineInfo, "cached">;
+  info(): Omit<EngineInfo, "cached" | "threads">;
   render(json: string): RenderedPrompt;
   lookup(name: Lookup, json: string): string;
   start(id: number, endpoint: Endpoint, json: string, entropy: bigint): boolean;

@@ -3,6 +3,7 @@ import { fieldsOf } from "../error.js";
 import type { Command, Report } from "../protocol.js";
 import { type ModelSource, openSource, withRecheck } from "../source/index.js";
 import type { Progress } from "../types.js";
+import { CpuHost } from "./cpu/index.js";
 import { ModelImports } from "./imports.js";
 import { Instance } from "./instance.js";
 import { Runner } from "./runner.js";
@@ -13,13 +14,17 @@ import { Devices, type WebGpu } from "./webgpu.js";
 export class Host {
   readonly #report: (report: Report) => void;
   readonly #findWebGpu: () => Promise<WebGpu>;
+  readonly #workerScript: string | undefined;
   readonly #life = new AbortController();
   #source: Promise<ModelSource> | undefined;
+  #cpu: CpuHost | undefined;
   #runner: Runner | undefined;
 
-  constructor(report: (report: Report) => void, findWebGpu: () => Promise<WebGpu>) {
+  /** In a browser, the CPU backend's threads run `workerScript`. */
+  constructor(report: (report: Report) => void, findWebGpu: () => Promise<WebGpu>, workerScript?: string) {
     this.#report = report;
     this.#findWebGpu = findWebGpu;
+    this.#workerScript = workerScript;
     // The client hears of a fault in a task of its own, never from inside wasm.
     onAbort(this.#life.signal, (reason) => queueMicrotask(() => report({ type: "crashed", error: fieldsOf(reason) })));
   }
@@ -33,11 +38,11 @@ export class Host {
   async close(): Promise<void> {
     this.#life.abort();
     this.#runner = undefined;
-    await this.#closeSource();
+    await Promise.all([this.#closeSource(), this.#cpu?.close()]);
   }
 
   async #load({ module, options, task }: Extract<Command, { type: "load" }>): Promise<void> {
-    const { model, revision, hubUrl, token, backend = "auto", ...modelOptions } = options;
+    const { model, revision, hubUrl, token, threads, backend = "auto", ...modelOptions } = options;
     const life = this.#life;
     this.#source = openSource({ model, revision, hubUrl, token, signal: life.signal });
     const [source, webGpu] = await Promise.all([this.#source, backend === "cpu" ? undefined : this.#findWebGpu()]);
@@ -45,7 +50,9 @@ export class Host {
 
     const instance = await Instance.create(module, life, devices);
     const onProgress = (progress: Progress) => this.#report({ type: "progress", progress });
-    const imports = new ModelImports(source, life, onProgress);
+    const cpu = new CpuHost(module, this.#workerScript, life);
+    this.#cpu = cpu;
+    const imports = new ModelImports(source, life, onProgress, (mostBytes) => cpu.open(mostBytes, threads));
     const settings = { ...modelOptions, name: source.name, gguf: source.gguf, backend };
     if (task) {
       const findings = await withRecheck(source, () => instance.call(({ inspect }) => inspect(imports, settings)));
@@ -57,7 +64,7 @@ export class Host {
     const cached = await source.keep();
     await this.#closeSource();
 
-    const info = { ...instance.call(() => session.info()), cached };
+    const info = { threads: await cpu.threads(), ...instance.call(() => session.info()), cached };
     if (info.backend === "webgpu") devices?.onLost((error) => life.abort(error));
     this.#runner = new Runner(instance, session, life, this.#report);
     this.#report({ type: "ready", info });

@@ -1,6 +1,6 @@
 import type { ModelSource } from "../source/index.js";
 import type { Progress } from "../types.js";
-import type { Imports } from "./glue.js";
+import type { Executor, Imports } from "./glue.js";
 import { pause } from "./pause.js";
 
 /** Gives Rust a model's files, and reports the progress of both phases. A failure aborts `life`. */
@@ -8,13 +8,20 @@ export class ModelImports implements Imports {
   readonly #source: ModelSource;
   readonly #life: AbortController;
   readonly #onProgress: (progress: Progress) => void;
+  readonly #openKernels: Imports["openKernels"];
   /** The bytes of the weights, and how many have been read. Known once they have downloaded. */
   #weights: { loaded: number; total: number } | undefined;
 
-  constructor(source: ModelSource, life: AbortController, onProgress: (progress: Progress) => void) {
+  constructor(
+    source: ModelSource,
+    life: AbortController,
+    onProgress: (progress: Progress) => void,
+    openKernels: Imports["openKernels"],
+  ) {
     this.#source = source;
     this.#life = life;
     this.#onProgress = onProgress;
+    this.#openKernels = openKernels;
   }
 
   size(file: string): Promise<number | undefined> {
@@ -37,6 +44,10 @@ export class ModelImports implements Imports {
       this.#weights = { loaded: 0, total };
       this.advance(0);
     });
+  }
+
+  openKernels(mostBytes: number): Promise<Executor> {
+    return this.#attempt(() => this.#openKernels(mostBytes));
   }
 
   pause = pause;

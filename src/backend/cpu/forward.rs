@@ -2,11 +2,11 @@
 
 use std::cell::RefCell;
 
+use super::dispatcher::Dispatcher;
 use super::kv_cache::KvCache;
 use super::layer_embedding::LayerEmbedding;
 use super::logits_cache::LogitsCache;
 use super::mixers::{ConvolutionCache, Places, attention, convolution};
-use super::pace::Pace;
 use super::parameters::Parameters;
 use super::pointwise::{gate, scale, soft_cap};
 use crate::backend::{Query, QueryResult, Run, Source, answer};
@@ -27,11 +27,11 @@ pub struct Transformer {
 }
 
 impl Transformer {
-    pub async fn load(model: &ModelConfig, weights: &dyn Weights, pace: Pace) -> Result<Self> {
+    pub async fn load(model: &ModelConfig, weights: &dyn Weights, dispatcher: Dispatcher) -> Result<Self> {
         if model.is_encoder() || model.layers.iter().any(|layer| layer.delta_rule().is_some()) {
             return Err(unsupported());
         }
-        let parameters = Parameters::load(model, weights, pace).await?;
+        let parameters = Parameters::load(model, weights, dispatcher).await?;
         Ok(Self {
             layer_embedding: LayerEmbedding::load(&parameters, weights).await?,
             parameters,
@@ -53,7 +53,7 @@ impl Transformer {
         if tokens.iter().any(|&token| token as usize >= model.vocab_size) {
             return Err(Error::internal("A token is outside the model's vocabulary."));
         }
-        self.kv_cache.borrow_mut().claim(last_slot)?;
+        self.kv_cache.borrow_mut().claim(&parameters.dispatcher, last_slot)?;
         self.convolution_cache.borrow_mut().claim(last_slot)?;
 
         let places = Places::new(model, runs);

@@ -1,137 +1,103 @@
-//! A weight matrix in memory, as panels.
+//! A weight matrix in the kernels' memory.
 
-use half::f16;
+use cpu_kernels::Task;
+use cpu_kernels::format::Format;
+use cpu_kernels::pack::{Pack, Source};
+use cpu_kernels::panel::{PANEL, Panels, Vector};
+use cpu_kernels::product::{Multiply, Product, Round};
+use cpu_kernels::widen::Rows;
 
-use super::fixed::{Fixed, PAIRS, columns_of_pair};
-use super::memory::reserve;
-use super::pace::Pace;
-use super::panel::{Factors, PANEL, Panel, WIDE, is_signed};
+use super::dispatcher::Dispatcher;
 use crate::Result;
-use crate::backend::simd::*;
-use crate::model::{GROUP, Layout, Matrix, ModelConfig, Planes, Quantized, Weights, row_ranges};
+use crate::model::{GROUP, Layout, Matrix, ModelConfig, Planes, Weights, row_ranges};
+
+/// About how many multiplications it costs to pack a weight, or to round an input.
+const CONVERSION_COST: usize = 16;
 
 /// A matrix, ready to multiply. Quantized weights keep their codes; floats become 16-bit codes with a scale a group.
-pub struct Packed {
-    pub(super) rows: usize,
-    pub(super) columns: usize,
-    format: Quantized,
-    /// The vectors that one panel has in each plane.
-    lengths: Planes<usize>,
-    codes: Vec<I16x16>,
-    high: Vec<I16x16>,
-    scales: Vec<F32x8>,
-    subscales: Vec<U16x8>,
-}
+/// Its methods take the dispatcher that loaded it.
+pub struct Packed(Panels);
 
 impl Packed {
     /// The memory that a matrix takes.
     pub fn bytes(layout: Layout, (rows, columns): (usize, usize)) -> u64 {
-        let lengths = panel_lengths(layout, columns);
-        let words = (lengths.codes + lengths.high + lengths.scales) as u64 * size_of::<F32x8>() as u64;
-        rows.div_ceil(PANEL) as u64 * (words + lengths.subscales as u64 * size_of::<U16x8>() as u64)
+        let panel = Panels::panel_length(format_of(layout).1, columns);
+        rows.div_ceil(PANEL) as u64 * panel as u64 * size_of::<Vector>() as u64
     }
 
-    /// Reads one of a model's matrices.
-    pub async fn load(model: &ModelConfig, weights: &dyn Weights, matrix: Matrix, pace: &Pace) -> Result<Self> {
-        let (layout, (rows, columns)) = (weights.layout(matrix), model.shape(matrix));
-        let (lengths, panels) = (panel_lengths(layout, columns), rows.div_ceil(PANEL));
-        let mut packed = Self {
-            rows,
-            columns,
-            format: if let Layout::Quantized(format) = layout { format } else { WIDE },
-            codes: reserve(panels * lengths.codes)?,
-            high: reserve(panels * lengths.high)?,
-            scales: reserve(panels * lengths.scales)?,
-            subscales: reserve(panels * lengths.subscales)?,
-            lengths,
-        };
+    /// Reads one of a model's matrices. Other threads pack each range of rows while this one reads the next.
+    pub async fn load(
+        dispatcher: &Dispatcher,
+        model: &ModelConfig,
+        weights: &dyn Weights,
+        matrix: Matrix,
+    ) -> Result<Self> {
+        let ((source, format), (rows, columns)) = (format_of(weights.layout(matrix)), model.shape(matrix));
+        let length = Panels::panel_length(format, columns);
+        let whole = Panels { format, rows, columns, vectors: dispatcher.allocate(rows.div_ceil(PANEL) * length)? };
         for range in row_ranges(0..rows, columns) {
-            let planes = weights.rows(matrix, range).await?;
-            match layout {
-                Layout::F32 => packed.push_floats(&planes.codes, f32::from_le_bytes),
-                Layout::F16 => packed.push_floats(&planes.codes, |bytes| f16::from_le_bytes(bytes).to_f32()),
-                Layout::Bf16 => packed.push_floats(&planes.codes, |[low, high]| f32::from_le_bytes([0, 0, low, high])),
-                Layout::Quantized(_) => packed.push_quantized(&planes),
-            }
-            pace.maybe_yield().await;
+            let vectors = whole.vectors.part(range.start / PANEL * length..range.end.div_ceil(PANEL) * length);
+            let panels = Panels { rows: range.len(), vectors, ..whole };
+            let Planes { codes, high, scales, subscales } = weights.rows(matrix, range).await?;
+            let job = dispatcher.job().await;
+            let planes = [job.send(&codes)?, job.send(&high)?, job.send(&scales)?, job.send(&subscales)?];
+            let task = Task::Pack(Pack { source, planes, panels });
+            // SAFETY: it writes only these rows' own panels.
+            unsafe { job.start(task, panels.count(), CONVERSION_COST * PANEL * columns)? };
         }
-        Ok(packed)
+        Ok(Self(whole))
     }
 
-    fn push_floats<const BYTES: usize>(&mut self, bytes: &[u8], float: impl Fn([u8; BYTES]) -> f32) {
-        let (mut codes, mut scales) = (Vec::new(), Vec::new());
-        for group in bytes.as_chunks::<BYTES>().0.as_chunks::<GROUP>().0 {
-            let fixed = Fixed::of_weights(&group.map(&float));
-            codes.extend(fixed.pairs);
-            scales.push(fixed.scale);
-        }
-        self.codes.extend(transpose::<_, I32x8>(&codes, self.lengths.codes, |pair| pair).map(I32x8::bitcast::<I16x16>));
-        self.scales.extend(transpose::<_, F32x8>(&scales, self.lengths.scales, |scale| scale));
+    /// Some rows as floats, end to end.
+    pub async fn rows(&self, dispatcher: &Dispatcher, rows: &[u32]) -> Result<Vec<f32>> {
+        let job = dispatcher.job().await;
+        let outputs = job.room(rows.len() * self.0.columns)?;
+        let task = Task::Rows(Rows { matrix: self.0, rows: job.send(rows)?, outputs });
+        // SAFETY: it writes only its own room.
+        unsafe { job.run(task, rows.len(), CONVERSION_COST * PANEL * self.0.columns).await? };
+        Ok(job.receive(outputs))
     }
 
-    fn push_quantized(&mut self, planes: &Planes) {
-        let words = |plane, length| transpose::<_, I32x8>(<[u8]>::as_chunks(plane).0, length, i32::from_le_bytes);
-        let signs = match self.format.low_bits {
-            8 if is_signed(self.format) => 0x8080_8080_u32.cast_signed(),
-            4 if is_signed(self.format) => 0x8888_8888_u32.cast_signed(),
-            _ => 0,
-        };
-        let Planes { codes, high, scales, subscales } = self.lengths;
-        self.codes.extend(words(&planes.codes, codes).map(|word| (word ^ signs).bitcast::<I16x16>()));
-        self.high.extend(words(&planes.high, high).map(I32x8::bitcast::<I16x16>));
-        let scale = |bytes| f16::from_le_bytes(bytes).to_f32();
-        self.scales.extend(transpose::<_, F32x8>(planes.scales.as_chunks().0, scales, scale));
-        self.subscales.extend(transpose::<_, U16x8>(planes.subscales.as_chunks().0, subscales, u16::from_le_bytes));
-    }
+    /// Multiplies each token's values by matrices that have as many columns. A product is one token after another.
+    pub async fn multiply(dispatcher: &Dispatcher, matrices: &[&Self], values: &[f32]) -> Result<Vec<Vec<f32>>> {
+        let (job, columns) = (dispatcher.job().await, matrices[0].0.columns);
+        let tokens = values.len() / columns;
+        let product = |Self(matrix): &&Self| Ok(Product { matrix: *matrix, outputs: job.room(tokens * matrix.rows)? });
+        let products = matrices.iter().map(product).collect::<Result<Vec<_>>>()?;
+        let panels = products.iter().map(|product| product.matrix.count()).sum();
 
-    pub(super) fn panel(&self, index: usize) -> Panel<'_> {
-        let part = |length| index * length..(index + 1) * length;
-        Panel {
-            format: self.format,
-            codes: &self.codes[part(self.lengths.codes)],
-            high: &self.high[part(self.lengths.high)],
-            scales: &self.scales[part(self.lengths.scales)],
-            subscales: &self.subscales[part(self.lengths.subscales)],
+        let inputs = job.room(tokens * columns.div_ceil(GROUP))?;
+        let round = Task::Round(Round { columns, values: job.send(values)?, inputs });
+        let multiply = Task::Multiply(Multiply { products: job.send(&products)?, inputs, tokens });
+        // SAFETY: each writes only rooms of its own.
+        unsafe {
+            job.run(round, tokens, CONVERSION_COST * columns).await?;
+            job.run(multiply, panels, PANEL * values.len()).await?;
         }
-    }
-
-    /// A row, as floats.
-    pub fn row(&self, row: usize) -> Vec<f32> {
-        let (panel, lane) = (self.panel(row / PANEL), row % PANEL);
-        let (mut codes, mut factors) = (Vec::new(), Factors::default());
-        let (scales, offsets) = panel.factors(&mut factors);
-        let mut weights = vec![0.0; scales.len() * GROUP];
-        for (index, codes) in panel.widen(&mut codes).iter().enumerate() {
-            let (group, pair) = (index / PAIRS, index % PAIRS);
-            let offsets = offsets[..=pair / (PAIRS / 2)].iter().filter_map(|offsets| offsets.get(group));
-            let offset: f32 = offsets.map(|offsets| offsets[lane]).sum();
-            for (side, column) in columns_of_pair(pair).into_iter().enumerate() {
-                weights[group * GROUP + column] = scales[group][lane] * f32::from(codes[2 * lane + side]) + offset;
-            }
-        }
-        weights.truncate(self.columns);
-        weights
+        Ok(products.iter().map(|product| job.receive(product.outputs)).collect())
     }
 }
 
-fn panel_lengths(layout: Layout, columns: usize) -> Planes<usize> {
-    let (groups, row) = (columns.div_ceil(GROUP), layout.row_bytes(columns));
-    match layout {
-        Layout::Quantized(_) => {
-            Planes { codes: row.codes / 4, high: row.high / 4, scales: row.scales / 2, subscales: row.subscales / 2 }
-        }
-        _ => Planes { codes: groups * PAIRS, scales: groups, ..Planes::default() },
-    }
-}
-
-/// Turns rows of `length` items into vectors that hold an item of each row of a panel. Missing rows are zeros.
-fn transpose<T: Copy, V: SimdBase<Isa, Element: Default>>(
-    rows: &[T],
-    length: usize,
-    convert: impl Fn(T) -> V::Element + Copy,
-) -> impl Iterator<Item = V> {
-    rows.chunks((PANEL * length).max(1)).flat_map(move |panel| {
-        let item = move |index| panel.get(index).copied().map(convert).unwrap_or_default();
-        (0..length).map(move |column| V::from_fn(ISA, |row| item(row * length + column)))
-    })
+fn format_of(layout: Layout) -> (Source, Format) {
+    let format = match layout {
+        Layout::F32 => return (Source::F32, Format::Wide),
+        Layout::F16 => return (Source::F16, Format::Wide),
+        Layout::Bf16 => return (Source::Bf16, Format::Wide),
+        Layout::Q8_0 => Format::Q8_0,
+        Layout::Q4_0 => Format::Q4_0,
+        Layout::Q4_1 => Format::Q4_1,
+        Layout::Q5_0 => Format::Q5_0,
+        Layout::Q5_1 => Format::Q5_1,
+        Layout::Q2_K => Format::Q2_K,
+        Layout::Q3_K => Format::Q3_K,
+        Layout::Q4_K => Format::Q4_K,
+        Layout::Q5_K => Format::Q5_K,
+        Layout::Q6_K => Format::Q6_K,
+        Layout::IQ4_NL => Format::IQ4_NL,
+        Layout::IQ4_XS => Format::IQ4_XS,
+        Layout::Q1_0 => Format::Q1_0,
+        Layout::Q2_0 => Format::Q2_0,
+        Layout::Quantized(_) => unreachable!("loading gives only the layouts that have a name"),
+    };
+    (Source::Codes, format)
 }

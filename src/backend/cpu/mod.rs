@@ -1,7 +1,10 @@
-//! The transformer on one thread, in 128-bit SIMD.
+//! The transformer on the CPU. The forward pass runs on the calling thread, and gives its products and its attention
+//! to the kernels of `cpu-kernels`, which any number of threads may run.
 
 mod attention;
-mod fixed;
+mod budget;
+mod dispatcher;
+mod executor;
 mod forward;
 mod kv_cache;
 mod layer_embedding;
@@ -10,16 +13,16 @@ mod matrix;
 mod memory;
 mod mixers;
 mod pace;
-mod panel;
 mod parameters;
 mod pointwise;
-mod product;
 
 use std::cell::RefCell;
 use std::rc::Rc;
 
+pub use budget::{check, kernel_memory, weight_and_cache_bytes};
+use dispatcher::Dispatcher;
+pub use executor::{Executor, InProcess};
 use forward::Transformer;
-pub use memory::{check, weight_and_cache_bytes};
 pub use pace::Pause;
 
 use super::{Backend, Batch, Capacity, DeviceTokens, Pending};
@@ -28,12 +31,11 @@ use crate::{Error, Result};
 
 /// The parts of the forward pass, for tests and benchmarks.
 pub mod kernels {
-    pub use super::attention::attend;
-    pub use super::kv_cache::{Head, KvCache};
+    pub use super::attention::{Mask, attend};
+    pub use super::dispatcher::Dispatcher;
+    pub use super::kv_cache::{CachedLayer, KvCache};
     pub use super::matrix::Packed;
-    pub use super::pace::Pace;
     pub use super::pointwise::{Rotation, add, from_half, gate, rms_norm, soft_cap, to_half};
-    pub use super::product::Inputs;
 }
 
 /// The multiplications in a prefill chunk, if the model is small enough: about a fifth of a second.
@@ -50,10 +52,21 @@ pub struct Cpu {
 }
 
 impl Cpu {
-    /// Reads the weights. The cache grows to `slots` tokens as it is used.
+    /// Loads a model that runs on the calling thread alone.
     pub async fn load(model: &ModelConfig, weights: &dyn Weights, slots: usize, pause: Pause) -> Result<Self> {
+        Self::load_on(Rc::new(InProcess::default()), model, weights, slots, pause).await
+    }
+
+    /// Reads the weights into an executor's memory. The cache grows to `slots` tokens as it is used.
+    pub async fn load_on(
+        executor: Rc<dyn Executor>,
+        model: &ModelConfig,
+        weights: &dyn Weights,
+        slots: usize,
+        pause: Pause,
+    ) -> Result<Self> {
         check(model, weights, slots)?;
-        let transformer = Transformer::load(model, weights, pace::Pace::new(pause)).await?;
+        let transformer = Transformer::load(model, weights, Dispatcher::new(executor, pause)).await?;
         let rows = (WORK_IN_CHUNK / model.weight_count()).next_power_of_two().clamp(32, 128) as usize;
         let capacity = Capacity { slots, rows, queries: 256, in_flight: 1, row_cost: ROW_COST, has_watchdog: false };
         Ok(Self { transformer: Rc::new(transformer), capacity, device_tokens: Rc::default() })

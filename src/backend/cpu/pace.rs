@@ -24,9 +24,14 @@ impl Pace {
         Self { pause, resumed: Cell::new(Instant::now()) }
     }
 
+    /// How long it is until the next pause.
+    pub fn time_left(&self) -> Duration {
+        WORK_BETWEEN_PAUSES.saturating_sub(self.resumed.get().elapsed())
+    }
+
     /// Pauses if it is time to.
     pub async fn maybe_yield(&self) {
-        if self.resumed.get().elapsed() >= WORK_BETWEEN_PAUSES {
+        if self.time_left().is_zero() {
             (self.pause)().await;
             self.resumed.set(Instant::now());
         }

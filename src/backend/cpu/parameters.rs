@@ -1,11 +1,13 @@
 //! A model's matrices and vectors in memory, and the steps of the forward pass that apply one of them.
 
 use std::collections::HashMap;
+use std::rc::Rc;
+use std::{array, mem};
 
+use super::dispatcher::Dispatcher;
 use super::matrix::Packed;
 use super::pace::Pace;
 use super::pointwise::{add, rms_norm};
-use super::product::Inputs;
 use crate::Result;
 use crate::model::{Matrix, ModelConfig, Vector, Weights};
 use crate::vocab::TokenId;
@@ -13,36 +15,35 @@ use crate::vocab::TokenId;
 /// Everything but the table of per-layer embeddings, which is never multiplied.
 pub struct Parameters {
     pub model: ModelConfig,
-    pub pace: Pace,
+    pub dispatcher: Dispatcher,
+    pub pace: Rc<Pace>,
     matrices: HashMap<Matrix, Packed>,
     vectors: HashMap<Vector, Vec<f32>>,
 }
 
 impl Parameters {
-    pub async fn load(model: &ModelConfig, weights: &dyn Weights, pace: Pace) -> Result<Self> {
+    pub async fn load(model: &ModelConfig, weights: &dyn Weights, dispatcher: Dispatcher) -> Result<Self> {
         let (mut matrices, mut vectors) = (HashMap::new(), HashMap::new());
         for matrix in model.matrices().filter(|&matrix| matrix != Matrix::LayerEmbedding) {
-            matrices.insert(matrix, Packed::load(model, weights, matrix, &pace).await?);
+            matrices.insert(matrix, Packed::load(&dispatcher, model, weights, matrix).await?);
         }
         for vector in model.vectors() {
             vectors.insert(vector, weights.vector(vector).await?);
         }
-        Ok(Self { model: model.clone(), pace, matrices, vectors })
+        dispatcher.finish().await;
+        Ok(Self { model: model.clone(), pace: dispatcher.pace.clone(), dispatcher, matrices, vectors })
     }
 
     /// Some rows of a matrix, end to end.
     pub async fn rows(&self, matrix: Matrix, rows: &[TokenId]) -> Result<Vec<f32>> {
-        Ok(rows.iter().flat_map(|&row| self.matrices[&matrix].row(row as usize)).collect())
+        self.matrices[&matrix].rows(&self.dispatcher, rows).await
     }
 
     /// Multiplies each token's values by matrices that have as many columns.
     pub async fn multiply<const N: usize>(&self, matrices: [Matrix; N], values: &[f32]) -> Result<[Vec<f32>; N]> {
-        let inputs = Inputs::new(values, self.model.shape(matrices[0]).1);
-        let mut products = [const { Vec::new() }; N];
-        for (product, matrix) in products.iter_mut().zip(matrices) {
-            *product = self.matrices[&matrix].multiply(&inputs, &self.pace).await;
-        }
-        Ok(products)
+        let matrices = matrices.map(|matrix| &self.matrices[&matrix]);
+        let mut products = Packed::multiply(&self.dispatcher, &matrices, values).await?;
+        Ok(array::from_fn(|index| mem::take(&mut products[index])))
     }
 
     /// A vector that the model has.

@@ -3,8 +3,8 @@
 use std::cell::RefCell;
 
 use crate::Result;
-use crate::backend::cpu::attention::{LANES, attend};
-use crate::backend::cpu::kv_cache::{Head, KvCache};
+use crate::backend::cpu::attention::{Mask, attend};
+use crate::backend::cpu::kv_cache::KvCache;
 use crate::backend::cpu::parameters::Parameters;
 use crate::backend::cpu::pointwise::{Rotation, rms_norm, scale, sigmoid};
 use crate::backend::{Run, Slot};
@@ -49,6 +49,7 @@ pub async fn attention(
     places: &Places<'_>,
     inputs: &[f32],
 ) -> Result<Vec<f32>> {
+    let (dispatcher, cached) = (&parameters.dispatcher, cache.borrow().layer(attention.shared_kv.unwrap_or(layer)));
     let mut queries = if attention.shared_kv.is_some() {
         let [queries] = parameters.multiply([Matrix::Query(layer)], inputs).await?;
         queries
@@ -62,10 +63,7 @@ pub async fn attention(
         if attention.value_norm {
             rms_norm(&mut values, &vec![1.0; attention.head_size], parameters.model.norm_epsilon);
         }
-        let entries = keys.chunks(attention.kv_size()).zip(values.chunks(attention.kv_size()));
-        for ((key, value), &slot) in entries.zip(&places.slots) {
-            cache.borrow_mut().write(layer, slot, key, value);
-        }
+        cached.write(dispatcher, &places.slots, &keys, &values).await?;
         queries
     };
     parameters.add_bias(&mut queries, Vector::QueryBias(layer));
@@ -75,8 +73,8 @@ pub async fn attention(
         scale(query, factor);
     }
 
-    let kv_layer = attention.shared_kv.unwrap_or(layer);
-    let mut attended = attend_runs(parameters, (kv_layer, attention), cache, places.runs, &queries).await;
+    let mask = if parameters.model.is_encoder() { Mask::None } else { Mask::Causal };
+    let mut attended = attend(dispatcher, (attention, mask), &cached, places.runs, &queries).await?;
     if attention.gate.is_some() {
         let [gates] = parameters.multiply([Matrix::AttentionGate(layer)], inputs).await?;
         for (values, gate) in attended.chunks_mut(attention.query_size() / attention.gate_size()).zip(gates) {
@@ -85,29 +83,4 @@ pub async fn attention(
     }
     let [output] = parameters.multiply([Matrix::AttentionOutput(layer)], &attended).await?;
     Ok(output)
-}
-
-async fn attend_runs(
-    parameters: &Parameters,
-    (layer, attention): (usize, &Attention),
-    cache: &RefCell<KvCache>,
-    runs: &[Run],
-    queries: &[f32],
-) -> Vec<f32> {
-    let width = attention.query_size();
-    let mut outputs = vec![0.0; queries.len()];
-    for index in 0..attention.kv_heads {
-        let mut row = 0;
-        for run in runs {
-            let mut end = run.start();
-            for tokens in run.inputs.chunks(LANES).map(<[_]>::len) {
-                let rows = row * width..(row + tokens) * width;
-                (row, end) = (row + tokens, end + tokens);
-                let (queries, outputs) = (&queries[rows.clone()], &mut outputs[rows]);
-                attend(attention, &cache.borrow(), Head { layer, index }, &run.slots[..end], queries, outputs);
-                parameters.pace.maybe_yield().await;
-            }
-        }
-    }
-    outputs
 }

@@ -1,6 +1,8 @@
 //! Vectors in the 128-bit instructions that every target has, and the functions that their library lacks.
 
-use std::f32::consts::{LN_2, LOG2_E};
+#![allow(missing_docs, reason = "the types have their usual names")]
+
+use core::f32::consts::{LN_2, LOG2_E};
 
 pub use fearless_simd::prelude::*;
 
@@ -21,7 +23,9 @@ pub type I16x8 = fearless_simd::i16x8<Isa>;
 pub type I16x16 = fearless_simd::i16x16<Isa>;
 pub type I32x4 = fearless_simd::i32x4<Isa>;
 pub type I32x8 = fearless_simd::i32x8<Isa>;
-pub type U16x8 = fearless_simd::u16x8<Isa>;
+pub type U8x16 = fearless_simd::u8x16<Isa>;
+pub type U8x32 = fearless_simd::u8x32<Isa>;
+pub type U16x16 = fearless_simd::u16x16<Isa>;
 pub type U64x2 = fearless_simd::u64x2<Isa>;
 
 /// Adding this rounds a small float to a whole number, and leaves that number in the low bits.

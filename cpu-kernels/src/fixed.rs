@@ -4,8 +4,8 @@
 //! of products must then fit 32 bits. By Cauchy–Schwarz it does if the lengths of the two vectors multiply to less than
 //! 2³¹, so the scales bound those lengths.
 
-use crate::backend::simd::*;
-use crate::model::GROUP;
+use crate::format::GROUP;
+use crate::simd::*;
 
 /// The integer instruction multiplies two weights at once: numbers `i` and `i + 2` of each four.
 pub const PAIRS: usize = GROUP / 2;
@@ -15,7 +15,11 @@ const LONGEST_WEIGHTS: f32 = 32_760.0;
 const LONGEST_INPUTS: f32 = 65_500.0;
 const LONGEST_HEAD: f32 = 46_300.0;
 
+/// Added to a length, to cover zeros, and values whose squares underflow.
+const LEAST_LENGTH: f32 = 1e-14;
+
 /// The columns of a pair, within its group.
+#[inline(always)]
 pub fn columns_of_pair(pair: usize) -> [usize; 2] {
     let first = pair / 2 * 4 + pair % 2;
     [first, first + 2]
@@ -37,8 +41,7 @@ fn round(values: F32x4) -> I32x4 {
 /// any value is not.
 #[inline(always)]
 fn least_scale(values: &[f32], longest: f32) -> f32 {
-    // The floor covers zeros, and values whose squares underflow.
-    let by_length = (sum_of_squares(values).sqrt() + 1e-14) / longest;
+    let by_length = (splat::<F32x4>(sum_of_squares(values)).sqrt()[0] + LEAST_LENGTH) / longest;
     let by_peak = fold(values, 0.0, splat(0.0), |peak, x| larger(peak, x.abs())).reduce_max() / f32::from(i16::MAX);
     if by_peak > by_length { by_peak } else { by_length }
 }
@@ -50,46 +53,54 @@ pub fn round_head(values: &[f32]) -> (f32, impl Iterator<Item = I16x8>) {
     (scale, values.chunks(8).map(move |eight| round(eight).narrow(round(&eight[4..]))))
 }
 
-/// A group of a matrix's weights or inputs.
+/// The scales and the pairs of a group of weights, with a row in each lane. A scale is a power of two, so a 16-bit
+/// float is rounded only if it is among the smaller ones of its group.
+#[inline(always)]
+pub fn round_weights(weights: &[F32x4; GROUP]) -> (F32x4, impl Iterator<Item = I32x4>) {
+    const FRACTION: i32 = (1 << 23) - 1;
+    let squares = weights.iter().fold(splat::<F32x4>(0.0), |sum, &weight| sum + weight * weight);
+    let least = (squares.sqrt() + LEAST_LENGTH) / LONGEST_WEIGHTS;
+    let power_of_two = (least.bitcast::<I32x4>() + FRACTION) & !FRACTION;
+    let scale = least.is_finite().select(power_of_two.bitcast::<F32x4>(), least);
+    let inverse = scale.recip();
+    let pair = move |[first, second]: [usize; 2]| round_pairs(weights[first] * inverse, weights[second] * inverse);
+    (scale, (0..PAIRS).map(columns_of_pair).map(pair))
+}
+
+/// A group of a matrix's inputs.
+#[repr(C)]
 #[derive(Clone, Copy)]
 pub struct Fixed {
     /// Two 16-bit integers each.
-    pub pairs: [i32; PAIRS],
+    pub(crate) pairs: [i32; PAIRS],
     /// What 1 stands for.
-    pub scale: f32,
-    /// The sum of all the floats, and that of the second half.
-    pub sums: [f32; 2],
+    pub(crate) scale: f32,
+    /// The sum of the integers, and that of each half of them.
+    pub(crate) sum: i32,
+    pub(crate) half_sums: [i32; 2],
+    /// What the whole sum stands for, and that of the second half.
+    pub(crate) float_sums: [f32; 2],
 }
 
 impl Fixed {
     /// The first group of some inputs, filled up with zeros.
-    pub fn of_inputs(values: &[f32]) -> Self {
+    pub(crate) fn new(values: &[f32]) -> Self {
         let mut padded = [0.0; GROUP];
-        let values = values.first_chunk().unwrap_or_else(|| {
+        let values: &[f32; GROUP] = values.first_chunk().unwrap_or_else(|| {
             padded[..values.len()].copy_from_slice(values);
             &padded
         });
-        Self::new(values, least_scale(values, LONGEST_INPUTS))
-    }
-
-    /// The scale is a power of two, so a 16-bit float is rounded only if it is among the smaller ones of its group.
-    #[inline(always)]
-    pub fn of_weights(values: &[f32; GROUP]) -> Self {
-        const FRACTION: u32 = (1 << 23) - 1;
-        let least = least_scale(values, LONGEST_WEIGHTS);
-        let power_of_two = || f32::from_bits((least.to_bits() + FRACTION) & !FRACTION);
-        Self::new(values, if least.is_finite() { power_of_two() } else { least })
-    }
-
-    #[inline(always)]
-    fn new(values: &[f32; GROUP], scale: f32) -> Self {
-        let (mut pairs, inverse) = ([0; PAIRS], scale.recip());
-        for (pairs, eight) in pairs.as_chunks_mut().0.iter_mut().zip(values.as_chunks::<8>().0) {
+        let scale = least_scale(values, LONGEST_INPUTS);
+        let (mut pairs, mut halves, inverse) = ([0; PAIRS], [splat::<I32x4>(0); 2], scale.recip());
+        for (index, (pairs, eight)) in pairs.as_chunks_mut().0.iter_mut().zip(values.as_chunks::<8>().0).enumerate() {
             let twos = |four| (load(four, 0.0) * inverse).bitcast::<U64x2>();
             let (firsts, seconds) = twos(&eight[..4]).interleave(twos(&eight[4..]));
-            round_pairs(firsts.bitcast(), seconds.bitcast()).store_array(pairs);
+            let rounded = round_pairs(firsts.bitcast(), seconds.bitcast());
+            rounded.store_array(pairs);
+            halves[index / 2] += rounded.bitcast::<I16x8>().pairwise_widening_add();
         }
-        let sum = |values| fold(values, 0.0, splat::<F32x4>(0.0), |sum, x| sum + x).reduce_sum();
-        Self { pairs, scale, sums: [sum(values), sum(&values[GROUP / 2..])] }
+        let half_sums = halves.map(I32x4::reduce_sum);
+        let sum = half_sums[0] + half_sums[1];
+        Self { pairs, scale, sum, half_sums, float_sums: [sum as f32 * scale, half_sums[1] as f32 * scale] }
     }
 }

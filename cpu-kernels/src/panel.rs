@@ -1,0 +1,181 @@
+//! Eight rows of a matrix, side by side, and how each format is read from them.
+//!
+//! A word holds 32 bits of each row, so each lane sums one output, and a scale applies to all eight at once. A panel is
+//! its blocks, one after another, so that it is read in a straight line. A block is its floats, and then for each group
+//! the subscales and the codes. The 16 pairs of codes lie end to end in the group's words, a pair's first code in the
+//! low 16 bits of a row and its second in the high 16.
+
+use crate::Span;
+use crate::format::{Format, GROUP, Spec, Subscales};
+use crate::simd::*;
+
+/// The rows in a panel.
+pub const PANEL: usize = 8;
+
+/// What panels are measured in: half a word.
+pub type Vector = I32x4;
+
+/// What the codes of IQ4 stand for, plus 128.
+const IQ4_TABLE: [u8; 16] = [1, 24, 45, 63, 79, 93, 106, 118, 129, 141, 153, 166, 181, 197, 217, 241];
+
+/// A matrix, ready to multiply.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Panels {
+    /// How it is kept.
+    pub format: Format,
+    /// The outputs.
+    pub rows: usize,
+    /// The inputs.
+    pub columns: usize,
+    /// The panels, one after another.
+    pub vectors: Span<Vector>,
+}
+
+impl Panels {
+    /// The vectors in one panel.
+    pub fn panel_length(format: Format, columns: usize) -> usize {
+        let spec = format.spec();
+        columns.div_ceil(GROUP * spec.block) * spec.block_length()
+    }
+
+    /// The number of panels.
+    pub fn count(self) -> usize {
+        self.rows.div_ceil(PANEL)
+    }
+
+    pub(crate) fn panel(self, index: usize) -> Span<Vector> {
+        self.vectors.chunk(index, Self::panel_length(self.format, self.columns))
+    }
+}
+
+/// Runs a block for each number below a constant of at most 16. It is written out, so that shifts by those numbers are
+/// constants too: the compiler would leave so long a loop rolled.
+macro_rules! unrolled {
+    (for $name:ident in ..$count:expr => $body:block) => {
+        unrolled!($name, $count, $body, 0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15)
+    };
+    ($name:ident, $count:expr, $body:block, $($number:literal)*) => {
+        $(if const { $number < $count } {
+            let $name: usize = $number;
+            $body
+        })*
+    };
+}
+pub(crate) use unrolled;
+
+/// A word among some vectors.
+#[inline(always)]
+pub(crate) fn word(vectors: &[Vector], index: usize) -> I32x8 {
+    vectors[2 * index].combine(vectors[2 * index + 1])
+}
+
+/// Writes a word among some vectors.
+#[inline(always)]
+pub(crate) fn set_word(vectors: &mut [Vector], index: usize, word: I32x8) {
+    (vectors[2 * index], vectors[2 * index + 1]) = word.split();
+}
+
+impl Spec {
+    /// The vectors in a group.
+    pub const fn group_length(self) -> usize {
+        self.has_subscales() as usize + 2 * self.bits()
+    }
+
+    /// The vectors in a block.
+    pub const fn block_length(self) -> usize {
+        2 * self.floats + self.block * self.group_length()
+    }
+}
+
+/// One group of a panel. Its methods are inlined where the format is a constant.
+#[derive(Clone, Copy)]
+pub(crate) struct Group<'a> {
+    spec: Spec,
+    floats: &'a [Vector],
+    vectors: &'a [Vector],
+}
+
+impl<'a> Group<'a> {
+    /// The group of a block that has this index.
+    #[inline(always)]
+    pub fn new(spec: Spec, block: &'a [Vector], index: usize) -> Self {
+        let (floats, groups) = block.split_at(2 * spec.floats);
+        Self { spec, floats, vectors: &groups[index * spec.group_length()..][..spec.group_length()] }
+    }
+
+    /// The words of its codes.
+    #[inline(always)]
+    pub fn words(self) -> &'a [Vector] {
+        &self.vectors[self.spec.has_subscales() as usize..]
+    }
+
+    /// A pair of codes for each row, counted from the start of some of its words.
+    #[inline(always)]
+    pub fn codes(self, words: &[Vector], pair: usize) -> I16x16 {
+        let bits = self.spec.bits();
+        let word = |index| word(words, index).bitcast::<U16x16>();
+        let (index, shift) = (pair * bits / 16, (pair * bits % 16) as u32);
+        let codes = if self.spec.has_table {
+            // One look-up serves the two pairs that are a byte apart.
+            let table = U8x32::block_splat(U8x16::load_array(ISA, IQ4_TABLE));
+            let bytes = table.swizzle_dyn_within_blocks((word(index) >> (shift % 8) & 0x0F0F).bitcast::<U8x32>());
+            if shift < 8 { bytes.bitcast::<U16x16>() & 0xFF } else { bytes.bitcast::<U16x16>() >> 8 }
+        } else if shift as usize + bits == 16 {
+            word(index) >> shift
+        } else if shift as usize + bits < 16 {
+            word(index) >> shift & ((1 << bits) - 1)
+        } else {
+            word(index) >> shift | word(index + 1) << (16 - shift) & ((1 << bits) - 1)
+        };
+        codes.bitcast()
+    }
+
+    /// The scale, which leaves out [`Self::half_subscale`].
+    #[inline(always)]
+    pub fn scale(self) -> F32x8 {
+        match self.spec.subscales {
+            Subscales::Group => self.float(0) * self.subscale_bits(0, 8).to_float::<F32x8>(),
+            Subscales::SignedGroup => self.float(0) * self.signed_subscale(0).to_float::<F32x8>(),
+            _ => self.float(0),
+        }
+    }
+
+    /// The offset of the whole group, or what its second half has in addition.
+    #[inline(always)]
+    pub fn offset(self, index: usize) -> F32x8 {
+        let times = match self.spec.subscales {
+            Subscales::Group => self.subscale_bits(8, 8),
+            Subscales::HalfNibbles if index == 0 => self.subscale_bits(4, 4),
+            Subscales::HalfNibbles => self.subscale_bits(12, 4) - self.subscale_bits(4, 4),
+            _ => return self.float(1 + index),
+        };
+        // Packing has negated the float.
+        self.float(1) * times.to_float::<F32x8>()
+    }
+
+    /// The whole number that multiplies the codes of half the group, in the formats that have one.
+    #[inline(always)]
+    pub fn half_subscale(self, half: u32) -> I32x8 {
+        match self.spec.subscales {
+            Subscales::HalfNibbles => self.subscale_bits(8 * half, 4),
+            _ => self.signed_subscale(8 * half),
+        }
+    }
+
+    #[inline(always)]
+    fn float(self, index: usize) -> F32x8 {
+        word(self.floats, index).bitcast()
+    }
+
+    /// The first four rows have their subscales in the low 16 bits of the lanes, and the others in the high 16.
+    #[inline(always)]
+    fn subscale_bits(self, shift: u32, bits: u32) -> I32x8 {
+        (self.vectors[0] >> shift).combine(self.vectors[0] >> (16 + shift)) & ((1 << bits) - 1)
+    }
+
+    #[inline(always)]
+    fn signed_subscale(self, shift: u32) -> I32x8 {
+        (self.vectors[0] << (24 - shift)).combine(self.vectors[0] << (8 - shift)) >> 24
+    }
+}

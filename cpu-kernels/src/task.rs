@@ -1,0 +1,58 @@
+//! What one parallel loop does.
+
+use core::ops::Range;
+
+use crate::attention::Attention;
+use crate::kv::Store;
+use crate::pack::Pack;
+use crate::product::{Multiply, Round};
+use crate::widen::Rows;
+
+/// A kernel with its arguments. It is plain data, so that it can be copied to the kernels' memory.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub enum Task {
+    /// Multiplies matrices and tokens. A unit is a panel.
+    Multiply(Multiply),
+    /// Rounds the inputs of a product. A unit is a token.
+    Round(Round),
+    /// Turns rows from a file into panels. A unit is a panel.
+    Pack(Pack),
+    /// Reads rows of a matrix as floats. A unit is a row.
+    Rows(Rows),
+    /// Writes keys and values to the KV cache. A unit is a token.
+    Store(Store),
+    /// Attends. A unit is one split of a tile's context.
+    Attend(Attention),
+    /// Merges the splits of [`Self::Attend`] into its outputs. A unit is a tile.
+    Merge(Attention),
+}
+
+impl Task {
+    /// Runs some of the units.
+    ///
+    /// # Safety
+    ///
+    /// The task's spans must be aligned and in this memory, and those that it writes must overlap no other. While it
+    /// runs, only other units of the same task may use them.
+    pub unsafe fn run(&self, units: Range<usize>) {
+        unsafe {
+            match self {
+                Self::Multiply(task) => task.run(units),
+                Self::Round(task) => units.for_each(|token| task.run(token)),
+                Self::Pack(task) => units.for_each(|panel| task.run(panel)),
+                Self::Rows(task) => task.run(units),
+                Self::Store(task) => units.for_each(|token| task.run(token)),
+                Self::Attend(task) => units.for_each(|unit| task.attend(unit)),
+                Self::Merge(task) => units.for_each(|tile| task.merge(tile)),
+            }
+        }
+    }
+}
+
+/// The module's one export. Each thread has an instance of the module, and all of them import the same memory.
+#[cfg(feature = "module")]
+#[unsafe(no_mangle)]
+unsafe extern "C" fn run(task: &Task, start: usize, end: usize) {
+    unsafe { task.run(start..end) }
+}

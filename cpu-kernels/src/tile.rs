@@ -1,0 +1,95 @@
+//! A panel times a few tokens. This is where the time goes.
+//!
+//! Every kernel finds the same whole numbers and scales them in the same order, so a token's outputs do not depend on
+//! its batch.
+
+use core::hint::black_box;
+
+use crate::fixed::{Fixed, PAIRS};
+use crate::format::{Format, SPECS, Spec, for_format};
+use crate::panel::{Group, Vector, unrolled};
+use crate::simd::*;
+
+/// The tokens that share a reading of the weights. Their sums fill the vector registers that V8 has on x86.
+pub const TILE: usize = 4;
+
+/// Adds the products of some blocks and a tile of tokens to the tokens' totals.
+pub type Kernel = fn(&[Vector], &[Fixed], &mut [F32x8]);
+
+/// The kernel that reads a format as it is, if the tokens are too few to be worth widening it for.
+pub fn kernel(format: Format, tokens: usize) -> Option<Kernel> {
+    match tokens {
+        1 => Some(for_format!(format, F => multiply::<F, 1>)),
+        2 => Some(for_format!(format, F => multiply::<F, 2>)),
+        _ => None,
+    }
+}
+
+/// The kernel for a format once it has been widened.
+pub fn wide_kernel(format: Format, tokens: usize) -> Kernel {
+    const fn all<const F: usize>() -> [Kernel; TILE] {
+        [multiply::<F, 1>, multiply::<F, 2>, multiply::<F, 3>, multiply::<F, 4>]
+    }
+    static KERNELS: [[Kernel; TILE]; 3] = [
+        all::<{ Format::Wide as usize }>(),
+        all::<{ Format::WideOffset as usize }>(),
+        all::<{ Format::WideHalfOffsets as usize }>(),
+    ];
+    KERNELS[format.spec().offsets()][tokens - 1]
+}
+
+fn multiply<const F: usize, const TOKENS: usize>(blocks: &[Vector], inputs: &[Fixed], totals: &mut [F32x8]) {
+    let spec = const { SPECS[F] };
+    let (inputs, totals) = (inputs.as_chunks::<TOKENS>().0, &mut totals[..TOKENS]);
+    // V8 loads all that a turn of a loop reads before it computes, and spills what its registers cannot hold. So the
+    // number of turns is hidden from LLVM, which would otherwise unroll their loop.
+    let turns = PAIRS / pairs_in_turn(spec, TOKENS);
+    let turns = black_box(turns).clamp(1, turns);
+    for (block, inputs) in blocks.chunks_exact(spec.block_length()).zip(inputs.chunks_exact(spec.block)) {
+        for (index, inputs) in inputs.iter().enumerate() {
+            let group = Group::new(spec, block, index);
+            let sums = sum_group::<F, TOKENS>(group, inputs, turns);
+            for token in 0..TOKENS {
+                totals[token] += sums[token].to_float::<F32x8>() * group.scale() * inputs[token].scale;
+                for index in 0..spec.offsets() {
+                    totals[token] += group.offset(index) * inputs[token].float_sums[index];
+                }
+            }
+        }
+    }
+}
+
+/// The pairs in a turn of the inner loop: whole words, and not many more than there are registers for.
+const fn pairs_in_turn(spec: Spec, tokens: usize) -> usize {
+    let (least, wanted) = (PAIRS >> spec.bits().trailing_zeros(), TILE / tokens);
+    if least > wanted { least } else { wanted }
+}
+
+/// The product of a group and each token, in whole numbers.
+#[inline(always)]
+fn sum_group<const F: usize, const TOKENS: usize>(
+    group: Group,
+    inputs: &[Fixed; TOKENS],
+    turns: usize,
+) -> [I32x8; TOKENS] {
+    const HALF: usize = PAIRS / 2;
+    let (spec, length) = const { (SPECS[F], pairs_in_turn(SPECS[F], TOKENS)) };
+    let centred = |sum: I32x8, inputs: i32| sum * i32::from(spec.step) - splat::<I32x8>(inputs) * i32::from(spec.zero);
+    let (mut sums, mut scaled) = ([splat::<I32x8>(0); TOKENS], [splat::<I32x8>(0); TOKENS]);
+    for turn in 0..turns {
+        let vectors = 2 * length * spec.bits() / 16;
+        let words = &group.words()[turn * vectors..][..vectors];
+        unrolled!(for within in ..pairs_in_turn(SPECS[F], TOKENS) => {
+            let (codes, pair) = (group.codes(words, within), turn * length + within);
+            for token in 0..TOKENS {
+                sums[token] += codes.pairwise_dot_product(splat::<I32x8>(inputs[token].pairs[pair]).bitcast::<I16x16>());
+                if spec.scales_halves() && within % HALF == HALF - 1 {
+                    let half = pair / HALF;
+                    scaled[token] += centred(sums[token], inputs[token].half_sums[half]) * group.half_subscale(half as u32);
+                    sums[token] = splat(0);
+                }
+            }
+        });
+    }
+    if spec.scales_halves() { scaled } else { core::array::from_fn(|token| centred(sums[token], inputs[token].sum)) }
+}

@@ -1,0 +1,103 @@
+import type { Executor } from "../glue.js";
+import { CONTROL_BYTES, type KernelExports, Loop, type ThreadSetup } from "./loop.js";
+
+const PAGE = 1 << 16;
+const MOST_PAGES = 1 << 16;
+/** More than the module's own data and stack. */
+const FIRST_PAGES = 16;
+/** As large as the stack that the module is linked with. */
+const STACK_BYTES = 1 << 17;
+const ALIGNMENT = 64;
+
+/**
+ * The calling thread's instance of the CPU kernels, and the memory that holds the weights and the KV cache. The kernels
+ * are a small wasm module of their own, so that threads can share this memory and no other.
+ */
+export class Kernels implements Executor {
+  readonly threads: number;
+  readonly #setup: Omit<ThreadSetup, "stack">;
+  readonly #loop: Loop;
+  readonly #mostPages: number;
+  /** The first address that has not been given out. Nothing is freed before the whole memory is. */
+  #free: number;
+  #bytes: Uint8Array;
+  #floats: Float32Array;
+
+  private constructor(setup: Omit<ThreadSetup, "stack">, exports: KernelExports, mostPages: number) {
+    this.threads = setup.threads;
+    this.#setup = setup;
+    this.#loop = new Loop(exports, setup.control, setup.threads);
+    this.#mostPages = mostPages;
+    this.#free = exports.__heap_base.value;
+    this.#bytes = new Uint8Array(setup.memory.buffer);
+    this.#floats = new Float32Array(setup.memory.buffer);
+  }
+
+  /** `main` is the package's module. Shared memory is reserved at its largest size, so `mostBytes` should be tight. */
+  static async open(main: WebAssembly.Module, mostBytes: number, threads: number): Promise<Kernels> {
+    const shared = threads > 1;
+    const maximum = Math.min(FIRST_PAGES + Math.ceil((mostBytes + threads * STACK_BYTES) / PAGE), MOST_PAGES);
+    const memory = new WebAssembly.Memory({ initial: FIRST_PAGES, maximum, shared });
+    const module = await compileKernels(main, shared);
+    const { exports } = await WebAssembly.instantiate(module, { env: { memory } });
+    const control = new Int32Array(shared ? new SharedArrayBuffer(CONTROL_BYTES) : new ArrayBuffer(CONTROL_BYTES));
+    const setup = { type: "thread", module, memory, control, threads } as const;
+    return new Kernels(setup, exports as unknown as KernelExports, maximum);
+  }
+
+  /** What each of the other threads needs, as far as there is memory for their stacks. */
+  prepareThreads(): ThreadSetup[] {
+    const stacks = Array.from({ length: this.threads - 1 }, () => this.allocate(STACK_BYTES));
+    return stacks.flatMap((bottom) => (bottom === undefined ? [] : { ...this.#setup, stack: bottom + STACK_BYTES }));
+  }
+
+  allocate(bytes: number): number | undefined {
+    const address = Math.ceil(this.#free / ALIGNMENT) * ALIGNMENT;
+    const [pages, needed] = [this.#bytes.length / PAGE, Math.ceil((address + bytes) / PAGE)];
+    // In large steps, since V8 answers each with a garbage collection. Pages cost nothing until they are written.
+    const ample = Math.max(needed, Math.min(2 * pages, this.#mostPages - 1));
+    if (needed > pages && !this.#grow(ample - pages) && !this.#grow(needed - pages)) return undefined;
+    this.#free = address + bytes;
+    return address;
+  }
+
+  write(address: number, bytes: Uint8Array): void {
+    this.#bytes.set(bytes, address);
+  }
+
+  read(address: number, floats: Float32Array): void {
+    floats.set(this.#floats.subarray(address / 4, address / 4 + floats.length));
+  }
+
+  start(task: number, units: number, grain: number): void {
+    this.#loop.start(task, units, grain);
+  }
+
+  work(milliseconds: number): boolean {
+    return this.#loop.work(milliseconds);
+  }
+
+  #grow(pages: number): boolean {
+    const { memory } = this.#setup;
+    try {
+      memory.grow(pages);
+    } catch {
+      return false;
+    }
+    this.#bytes = new Uint8Array(memory.buffer);
+    this.#floats = new Float32Array(memory.buffer);
+    return true;
+  }
+}
+
+/** The build puts the kernels' module in a section of the main one, so the package has no file more to ship. */
+function compileKernels(main: WebAssembly.Module, shared: boolean): Promise<WebAssembly.Module> {
+  const [section = new ArrayBuffer(0)] = WebAssembly.Module.customSections(main, "cpu-kernels");
+  const bytes = new Uint8Array(section);
+  if (shared) {
+    // The kernels use no atomics, so only the flags after the memory's import say whether it is shared.
+    const name = "memory\x02";
+    bytes[String.fromCharCode(...bytes.subarray(0, 1024)).indexOf(name) + name.length] = 0b11;
+  }
+  return WebAssembly.compile(bytes);
+}
