@@ -1,5 +1,6 @@
 // Each `ensure` function uses what the machine has, else what the cache has, else installs the tool.
 
+import { createHash } from "node:crypto";
 import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
@@ -24,15 +25,17 @@ export async function ensureRust(): Promise<void> {
   throw new Error(`Building needs Rust with the ${WASM_TARGET} target. Install it from https://rustup.rs.`);
 }
 
-/** Puts the glue generator on the PATH, at the exact version of the crate. */
-export async function ensureWasmBindgen(): Promise<void> {
-  const version = /^wasm-bindgen = "=(.+)"/m.exec(readFileSync(inProject("Cargo.toml"), "utf8"))?.[1];
-  if (!version) throw new Error("Cargo.toml must pin wasm-bindgen to an exact version.");
-  const folder = inCache(`wasm-bindgen-${version}`);
-  prependToPath(join(folder, "bin"));
-  if (outputOf("wasm-bindgen", "--version") === `wasm-bindgen ${version}`) return;
+/** The path of the glue generator in `scripts/bindgen`, built once for each version of its source. */
+export async function ensureBindgen(): Promise<string> {
+  const source = inProject("scripts", "bindgen");
+  const hash = createHash("sha256");
+  for (const file of ["Cargo.lock", "src/main.rs"]) hash.update(readFileSync(join(source, file)));
+  const folder = inCache(`bindgen-${hash.digest("hex").slice(0, 12)}`);
+  const path = join(folder, "bin", process.platform === "win32" ? "incipit-bindgen.exe" : "incipit-bindgen");
   // Unoptimized, it builds several times sooner and still runs in seconds.
-  await run("cargo", "install", `wasm-bindgen-cli@${version}`, "--debug", "--bin", "wasm-bindgen", "--root", folder);
+  const options = ["--locked", "--debug", "--root", folder, "--target-dir", inProject("target", "bindgen")];
+  if (!existsSync(path)) await run("cargo", "install", "--path", source, ...options);
+  return path;
 }
 
 /** Puts Deno on the PATH. */
@@ -105,12 +108,12 @@ export function condaInstall(folder: string, ...packages: string[]): Promise<voi
 }
 
 /** True in a container or on a CI machine. The scripts never ask for a password. */
-function canUseApt(): boolean {
+export function canUseApt(): boolean {
   return process.getuid?.() === 0 && which("apt-get") !== undefined;
 }
 
-async function aptInstall(name: string): Promise<void> {
-  console.log(`Installing the system package ${name}`);
+export async function aptInstall(...names: string[]): Promise<void> {
+  console.log(`Installing the system packages ${names.join(", ")}`);
   await run("apt-get", "update", "-qq");
-  await run("env", "DEBIAN_FRONTEND=noninteractive", "apt-get", "install", "-qq", "--no-install-recommends", name);
+  await run("env", "DEBIAN_FRONTEND=noninteractive", "apt-get", "install", "-qq", "--no-install-recommends", ...names);
 }

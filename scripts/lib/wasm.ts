@@ -2,7 +2,7 @@ import { appendFile, readFile } from "node:fs/promises";
 import { join, resolve } from "node:path";
 import { inProject } from "./paths.js";
 import { run } from "./shell.js";
-import { ensureRust, ensureWasmBindgen, WASM_TARGET } from "./tools.js";
+import { ensureBindgen, ensureRust, WASM_TARGET } from "./tools.js";
 
 /** `release` is small. `quick` runs about as fast and rebuilds sooner. */
 export type Profile = "release" | "quick";
@@ -20,19 +20,18 @@ const KERNEL_LINKING = [
   "-zstack-size=131072",
   "--export=__stack_pointer",
 ];
-const BINDGEN_FLAGS = ["--target", "no-modules", "--no-typescript", "--remove-producers-section"];
 
 /** Compiles the crate, and gives the paths of the wasm and of wasm-bindgen's glue. */
 export async function buildWasm(profile: Profile): Promise<{ wasm: string; glue: string }> {
   await ensureRust();
   // Asking for the cdylib alone lets LTO apply, which it does not beside an rlib.
   const crate = ["--lib", "--crate-type", "cdylib", "--locked", "--target", WASM_TARGET, "--profile", profile];
-  await Promise.all([ensureWasmBindgen(), run("cargo", "rustc", ...crate, "--", ...RUSTC_FLAGS)]);
+  const [bindgen] = await Promise.all([ensureBindgen(), run("cargo", "rustc", ...crate, "--", ...RUSTC_FLAGS)]);
 
   const built = resolve(inProject(), process.env.CARGO_TARGET_DIR ?? "target", WASM_TARGET, profile);
   const folder = join(built, "bindings");
   const strip = profile === "release" ? ["--remove-name-section"] : [];
-  await run("wasm-bindgen", join(built, "incipit.wasm"), "--out-dir", folder, ...BINDGEN_FLAGS, ...strip);
+  await run(bindgen, join(built, "incipit.wasm"), folder, ...strip);
 
   const kernels = ["--package", "incipit-cpu-kernels", "--features", "module"];
   const linking = KERNEL_LINKING.map((argument) => `-Clink-arg=${argument}`);
