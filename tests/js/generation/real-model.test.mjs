@@ -16,7 +16,7 @@ function assertNear(actual, expected, label) {
   assert.ok(Math.abs(actual - expected) <= 0.02, `${label}: ${actual} is not within 0.02 of ${expected}`);
 }
 
-describe("the boundary", () => {
+describe("token healing", () => {
   for (const [user, prefix, healed, unhealed] of [
     ["What is the capital of France?", "The capital of France is Par", "is.", "ís."],
     ["What colour is the sky?", "The sky is ", "a deep", "100% blue"],
@@ -187,4 +187,14 @@ test("a tool loop takes two steps, and response_prefix applies to the first alon
   assert.match(second.message.content, /Oslo/);
   assert.doesNotMatch(second.message.content, /Let me look/);
   assert.match((await engine.render(request)).text, /Snow, and 7 degrees below zero.*assistant\n$/s);
+});
+
+test("an echoed prompt has the logprobs that transformers gives", async () => {
+  const request = { prompt: [[504, 6376, 314, 4461]], echo: true, logprobs: 1 };
+  for (const max_tokens of [0, 1]) {
+    const [first, ...rest] = (await engine.completions.create({ ...request, max_tokens })).choices[0].logprobs
+      .token_logprobs;
+    assert.deepEqual([first, rest.length], [null, 3 + max_tokens]);
+    for (const [index, expected] of [-8.94, -1.69, -3.99].entries()) assertNear(rest[index], expected, index);
+  }
 });
