@@ -28,6 +28,8 @@ pub fn answer(engine: &Engine, name: &str, json: &str, now: NaiveDateTime) -> Re
             let (running, waiting) = engine.queue();
             json!({ "running": running, "waiting": waiting })
         }
+        "translate_messages" => return api::translate_messages(json),
+        "translate_responses" => return api::translate_responses(json),
         _ => return Err(Error::internal(format!("There is no lookup called {name}."))),
     };
     Ok(reply.to_string())

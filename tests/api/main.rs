@@ -1,5 +1,6 @@
 //! Requests as callers write them, and replies as they read them.
 
+mod adapters;
 #[path = "../support/cases.rs"]
 mod cases;
 mod constraints;

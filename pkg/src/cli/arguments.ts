@@ -2,13 +2,16 @@ import { parseArgs } from "node:util";
 
 export const USAGE = `Usage: incipit serve MODEL [options]
 
-Serves MODEL with OpenAI's API. MODEL is owner/repo or owner/repo/file.gguf on the Hub, a URL, or a path.
+Serves MODEL with OpenAI's and Anthropic's APIs.
+MODEL is owner/repo or owner/repo/file.gguf on the Hub, a URL, or a path.
 
 Server:
   --host ADDRESS          The address to listen on (default: 127.0.0.1)
   --port NUMBER           The port, or 0 for any free one (default: 8000)
-  --api-key KEY           Require this bearer token (default: $INCIPIT_API_KEY)
+  --api-key KEY           Require this key; repeat to accept more (default: $INCIPIT_API_KEY)
   --cors ORIGIN           Let web pages of this origin call the server; repeat for more, or give '*' for all
+  --alias NAME            The model's name in replies and in the list of models
+  --log                   Write a line of JSON for each request to standard error, with no user's text
 
 Engine:
   --backend NAME          auto, webgpu or cpu (default: auto)
@@ -24,7 +27,9 @@ Engine:
 const FLAGS = {
   host: { type: "string", default: "127.0.0.1" },
   port: { type: "string", default: "8000" },
-  "api-key": { type: "string" },
+  "api-key": { type: "string", multiple: true },
+  alias: { type: "string" },
+  log: { type: "boolean" },
   cors: { type: "string", multiple: true },
   backend: { type: "string" },
   "context-length": { type: "string" },
@@ -52,7 +57,7 @@ export function parseCommand(args: string[], env: Record<string, string | undefi
   if (extra !== undefined) throw new UsageError(`Unexpected "${extra}". Put a path that holds spaces in quotes.`);
 
   // An unset shell variable must not leave the server open, or listening on every address.
-  const empty = Object.entries(values).find(([, value]) => value === "");
+  const empty = Object.entries(values).find(([, value]) => [value].flat().includes(""));
   if (empty) throw new UsageError(`--${empty[0]} is empty. Give it a value, or leave it out.`);
   if (env.INCIPIT_API_KEY === "") throw new UsageError("INCIPIT_API_KEY is empty. Give it a value, or unset it.");
 
@@ -61,7 +66,9 @@ export function parseCommand(args: string[], env: Record<string, string | undefi
     server: {
       host: values.host,
       port: integer("port", values.port, 0, 65_535),
-      apiKey: values["api-key"] ?? env.INCIPIT_API_KEY,
+      apiKeys: values["api-key"] ?? (env.INCIPIT_API_KEY ? [env.INCIPIT_API_KEY] : []),
+      alias: values.alias,
+      log: values.log === true,
       origins: (values.cors ?? []).flatMap((list) => list.split(",")).map(origin),
     },
     engine: {
@@ -96,7 +103,7 @@ function oneOf<const T extends string>(flag: string, text: string | undefined, c
   throw new UsageError(`--${flag} takes one of ${choices.join(", ")}, not "${text}".`);
 }
 
-/** An origin as browsers spell it. `URL.origin` would lose an extension's or an app's own scheme. */
+/** An origin as browsers write it. `URL.origin` would lose an extension's or an app's own scheme. */
 function origin(text: string): string {
   if (text === "*") return text;
   const url = URL.canParse(text) ? new URL(text) : undefined;

@@ -1,32 +1,32 @@
 import { createHash, timingSafeEqual } from "node:crypto";
 import { isIP } from "node:net";
 import { failure } from "../error.js";
-import { errorResponse } from "../http/responses.js";
-
-export type Handler = (request: Request) => Promise<Response>;
+import { errorResponse } from "../http/routes.js";
 
 /** Who may call the server. */
 export interface Access {
   /** The address that it listens on. */
   host: string;
-  apiKey: string | undefined;
+  /** A caller needs one of these, unless there are none. */
+  apiKeys: string[];
   /** The origins of the web pages that may call it; `*` is any. */
   origins: string[];
 }
 
-/** Lets through only the requests that `access` allows, and answers CORS preflights. */
-export function guard(handler: Handler, access: Access): Handler {
-  return async (request) => {
-    const origin = request.headers.get("Origin");
-    const refusal = checkOrigin(origin, access) ?? checkHost(request, access);
-    if (refusal) return refusal;
+/** Refuses a request from a page or under a host name that `access` does not allow, and answers CORS preflights. */
+export async function guard(
+  request: Request,
+  access: Access,
+  answer: () => Response | Promise<Response>,
+): Promise<Response> {
+  const origin = request.headers.get("Origin");
+  const refusal = checkOrigin(origin, access) ?? checkHost(request, access);
+  if (refusal) return errorResponse(request, failure(403, "forbidden_origin", refusal));
 
-    const isPreflight = origin !== null && request.method === "OPTIONS";
-    const response = isPreflight ? preflight(request) : (checkKey(request, access) ?? (await handler(request)));
-    if (origin !== null) response.headers.set("Access-Control-Allow-Origin", origin);
-    response.headers.append("Vary", "Origin");
-    return response;
-  };
+  const response = origin !== null && request.method === "OPTIONS" ? preflight(request) : await answer();
+  if (origin !== null) response.headers.set("Access-Control-Allow-Origin", origin);
+  response.headers.append("Vary", "Origin");
+  return response;
 }
 
 export function isLoopback(host: string): boolean {
@@ -37,27 +37,30 @@ export function isLoopback(host: string): boolean {
  * Leaving out the CORS headers is not enough: a browser sends a form or a `text/plain` POST without asking first. It
  * does name the page on every POST, though, and this server has no pages of its own.
  */
-function checkOrigin(origin: string | null, { origins }: Access): Response | undefined {
+function checkOrigin(origin: string | null, { origins }: Access): string | undefined {
   if (origin === null || origins.includes(origin) || origins.includes("*")) return undefined;
-  return forbidden(`Pages of ${origin} may not call this server. To allow them, start it with --cors and that origin.`);
+  return `Pages of ${origin} may not call this server. To allow them, start it with --cors and that origin.`;
 }
 
 /** A page whose own name has been pointed at 127.0.0.1 (DNS rebinding) sends no `Origin` with a GET. It has no key. */
-function checkHost(request: Request, { host, apiKey }: Access): Response | undefined {
+function checkHost(request: Request, { host, apiKeys }: Access): string | undefined {
   const { hostname } = new URL(request.url);
   const isOwnName = /(^|\.)localhost$/.test(hostname) || isIP(hostname.replace(/^\[|\]$/g, "")) !== 0;
-  if (isOwnName || apiKey !== undefined || !isLoopback(host)) return undefined;
-  return forbidden(`This server does not answer to ${hostname}. Call it as localhost, or start it with --api-key.`);
+  if (isOwnName || apiKeys.length > 0 || !isLoopback(host)) return undefined;
+  return `This server does not answer to ${hostname}. Call it as localhost, or start it with --api-key.`;
 }
 
-function checkKey(request: Request, { apiKey }: Access): Response | undefined {
-  if (apiKey === undefined) return undefined;
-  const given = request.headers.get("Authorization")?.match(/^Bearer +(.*)$/i)?.[1] ?? "";
-  // Digests have one length, so the time taken tells nothing of the key's.
+/** The refusal of a request that has none of the keys. OpenAI's clients send a bearer token, and Anthropic's a header. */
+export function checkKey(request: Request, { apiKeys }: Access): Response | undefined {
+  if (apiKeys.length === 0) return undefined;
+  const { headers } = request;
+  const given = [headers.get("Authorization")?.match(/^Bearer +(.*)$/i)?.[1], headers.get("x-api-key")];
+  // Digests have one length, so the time taken tells nothing of a key's.
   const digest = (key: string) => createHash("sha256").update(key).digest();
-  if (timingSafeEqual(digest(given), digest(apiKey))) return undefined;
-  const error = failure(401, "invalid_api_key", 'The API key is missing or wrong. Send "Authorization: Bearer KEY".');
-  return errorResponse(error, { "WWW-Authenticate": "Bearer" });
+  const isValid = (text: string) => apiKeys.some((key) => timingSafeEqual(digest(text), digest(key)));
+  if (given.some((text) => text && isValid(text))) return undefined;
+  const message = 'The API key is missing or wrong. Send "Authorization: Bearer KEY" or "x-api-key: KEY".';
+  return errorResponse(request, failure(401, "invalid_api_key", message), { "WWW-Authenticate": "Bearer" });
 }
 
 function preflight({ headers }: Request): Response {
@@ -70,8 +73,4 @@ function preflight({ headers }: Request): Response {
       "Access-Control-Max-Age": "600",
     },
   });
-}
-
-function forbidden(message: string): Response {
-  return errorResponse(failure(403, "forbidden_origin", message));
 }

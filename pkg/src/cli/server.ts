@@ -2,21 +2,23 @@ import { once } from "node:events";
 import { createServer } from "node:http";
 import { type AddressInfo, isIPv6 } from "node:net";
 import { createRequestListener } from "@remix-run/node-fetch-server";
-import { type Access, guard, type Handler } from "./guard.js";
+
+/** `closed` resolves when the connection is done with the response, to whether all of it was sent. */
+type Handler = (request: Request, closed: Promise<boolean>) => Promise<Response>;
 
 export interface Server {
   /** The base URL to give to a client. */
   url: string;
-  /** Stops listening, lets the requests in flight finish for a while, then cuts them off. */
-  close(graceMs: number): Promise<void>;
+  /** Stops listening, and cuts every connection. */
+  close(): Promise<void>;
 }
 
-/** Serves a handler over HTTP, to those whom the options allow. */
-export async function listen(handler: Handler, options: Access & { port: number }): Promise<Server> {
-  const { host, port } = options;
-  const server = createServer(createRequestListener(guard(handler, options)));
-  // A connection kept alive would otherwise hold a closing server open after its last answer.
-  server.on("request", (_, response) => response.on("close", () => server.listening || server.closeIdleConnections()));
+/** Serves a handler over HTTP. */
+export async function listen(handler: Handler, { host, port }: { host: string; port: number }): Promise<Server> {
+  const server = createServer((incoming, outgoing) => {
+    const closed = new Promise<boolean>((resolve) => outgoing.once("close", () => resolve(outgoing.writableEnded)));
+    createRequestListener((request) => handler(request, closed))(incoming, outgoing);
+  });
   try {
     await once(server.listen(port, host), "listening");
   } catch (cause) {
@@ -27,10 +29,10 @@ export async function listen(handler: Handler, options: Access & { port: number 
 
   return {
     url: `http://${isIPv6(host) ? `[${host}]` : host}:${(server.address() as AddressInfo).port}/v1`,
-    async close(graceMs) {
-      const timer = setTimeout(() => server.closeAllConnections(), graceMs);
-      await new Promise((resolve) => server.close(resolve));
-      clearTimeout(timer);
+    async close() {
+      const closing = new Promise((resolve) => server.close(resolve));
+      server.closeAllConnections();
+      await closing;
     },
   };
 }

@@ -1,8 +1,10 @@
 import { onAbort } from "../abort.js";
 import { failure } from "../error.js";
-import type { Method } from "../protocol.js";
 import { readBody } from "./body.js";
-import { errorResponse, eventStream } from "./responses.js";
+import { eventStream } from "./event-stream.js";
+import type { Exchange, Route, Served } from "./exchange.js";
+import { RecentItems } from "./recent-items.js";
+import { errorResponse, findRoute, pathOf, ROUTES } from "./routes.js";
 
 /** What `Deno.serve` passes to a handler, where `fetch` takes its options. */
 interface ConnectionInfo {
@@ -12,35 +14,31 @@ interface ConnectionInfo {
 /** A function that stands in for `fetch` in a client, and for a handler in a server. */
 export type FetchHandler = (input: string | URL | Request, init?: RequestInit | ConnectionInfo) => Promise<Response>;
 
-/** An engine, which checks each body itself. */
-interface Served {
-  request(method: Method, json: string, signal: AbortSignal): Promise<unknown>;
-  readonly info: { model: string };
+/** The status that servers log for a client that left before its answer. */
+export const CLIENT_CLOSED = 499;
+
+/** What the API keeps from one request to the next. */
+export class ApiState {
+  readonly started = new Date();
+  readonly recentItems = new RecentItems();
 }
 
-/** The status that servers log for a client that left before its answer. */
-const CLIENT_CLOSED = 499;
-
-/** OpenAI's HTTP API over an engine, under any base path. */
-export function createFetchHandler(engine: Served): FetchHandler {
-  const created = Math.floor(Date.now() / 1000);
-
-  async function route(request: Request, signal: AbortSignal, isServer: boolean): Promise<Response> {
-    const path = new URL(request.url).pathname.replace(/\/+$/, "");
-    if (path.endsWith("/completions")) {
-      if (request.method !== "POST") return wrongMethod(request, "POST");
-      return complete(engine, path.endsWith("/chat/completions") ? "chat" : "text", request, signal, isServer);
+/** The HTTP APIs over an engine, under any base path. */
+export function createFetchHandler(engine: Served, state = new ApiState()): FetchHandler {
+  async function complete(route: Route, request: Request, signal: AbortSignal, isServer: boolean): Promise<Response> {
+    const body = await readBody(request, signal);
+    const work = new AbortController();
+    const onEnd = onAbort(signal, (reason) => work.abort(reason));
+    const call = ((method, json) => engine.request(method, json, work.signal)) as Exchange["call"];
+    try {
+      const answer = await route.answer({ body, call, model: engine.info.model, recentItems: state.recentItems });
+      if (typeof answer !== "string") return eventStream(answer, { work, onEnd, isServer });
+      onEnd();
+      return new Response(answer, { headers: { "Content-Type": "application/json" } });
+    } catch (error) {
+      onEnd();
+      throw error;
     }
-
-    const { model } = engine.info;
-    const card = { id: model, object: "model", created, owned_by: "incipit" };
-    const isCard = [model, encodeURIComponent(model)].some((id) => path.endsWith(`/models/${id}`));
-    if (isCard || path.endsWith("/models")) {
-      if (request.method !== "GET" && request.method !== "HEAD") return wrongMethod(request, "GET, HEAD");
-      return Response.json(isCard ? card : { object: "list", data: [card] });
-    }
-    const message = `There is nothing at ${path || "/"}. The endpoints end in /chat/completions, /completions and /models.`;
-    throw failure(404, "not_found", message);
   }
 
   return async (input, init) => {
@@ -53,9 +51,12 @@ export function createFetchHandler(engine: Served): FetchHandler {
     const signal = options?.signal ?? (input instanceof Request ? input : request).signal;
     try {
       signal.throwIfAborted();
-      return await route(request, signal, isServer);
+      const [, route] = findRoute(request) ?? [];
+      if (!route) return describeModel(request, engine.info.model, state.started);
+      if (request.method !== "POST") return wrongMethod(request, "POST");
+      return await complete(route, request, signal, isServer);
     } catch (error) {
-      if (!signal.aborted) return errorResponse(error);
+      if (!signal.aborted) return errorResponse(request, error);
       // `fetch` rejects, but a server would log that as a fault.
       if (isServer) return new Response(null, { status: CLIENT_CLOSED });
       throw signal.reason;
@@ -63,28 +64,24 @@ export function createFetchHandler(engine: Served): FetchHandler {
   };
 }
 
-async function complete(
-  engine: Served,
-  method: Method,
-  request: Request,
-  signal: AbortSignal,
-  isServer: boolean,
-): Promise<Response> {
-  const body = await readBody(request, signal);
-  const work = new AbortController();
-  const onEnd = onAbort(signal, (reason) => work.abort(reason));
-  try {
-    const reply = (await engine.request(method, body, work.signal)) as object;
-    if (Symbol.asyncIterator in reply) return eventStream(reply as AsyncIterable<unknown>, { work, onEnd, isServer });
-    onEnd();
-    return Response.json(reply);
-  } catch (error) {
-    onEnd();
-    throw error;
+/** The list of models, or its one entry, as OpenAI has them or, for its clients, as Anthropic does. */
+function describeModel(request: Request, model: string, started: Date): Response {
+  const path = pathOf(request);
+  const isCard = [model, encodeURIComponent(model)].some((id) => path.endsWith(`/models/${id}`));
+  if (!isCard && !path.endsWith("/models")) {
+    const message = `There is nothing at ${path || "/"}. The paths end in ${Object.keys(ROUTES).join(", ")} and /models.`;
+    throw failure(404, "not_found", message);
   }
+  if (request.method !== "GET" && request.method !== "HEAD") return wrongMethod(request, "GET, HEAD");
+  if (request.headers.has("anthropic-version")) {
+    const card = { id: model, type: "model", display_name: model, created_at: started.toISOString() };
+    return Response.json(isCard ? card : { data: [card], has_more: false, first_id: model, last_id: model });
+  }
+  const card = { id: model, object: "model", created: Math.floor(started.getTime() / 1000), owned_by: "incipit" };
+  return Response.json(isCard ? card : { object: "list", data: [card] });
 }
 
-function wrongMethod({ method }: Request, allowed: string): Response {
-  const error = failure(405, "method_not_allowed", `This endpoint does not take ${method}. Use ${allowed}.`);
-  return errorResponse(error, { Allow: allowed });
+export function wrongMethod(request: Request, allowed: string): Response {
+  const error = failure(405, "method_not_allowed", `This endpoint does not take ${request.method}. Use ${allowed}.`);
+  return errorResponse(request, error, { Allow: allowed });
 }

@@ -119,11 +119,11 @@ fn required<T: Read>(field: Option<T>, path: &str) -> Result<T> {
     field.map_or_else(|| T::absent(path), Ok)
 }
 
-fn refuse(is_wrong: bool, path: &str, complaint: &str) -> Result<()> {
+pub(super) fn refuse(is_wrong: bool, path: &str, complaint: &str) -> Result<()> {
     if is_wrong { Err(invalid(path, complaint)) } else { Ok(()) }
 }
 
 /// An error whose sentence starts with the field.
-fn invalid(path: &str, complaint: &str) -> Error {
+pub(super) fn invalid(path: &str, complaint: &str) -> Error {
     Error::invalid(path, format!("`{path}` {complaint}."))
 }

@@ -1,5 +1,7 @@
 //! The bodies of `tokenize` and `detokenize`, which follow vLLM.
 
+use serde_json::Value;
+
 use crate::api::json;
 use crate::api::wire::{DetokenizeRequest, Read, TokenizeRequest};
 use crate::request::Request;
@@ -23,7 +25,7 @@ pub fn parse_tokenize(json: &str) -> Result<(TokenSource, bool)> {
     let mut body = json::object(json)?;
     let mut flag = |name| Option::<bool>::read(body.swap_remove(name).unwrap_or_default(), name);
     let (add_special_tokens, with_texts) = (flag("add_special_tokens")?, flag("return_token_strs")?);
-    let source = if body.get("messages").is_some_and(|messages| !messages.is_null()) {
+    let source = if body.get("prompt").is_none_or(Value::is_null) {
         let complaint = "is only for `prompt`: a chat template writes the special tokens itself. Remove it";
         super::refuse(add_special_tokens == Some(true), "add_special_tokens", complaint)?;
         TokenSource::Chat(super::chat(Read::read(body.into(), "")?)?.into())

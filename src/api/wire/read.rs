@@ -100,7 +100,11 @@ impl<'a> Fields<'a> {
         Err(Error::new(Code::UnknownParameter, message).at(path))
     }
 
-    fn path_of(&self, name: &str) -> String {
+    pub fn into_unread(self) -> Map<String, Value> {
+        self.unread
+    }
+
+    pub fn path_of(&self, name: &str) -> String {
         if self.path.is_empty() { name.into() } else { format!("{}.{name}", self.path) }
     }
 }
@@ -172,6 +176,7 @@ read_as!(i64, "a whole number", Value::is_number, |value| whole(value));
 read_as!(usize, "a whole number from 0", Value::is_number, |value| count(value));
 read_as!(String, "a string", Value::is_string, |value| value.as_str().map(String::from));
 read_as!(JsonObject, "an object", Value::is_object, |value| value.as_object_mut().map(std::mem::take).map(Self));
+read_as!(Value, "anything", |_| true, |value| Some(value.take()));
 read_as!(Ignored, "anything", |_| true, |_| Some(Self));
 
 /// `3.0` is whole too. The upper half of `u64`, which seeds use, wraps into the positive numbers.

@@ -18,10 +18,30 @@ test("numbers stay exact, and keys keep their order", async (t) => {
   assert.match(reply.choices[0].message.content, EXACT);
 });
 
+test("the same holds through the adapters, for a call's arguments too", async (t) => {
+  const engine = await tinyEngine(t, { contextLength: 2048 });
+  const choice = `{"type": "any", "disable_parallel_tool_use": true}`;
+  const call = `{"messages": ${HI}, "tools": [{"name": "f", "input_schema": ${SCHEMA}}], "tool_choice": ${choice}}`;
+  assert.match(await (await post(engine, "/messages", call)).text(), EXACT);
+  const output = `{"input": "Hi", "text": {"format": {"type": "json_schema", "name": "x", "schema": ${SCHEMA}}}}`;
+  assert.match((await (await post(engine, "/responses", output)).json()).output[0].content[0].text, EXACT);
+});
+
+test("chat/score answers as chat.score does", async (t) => {
+  const engine = await tinyEngine(t);
+  const request = { messages: JSON.parse(HI), candidates: ["Yes", "No"] };
+  const overHttp = await (await post(engine, "/chat/score", JSON.stringify(request))).json();
+  for (const [index, { text, logprob }] of (await engine.chat.score(request)).entries()) {
+    assert.ok(overHttp[index].text === text && Math.abs(overHttp[index].logprob - logprob) < 0.02);
+  }
+});
+
 test("a body that is no JSON object is a 400", async (t) => {
   const engine = await tinyEngine(t);
   for (const body of ["{", "[]", null]) {
-    const response = await post(engine, "/chat/completions", body);
-    assert.deepEqual([response.status, (await response.json()).error.code], [400, "invalid_request"]);
+    for (const path of ["/chat/completions", "/messages", "/responses", "/tokenize", "/detokenize"]) {
+      const response = await post(engine, path, body);
+      assert.deepEqual([response.status, (await response.json()).error.code], [400, "invalid_request"]);
+    }
   }
 });

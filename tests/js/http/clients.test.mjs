@@ -3,6 +3,7 @@
 import assert from "node:assert/strict";
 import { after, test } from "node:test";
 import { createOpenAICompatible } from "@ai-sdk/openai-compatible";
+import Anthropic from "@anthropic-ai/sdk";
 import { generateText, Output, streamText } from "ai";
 import { createEngine } from "incipit";
 import OpenAI from "openai";
@@ -89,6 +90,13 @@ test("openai: a 400 is its BadRequestError, also when streaming", async () => {
       ["invalid_request_error", "unknown_parameter", "temprature"],
     );
   }
+});
+
+test("Anthropic's SDK: a prefill", async () => {
+  const { messages } = new Anthropic({ fetch: engine.fetch, baseURL: "http://incipit", apiKey: "none" });
+  const turns = QUICK_SORT.messages.map(({ role, content }) => ({ role, content }));
+  const reply = await messages.create({ model: "any", messages: turns, temperature: 0, max_tokens: 12 });
+  assert.match(reply.content[0].text, QUICK_SORT_START);
 });
 
 test("AI SDK: streamText continues a trailing assistant message", async () => {

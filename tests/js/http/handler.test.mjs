@@ -71,7 +71,7 @@ test("each failure is OpenAI's error body, with its status", async () => {
 
   for (const [pending, status, code, allow = null] of [
     [post(handler, { body: '{"bug":true}' }), 500, "internal"],
-    [handler("/v1/embeddings"), 404, "not_found"],
+    [handler("/v1/images"), 404, "not_found"],
     [handler("/v1/completions"), 405, "method_not_allowed", "POST"],
     [handler("/v1/models", { method: "DELETE" }), 405, "method_not_allowed", "GET, HEAD"],
   ]) {

@@ -1,0 +1,89 @@
+import type { Served } from "../http/exchange.js";
+import { ApiState, CLIENT_CLOSED, createFetchHandler, wrongMethod } from "../http/handler.js";
+import { errorResponse, pathOf } from "../http/routes.js";
+import { type Access, checkKey, guard } from "./guard.js";
+import { Metrics, type Queue } from "./metrics.js";
+import { shuttingDown, Trace } from "./trace.js";
+
+export interface ServiceOptions extends Access {
+  /** The model's name in replies. */
+  alias: string | undefined;
+  /** Takes a line for each request that has ended. */
+  log: ((line: string) => void) | undefined;
+}
+
+/** What `incipit serve` adds to an engine's HTTP APIs: keys, health, metrics, a log, and an orderly stop. */
+export class Service {
+  readonly #options: ServiceOptions;
+  readonly #metrics = new Metrics();
+  readonly #state = new ApiState();
+  readonly #inFlight = new Set<Promise<void>>();
+  readonly #loading: Promise<Served>;
+  #engine: Served | undefined;
+  #isStopping = false;
+
+  /** Requests that come before the model has loaded wait for it. */
+  constructor(loading: Promise<Served>, options: ServiceOptions) {
+    this.#options = options;
+    this.#loading = loading;
+    loading.then(
+      (engine) => {
+        this.#engine = engine;
+      },
+      () => this.stop(),
+    );
+  }
+
+  /** `closed` resolves when the connection is done with the response, to whether all of it was sent. */
+  async handle(request: Request, closed: Promise<boolean>): Promise<Response> {
+    const probe = /^(?:\/v1)?\/(health|metrics)$/.exec(pathOf(request))?.[1];
+    if (probe) return guard(request, this.#options, () => this.#answerProbe(request, probe));
+
+    const trace = new Trace(request);
+    let status = CLIENT_CLOSED;
+    const recorded = closed.then((wasSent) => {
+      const outcome = trace.error?.status ?? (wasSent || trace.cost ? status : CLIENT_CLOSED);
+      this.#metrics.count(outcome, trace.cost);
+      this.#options.log?.(trace.logLine(outcome));
+      this.#inFlight.delete(recorded);
+    });
+    this.#inFlight.add(recorded);
+    const answer = () => checkKey(request, this.#options) ?? this.#answer(request, trace);
+    const response = await guard(request, this.#options, answer);
+    status = response.status;
+    return response;
+  }
+
+  /** Refuses new requests. Resolves when those in flight have ended. */
+  async stop(): Promise<void> {
+    this.#isStopping = true;
+    await Promise.all(this.#inFlight);
+  }
+
+  async #answer(request: Request, trace: Trace): Promise<Response> {
+    if (this.#isStopping) return errorResponse(request, shuttingDown(), { Connection: "close" });
+    const engine = await this.#loading.catch(() => undefined);
+    if (!engine) return errorResponse(request, shuttingDown());
+    const watched = trace.watch(engine, this.#options.alias ?? engine.info.model);
+    // Told that it is in a server, the handler answers a client that has left, where `fetch` would reject.
+    return createFetchHandler(watched, this.#state)(request, { remoteAddr: undefined });
+  }
+
+  async #answerProbe(request: Request, probe: string): Promise<Response> {
+    if (request.method !== "GET" && request.method !== "HEAD") return wrongMethod(request, "GET, HEAD");
+    if (probe === "health") {
+      const status = this.#isStopping ? "stopping" : this.#engine ? "ok" : "loading";
+      return Response.json({ status }, { status: status === "ok" ? 200 : 503 });
+    }
+    const headers = { "Content-Type": "text/plain; version=0.0.4; charset=utf-8" };
+    return (
+      checkKey(request, this.#options) ?? new Response(this.#metrics.render(await this.#queue(request)), { headers })
+    );
+  }
+
+  /** With no engine that works, nothing runs, and whatever is in flight waits. */
+  async #queue({ signal }: Request): Promise<Queue> {
+    const json = await this.#engine?.request("queue", "{}", signal).catch(() => undefined);
+    return typeof json === "string" ? JSON.parse(json) : { running: 0, waiting: this.#inFlight.size };
+  }
+}
