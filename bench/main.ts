@@ -15,6 +15,7 @@ const benchmarks = {
   constraints: () => import("./constraints.js"),
   limits: () => import("./limits.js"),
   readback: () => import("./readback.js"),
+  tabs: () => import("./tabs.js"),
   large: () => import("./large.js"),
 };
 type Name = keyof typeof benchmarks;

@@ -1,4 +1,5 @@
 import { recipeOf } from "./client/recipe.js";
+import { shareAmongTabs } from "./client/shared/member.js";
 import { Supervisor } from "./client/supervisor.js";
 import { createFetchHandler } from "./http/handler.js";
 import { signalOf } from "./options.js";
@@ -9,7 +10,7 @@ import type { Engine, EngineOptions, RequestOptions } from "./types.js";
 /** Loads a model, and resolves to what takes its requests as JSON text. */
 export async function connect(options: EngineOptions): Promise<Supervisor> {
   const { recipe, signal } = recipeOf(options);
-  return Supervisor.start(recipe, signal);
+  return Supervisor.start(recipe.options.shared ? shareAmongTabs(recipe) : recipe, signal);
 }
 
 /** Loads a model, and resolves to an engine that runs it. */

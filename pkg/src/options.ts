@@ -21,6 +21,7 @@ const isFile = (value: unknown) => value instanceof File;
 // Not `instanceof`: a signal may come from another frame.
 const isSignal = (value: unknown) => typeof (value as AbortSignal).throwIfAborted === "function";
 const string: Rule = { expected: "a string", accepts: (value) => typeof value === "string" };
+const flag: Rule = { expected: "true or false", accepts: (value) => typeof value === "boolean" };
 const oneOf = (...names: string[]): Rule => ({
   expected: `one of ${names.map((name) => `"${name}"`).join(", ")}`,
   accepts: (value) => names.includes(value as string),
@@ -46,7 +47,8 @@ const ENGINE_RULES: Record<keyof EngineOptions, Rule> = {
   revision: string,
   hubUrl: { expected: "a URL", accepts: isAddress },
   token: string,
-  worker: { expected: "true or false", accepts: (value) => typeof value === "boolean" },
+  worker: flag,
+  shared: flag,
   onProgress: { expected: "a function", accepts: (value) => typeof value === "function" },
   signal: { expected: "an AbortSignal", accepts: isSignal },
 };

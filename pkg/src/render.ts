@@ -1,5 +1,5 @@
 import { fieldsOf, IncipitError } from "./error.js";
-import type { Instance } from "./host/instance.js";
+import { Instance } from "./host/instance.js";
 import { compileModule } from "./module.js";
 import { checkRenderOptions } from "./options.js";
 import { serialize } from "./serialize.js";
@@ -27,8 +27,7 @@ function sharedInstance(): Promise<Instance> {
   life.signal.onabort = () => {
     shared = undefined;
   };
-  const parts = Promise.all([import("./host/instance.js"), compileModule()]);
-  shared = parts.then(([{ Instance }, module]) => Instance.create(module, life));
+  shared = compileModule().then((module) => Instance.create(module, life));
   shared.catch(() => life.abort());
   return shared;
 }

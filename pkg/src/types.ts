@@ -38,6 +38,8 @@ export interface EngineOptions {
   token?: string | undefined;
   /** Whether the engine runs in a Web Worker of its own. By default it does in a page. */
   worker?: boolean | undefined;
+  /** In a page: tabs of one origin that ask for the same model and options use one engine. */
+  shared?: boolean | undefined;
   /** Called as the model loads, and again if the engine has to rebuild itself. */
   onProgress?: ((progress: Progress) => void) | undefined;
   /** Aborts the loading. It has no effect on an engine that has loaded. */

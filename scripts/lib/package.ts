@@ -23,7 +23,7 @@ export async function buildPackage(profile: Profile): Promise<void> {
     define: { NODE_THREAD_SCRIPT: JSON.stringify(await nodeThreadScript()) },
   };
   await Promise.all([
-    // Split, so that a page whose engine is in a worker does not download the host a second time.
+    // Split, so that the entry points share one copy of the engine.
     build({
       ...common,
       entryPoints: { index: "./pkg/src/index.ts", cli: "./pkg/src/cli/main.ts" },

@@ -2,6 +2,9 @@
 
 import { abortable } from "../abort.js";
 import { failure, fieldsOf } from "../error.js";
+// Imported here and not when needed, since a service worker has no `import()`.
+import { findWebGpu } from "../host/find-webgpu.js";
+import { Host } from "../host/host.js";
 import type { Link, Report } from "../protocol.js";
 import { startWorker } from "../start-worker.js";
 
@@ -11,7 +14,6 @@ export type OpenLink = (onReport: (report: Report) => void) => Promise<Link>;
 const GRACE_MS = 2000;
 
 export const linkInThread: OpenLink = async (onReport) => {
-  const [{ Host }, { findWebGpu }] = await Promise.all([import("../host/host.js"), import("../host/find-webgpu.js")]);
   const host = new Host(onReport, findWebGpu, workerScript().href);
   return { send: (command) => host.receive(command), close: () => host.close() };
 };

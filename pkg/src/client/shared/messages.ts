@@ -1,0 +1,22 @@
+// What the tabs that share an engine say to each other. One tab owns the host, and every engine is its member.
+
+import type { LoadOptions } from "../../options.js";
+import type { Command, Report } from "../../protocol.js";
+
+/** Tabs of different releases may be open together. Raise this when a message or a report changes. */
+const PROTOCOL_VERSION = 1;
+
+export type RequestCommand = Extract<Command, { id: number }>;
+
+export type ToOwner = { type: "join"; member: string } | { type: "command"; member: string; command: RequestCommand };
+
+/** `hello` says that there is a new owner. It goes to all, and a report to one member's own channel. */
+export type FromOwner = { type: "hello"; owner: string } | { type: "report"; owner: string; report: Report };
+
+/** The name of the owner's lock and of the common channel. It is a hash, since the options may hold a token. */
+export async function engineName({ lostDevices: _, ...options }: LoadOptions): Promise<string> {
+  const entries = Object.entries(options).filter(([, value]) => value !== undefined);
+  const text = JSON.stringify(entries.sort(([a], [b]) => (a < b ? -1 : 1)));
+  const hash = new Uint8Array(await crypto.subtle.digest("SHA-256", new TextEncoder().encode(text)));
+  return `incipit-engine-v${PROTOCOL_VERSION}-${btoa(String.fromCharCode(...hash))}`;
+}

@@ -1,0 +1,100 @@
+// Tabs of one origin that share an engine.
+
+import assert from "node:assert/strict";
+import { after, test } from "node:test";
+import { tokens } from "../runtime/tiny.mjs";
+import { launchChromium, openPage, serveSite } from "../support/chromium.mjs";
+
+const [browser, site] = await Promise.all([launchChromium(), serveSite()]);
+after(async () => {
+  await browser.close();
+  site.close();
+});
+
+const OPTIONS = { model: "/fixtures/llama", backend: "cpu", shared: true };
+const LONG = tokens(4, { messages: [{ role: "user", content: "The tide is out. ".repeat(20) }] });
+
+/** Tabs of one profile, each with `engine` loading at the same time. */
+async function tabs(t, ...options) {
+  const context = await browser.newContext();
+  t.after(() => context.close());
+  const open = async (own) => {
+    const tab = await openPage(context, site.url);
+    await tab.run(async ({ createEngine }, options) => {
+      globalThis.engine = await createEngine(options);
+    }, own);
+    return tab;
+  };
+  const opened = await Promise.all(options.map(open));
+  const owners = () => opened.filter(({ page }) => !page.isClosed() && page.workers().length > 0);
+  return { opened, owners };
+}
+
+const chat = (tab, request) => tab.run((_, request) => engine.chat.completions.create(request), request);
+
+/** Starts a stream that outlasts the test, and leaves how it ends in `outcome`. */
+const startStream = (tab) =>
+  tab.run(
+    async (_, request) => {
+      const stream = await engine.chat.completions.create(request);
+      globalThis.outcome = (async () => {
+        for await (const _ of stream) await new Promise((resolve) => setTimeout(resolve, 100));
+      })().catch(({ code }) => code);
+    },
+    tokens(1900, { stream: true }),
+  );
+
+test("tabs use one worker, and find each other's prompts in its cache", async (t) => {
+  const { opened, owners } = await tabs(t, OPTIONS, OPTIONS, OPTIONS);
+  assert.equal(owners().length, 1);
+  const first = await chat(opened[0], LONG);
+  for (const reply of await Promise.all(opened.map((tab) => chat(tab, LONG)))) {
+    assert.deepEqual(reply.choices, first.choices);
+    assert.equal(reply.usage.prompt_tokens_details.cached_tokens, first.usage.prompt_tokens);
+  }
+});
+
+test("other options, or no `shared`, get an engine of their own", async (t) => {
+  const { owners } = await tabs(t, OPTIONS, { ...OPTIONS, contextLength: 64 }, { ...OPTIONS, shared: false });
+  assert.equal(owners().length, 3);
+});
+
+test("when the owner's tab closes, requests in flight fail and the next ones work", async (t) => {
+  const { opened, owners } = await tabs(t, OPTIONS, OPTIONS, OPTIONS);
+  const [owner] = owners();
+  const others = opened.filter((tab) => tab !== owner);
+  const expected = await chat(owner, LONG);
+  await Promise.all(others.map(startStream));
+  await owner.close();
+  for (const tab of others) assert.equal(await tab.run(() => outcome), "worker_died");
+  for (const reply of await Promise.all(others.map((tab) => chat(tab, LONG)))) {
+    assert.deepEqual(reply.choices, expected.choices);
+  }
+  assert.equal(owners().length, 1);
+});
+
+test("the engine outlives its owner's dispose, and ends with its last tab", async (t) => {
+  const { opened, owners } = await tabs(t, OPTIONS, OPTIONS);
+  const [owner] = owners();
+  const other = opened.find((tab) => tab !== owner);
+  await chat(owner, LONG);
+  await owner.run(() => engine.dispose());
+  assert.ok((await chat(other, LONG)).usage.prompt_tokens_details.cached_tokens > 100);
+
+  await startStream(other);
+  const [worker] = owner.page.workers();
+  await Promise.all([new Promise((resolve) => worker.on("close", resolve)), other.close()]);
+});
+
+test("a model that fails to load fails in every tab, and Files cannot be shared", async (t) => {
+  const context = await browser.newContext();
+  t.after(() => context.close());
+  const pages = await Promise.all([1, 2].map(() => openPage(context, site.url)));
+  const load = ({ createEngine }, options) => createEngine(options).catch(({ code }) => code);
+  const codes = await Promise.all(pages.map((tab) => tab.run(load, { ...OPTIONS, model: "/fixtures/absent" })));
+  assert.deepEqual(codes, ["model_not_found", "model_not_found"]);
+
+  const withFile = ({ createEngine }) =>
+    createEngine({ model: new File([], "a.gguf"), shared: true }).catch(({ param }) => param);
+  assert.equal(await pages[0].run(withFile), "shared");
+});
