@@ -6,6 +6,7 @@
 
 pub mod api;
 pub mod backend;
+pub mod chat_format;
 pub mod constraint;
 pub mod engine;
 mod error;

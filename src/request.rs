@@ -2,12 +2,6 @@
 
 use serde_json::{Map, Value};
 
-/// Opens reasoning.
-pub const THINK_OPEN: &str = "<think>";
-
-/// Closes reasoning.
-pub const THINK_CLOSE: &str = "</think>";
-
 /// Which call a request came through.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -27,6 +21,10 @@ pub struct Request {
     pub input: Input,
     /// The other prompts of a list. Each has choices of its own.
     pub more_inputs: Vec<Input>,
+    /// The text that a completion is to lead up to. Empty if it only goes on from its prompt.
+    pub suffix: String,
+    /// Whether a completion's text may be shortened to fit the context.
+    pub truncate: bool,
     /// The texts that `chat.score` weighs. Empty on the other endpoints.
     pub candidates: Vec<String>,
     /// Whether the first token is drawn from every spelling of the prefix's tail.
@@ -70,6 +68,8 @@ impl Request {
         Self {
             input,
             more_inputs: Vec::new(),
+            suffix: String::new(),
+            truncate: false,
             candidates: Vec::new(),
             token_healing: true,
             choices: 1,
@@ -160,15 +160,17 @@ impl Message {
     }
 }
 
-/// A call in an earlier turn.
+/// A call that the assistant has made or begun.
 #[derive(Clone, Debug)]
 pub struct PastCall {
     /// Ties the call to its result.
     pub id: Option<String>,
     /// The function's name.
     pub name: String,
-    /// The arguments, parsed.
+    /// The arguments, parsed. They are a string if they are not JSON.
     pub arguments: Value,
+    /// Their text, which may have been cut off.
+    pub written: String,
 }
 
 /// The start of the assistant's turn. At least one part is not empty.
@@ -176,8 +178,10 @@ pub struct PastCall {
 pub struct Prefix {
     /// Reasoning given in its own field.
     pub reasoning: String,
-    /// The text as written, which may hold think tags.
+    /// The text as written, which may hold reasoning tags and the start of a call.
     pub content: String,
+    /// Calls given in their own field, which follow the text. The last may be unfinished.
+    pub calls: Vec<PastCall>,
 }
 
 /// The functions that a reply may call.

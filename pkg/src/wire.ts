@@ -727,8 +727,10 @@ export type TextRequest = {
   /** Gives the model's own log-probability of each new token, with this many alternatives, up to 20. With `echo`, the
    * tokens of the prompt get theirs too. */
   logprobs?: number | null,
-  /** Refused: text can only be continued at its end. */
+  /** The text after the cursor. The model writes what lies between `prompt` and this, if it has tokens for that. */
   suffix?: string | null,
+  /** `"auto"` drops text from the start of `prompt` and the end of `suffix` until they and the reply fit the context. */
+  truncation?: Truncation | null,
   /** Refused if more than `n`. */
   best_of?: number | null,
   /** Gives the reply as chunks. */

@@ -37,6 +37,8 @@ pub struct Responder {
     choices_of_prompt: usize,
     logprobs: bool,
     random: fastrand::Rng,
+    /// The ids that the calls of the prefix came with.
+    given_ids: Vec<Option<String>>,
     choices: Vec<Progress>,
     /// The choice that ended last, whose closing chunk waits for the summary.
     held_back: Option<usize>,
@@ -60,6 +62,10 @@ impl Responder {
         let mut random = fastrand::Rng::with_seed(seed);
         let is_chat = matches!(request.input, Input::Chat(_));
         let id = format!("{}-{}", if is_chat { "chatcmpl" } else { "cmpl" }, random_id(&mut random, 24));
+        let calls = match &request.input {
+            Input::Chat(chat) => chat.prefix.as_ref().map_or(&[][..], |prefix| &prefix.calls),
+            _ => &[],
+        };
         Self {
             head: ReplyHead { id, created, model: model.into() },
             is_chat,
@@ -69,6 +75,7 @@ impl Responder {
             choices_of_prompt: request.choices,
             logprobs: request.logprobs.is_some(),
             random,
+            given_ids: calls.iter().map(|call| call.id.clone()).collect(),
             choices: vec![Progress::default(); request.choices * (1 + request.more_inputs.len())],
             held_back: None,
         }
@@ -174,7 +181,7 @@ impl Responder {
     fn chunk_choice(&mut self, index: usize, delta: Delta) -> ChunkChoice {
         let call = |CallDelta { index, name, arguments }| ToolCallDelta {
             index,
-            id: name.is_some().then(|| random_id(&mut self.random, CALL_ID_LENGTH)),
+            id: name.is_some().then(|| self.call_id(index)),
             r#type: name.is_some().then_some("function"),
             function: FunctionCallDelta { name, arguments },
         };
@@ -191,12 +198,16 @@ impl Responder {
         }
     }
 
+    fn call_id(&mut self, index: usize) -> String {
+        self.given_ids.get(index).cloned().flatten().unwrap_or_else(|| random_id(&mut self.random, CALL_ID_LENGTH))
+    }
+
     fn chat_choice(&mut self, index: usize) -> ChatChoice {
         let whole = std::mem::take(&mut self.choices[index].whole);
         let mut calls = Vec::new();
         for CallDelta { index, name, arguments } in whole.tool_calls {
             if let Some(name) = name {
-                let id = random_id(&mut self.random, CALL_ID_LENGTH);
+                let id = self.call_id(index);
                 calls.push(ToolCall { id, r#type: "function", function: FunctionCall { name, arguments } });
             } else if let Some(call) = calls.get_mut(index) {
                 call.function.arguments.push_str(&arguments);

@@ -1,20 +1,42 @@
-//! The grammar of tool calls. It agrees with the reply's parser on what begins one: [`CallSyntax::head_words`].
+//! The grammars of tool calls. They agree with the call parser on what begins one: [`CallForm::head_words`].
 
 use std::fmt::Write;
 
 use super::grammar::{Count, Grammar, NodeId, Regex, Regexes};
-use super::{json, limits};
+use super::json::{self, Dialect};
+use super::limits;
 use crate::Result;
-use crate::prompt::CallSyntax;
-use crate::request::{Tool, ToolChoice, Tools};
+use crate::chat_format::arguments::Notation;
+use crate::chat_format::{CallForm, CallSyntax, GAP_BYTES, LONGEST_GAP, words};
+use crate::request::{ToolChoice, Tools};
 
-/// The calls that a reply may make.
+/// A set of replies to a request with tools.
 #[derive(Clone, Copy)]
 pub struct Calls<'a> {
     pub syntax: CallSyntax,
     pub tools: &'a Tools,
-    /// Whether the request also has a constraint, so that no text is free.
-    pub beside_constraint: bool,
+    pub language: Language,
+    /// Outside the plain dialect, calls may have any form of the syntax and any spacing that the parser knows.
+    pub dialect: Dialect,
+}
+
+/// Which replies.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Language {
+    /// Calls and nothing else.
+    Calls(Forms),
+    /// Free text, alone or before calls that have a tag.
+    TextOrCalls,
+    /// Any text in which the parser finds no call.
+    NoCall(Forms),
+}
+
+/// Which of a syntax's forms.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Forms {
+    All,
+    Tagged,
+    Untagged,
 }
 
 impl Calls<'_> {
@@ -22,9 +44,17 @@ impl Calls<'_> {
         self.tools.choice != ToolChoice::Auto
     }
 
+    pub fn forms(self, which: Forms) -> Vec<&'static CallForm> {
+        // With one form, the markup of a forced call costs no draws.
+        let most = if self.are_forced() && self.dialect == Dialect::Plain { 1 } else { usize::MAX };
+        let is_wanted = |form: &&CallForm| which == Forms::All || form.tag.is_empty() == (which == Forms::Untagged);
+        self.syntax.forms.iter().filter(is_wanted).take(most).collect()
+    }
+
     /// All that the grammar depends on.
     pub fn describe(self) -> Result<String> {
-        let mut text = format!("{:?}", (self.syntax, &self.tools.choice, self.tools.parallel, self.beside_constraint));
+        let mut text =
+            format!("{:?}", (self.syntax, self.language, self.dialect, &self.tools.choice, self.tools.parallel));
         for tool in &self.tools.list {
             limits::check_depth(&tool.parameters)?;
             let _ = write!(text, "{:?}{}", tool.name, tool.parameters);
@@ -32,83 +62,110 @@ impl Calls<'_> {
         Ok(text)
     }
 
-    /// One or more calls. Where a tag marks them and the model may choose, also free text, alone or before them.
-    pub fn reply(self, grammar: &mut Grammar) -> Result<NodeId> {
-        let call = self.call(grammar)?;
-        let tag = grammar.regexes.literal(self.syntax.tag().unwrap_or_default());
-        let opener = grammar.lexeme(tag);
-        let several = self.tools.parallel && !matches!(self.tools.choice, ToolChoice::Named(_));
-        let calls = match self.syntax.separator.filter(|_| several) {
-            Some(separator) => {
-                let separator = grammar.literal(separator);
-                let another = grammar.sequence([separator, opener, call]);
-                let others = grammar.repeat(another, Count::ANY);
-                grammar.sequence([call, others])
-            }
-            None => call,
+    pub fn compile(self, grammar: &mut Grammar) -> Result<NodeId> {
+        let forms = match self.language {
+            Language::NoCall(which) => return Ok(self.text_without_call(grammar, which)),
+            Language::Calls(which) => self.forms(which),
+            Language::TextOrCalls => self.forms(Forms::Tagged),
         };
-        if self.syntax.tag().is_none() || self.are_forced() || self.beside_constraint {
-            return Ok(grammar.sequence([opener, calls]));
-        }
-        let [text, lead] = [grammar.regexes.text_without(tag), grammar.regexes.text_through(tag, tag)]
-            .map(|regex| grammar.lexeme(regex));
-        let led = grammar.sequence([lead, calls]);
-        Ok(grammar.choice([text, led]))
-    }
+        let tags: Vec<_> = forms.iter().map(|form| grammar.regexes.literal(form.tag)).collect();
+        let any_tag = grammar.regexes.or(&tags);
+        let has_text = self.language == Language::TextOrCalls;
 
-    /// Any text in which the reply's parser finds no call.
-    pub fn text_without_call(self, grammar: &mut Grammar) -> NodeId {
-        let regexes = &mut grammar.regexes;
-        let heads: Vec<_> = self.tools.list.iter().map(|tool| self.loose_head(regexes, tool)).collect();
-        let head = regexes.or(&heads);
-        let text = match self.syntax.tag() {
-            Some(tag) => {
-                let tag = regexes.literal(tag);
-                let tagged = regexes.concat(&[tag, head]);
-                regexes.text_without(tagged)
-            }
-            None => {
-                let text = regexes.any_text();
-                let call = regexes.concat(&[head, text]);
-                regexes.except(text, call)
-            }
-        };
-        grammar.lexeme(text)
-    }
-
-    /// One call, from after its tag. Where nothing has told the model how to space a call, it may choose.
-    fn call(self, grammar: &mut Grammar) -> Result<NodeId> {
-        let loose = self.syntax.tag().is_none() && !self.are_forced();
         let mut options = Vec::new();
-        for (index, tool) in self.tools.list.iter().enumerate() {
-            let arguments = json::arguments(grammar, &tool.parameters, &format!("tools[{index}].function.parameters"))?;
-            if matches!(&self.tools.choice, ToolChoice::Named(name) if *name != tool.name) {
-                continue;
+        if has_text {
+            let text = grammar.regexes.text_without(any_tag);
+            options.push(grammar.lexeme(text));
+        }
+        let mut compiled: Vec<(Notation, Vec<NodeId>)> = Vec::new();
+        for (form, tag) in forms.into_iter().zip(tags) {
+            let known = compiled.iter().position(|(notation, _)| *notation == form.notation).unwrap_or(compiled.len());
+            if known == compiled.len() {
+                compiled.push((form.notation, self.arguments(grammar, form.notation)?));
             }
-            let regexes = &mut grammar.regexes;
-            let (head, tail) = if loose {
-                let (head, gap) = (self.loose_head(regexes, tool), gap(regexes));
-                let (space, tail) = (regexes.fixed(" ?"), regexes.literal(self.syntax.tail()));
-                (regexes.concat(&[head, space]), regexes.concat(&[gap, tail]))
-            } else {
-                let head = self.syntax.head(&tool.name);
-                (regexes.literal(&head[self.syntax.tag().map_or(0, str::len)..]), regexes.literal(self.syntax.tail()))
-            };
-            let parts = [grammar.lexeme(head), arguments, grammar.lexeme(tail)];
+            let lead = if has_text { grammar.regexes.text_through(tag, any_tag) } else { tag };
+            let parts = [grammar.lexeme(lead), self.after_tag(grammar, form, &compiled[known].1)];
             options.push(grammar.sequence(parts));
         }
         Ok(grammar.choice(options))
     }
 
-    fn loose_head(self, regexes: &mut Regexes, tool: &Tool) -> Regex {
-        let gap = gap(regexes);
-        let words = self.syntax.head_words(&tool.name);
-        let parts: Vec<_> = words.iter().flat_map(|word| [gap, regexes.literal(word)]).collect();
-        regexes.concat(&parts)
+    /// The arguments of each tool.
+    fn arguments(self, grammar: &mut Grammar, notation: Notation) -> Result<Vec<NodeId>> {
+        let mut nodes = Vec::new();
+        for (index, tool) in self.tools.list.iter().enumerate() {
+            let place = format!("tools[{index}].function.parameters");
+            nodes.push(json::arguments(grammar, &tool.parameters, &place, self.dialect, notation)?);
+        }
+        Ok(nodes)
+    }
+
+    /// One or more calls in one form. Where nothing has told the model how to space a call, it may choose.
+    fn after_tag(self, grammar: &mut Grammar, form: &CallForm, arguments: &[NodeId]) -> NodeId {
+        let is_loose = self.dialect != Dialect::Plain || (form.tag.is_empty() && !self.are_forced());
+        let regexes = &mut grammar.regexes;
+        let [open, tail, separator, close] = [form.open, form.tail, form.separator.unwrap_or_default(), form.close]
+            .map(|markup| if is_loose { spaced(regexes, &words(markup)) } else { regexes.literal(markup) });
+        let separator = if separator == Regex::EMPTY_STRING { regexes.literal("\n") } else { separator };
+        let [after_arguments, after_close] =
+            [form.may_follow_arguments, form.may_follow_close].map(|it| regexes.fixed(it));
+        let (tail, close) = (regexes.concat(&[after_arguments, tail]), regexes.concat(&[close, after_close]));
+        let [open, tail, separator, close] = [open, tail, separator, close].map(|regex| grammar.lexeme(regex));
+
+        let mut options = Vec::new();
+        for (tool, &arguments) in self.tools.list.iter().zip(arguments) {
+            if matches!(&self.tools.choice, ToolChoice::Named(name) if *name != tool.name) {
+                continue;
+            }
+            let regexes = &mut grammar.regexes;
+            let head = if is_loose {
+                loose_head(regexes, form, "", &tool.name)
+            } else {
+                regexes.literal(form.head_for(&tool.name))
+            };
+            let parts = [grammar.lexeme(head), arguments, tail];
+            options.push(grammar.sequence(parts));
+        }
+        let call = grammar.choice(options);
+        let several =
+            form.separator.is_some() && self.tools.parallel && !matches!(self.tools.choice, ToolChoice::Named(_));
+        let another = grammar.sequence([separator, call]);
+        let others = if several { grammar.repeat(another, Count::ANY) } else { grammar.sequence([]) };
+        grammar.sequence([open, call, others, close])
+    }
+
+    fn text_without_call(self, grammar: &mut Grammar, which: Forms) -> NodeId {
+        let regexes = &mut grammar.regexes;
+        let text = regexes.any_text();
+        let mut starts = Vec::new();
+        for form in self.forms(which) {
+            let heads: Vec<_> =
+                self.tools.list.iter().map(|tool| loose_head(regexes, form, form.open, &tool.name)).collect();
+            let before = if form.tag.is_empty() { Regex::EMPTY_STRING } else { text };
+            let parts =
+                [before, regexes.literal(form.tag), regexes.or(&heads), regexes.literal(form.notation.opener())];
+            starts.push(regexes.concat(&parts));
+        }
+        let start = regexes.or(&starts);
+        let with_call = regexes.concat(&[start, text]);
+        let without_call = regexes.except(text, with_call);
+        grammar.lexeme(without_call)
     }
 }
 
-fn gap(regexes: &mut Regexes) -> Regex {
-    let space = regexes.byte(CallSyntax::SPACES);
-    regexes.repeat(space, Count::between(0, CallSyntax::LONGEST_GAP.into()))
+/// `lead` and a call's head, up to the arguments.
+fn loose_head(regexes: &mut Regexes, form: &CallForm, lead: &str, name: &str) -> Regex {
+    let mut words = form.head_words(lead, name);
+    if form.notation == Notation::Json {
+        words.push(String::new());
+    }
+    spaced(regexes, &words)
+}
+
+/// The words, each after a gap.
+fn spaced(regexes: &mut Regexes, words: &[impl AsRef<[u8]>]) -> Regex {
+    let space = regexes.byte(GAP_BYTES);
+    let gap = regexes.repeat(space, Count::between(0, LONGEST_GAP.into()));
+    let parts: Vec<_> = words.iter().flat_map(|word| [gap, regexes.literal(word)]).collect();
+    regexes.concat(&parts)
 }

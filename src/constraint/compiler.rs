@@ -2,16 +2,19 @@
 
 use std::rc::Rc;
 
-use super::calls::Calls;
+use super::call_branches::CallBranches;
+use super::calls::Forms;
 use super::grammar_cache::GrammarCache;
 use super::json::Dialect;
 use super::matcher::{Branch, Matcher};
+use super::mismatch::mismatch;
 use super::recognizer::Recognizer;
 use super::source::Source;
+use crate::chat_format::CallSyntax;
 use crate::prompt::Prompt;
-use crate::request::{Constraint, Input, Request, Scope, Shape, ToolChoice};
+use crate::request::{Constraint, Input, Request, Scope, Shape, ToolChoice, Tools};
 use crate::vocab::Vocab;
-use crate::{Code, Error, Result};
+use crate::{Code, Result};
 
 /// Makes the matchers for one vocabulary.
 pub struct Compiler {
@@ -28,65 +31,45 @@ impl Compiler {
     /// A matcher that stands at the start of the new text, or `None` if nothing constrains the answer.
     pub fn matcher(&mut self, request: &Request, prompt: &Prompt) -> Result<Option<Matcher>> {
         let prefix = &prompt.answer_prefix;
-        let calls = match (&request.input, prompt.calls) {
-            (Input::Chat(chat), Some(syntax)) if chat.tools.choice != ToolChoice::None => {
-                Some(Calls { syntax, tools: &chat.tools, beside_constraint: request.constraint.is_some() })
+        let (branches, scope) = match (&request.input, prompt.format.calls, &request.constraint) {
+            (Input::Chat(chat), Some(syntax), constraint) if chat.tools.choice != ToolChoice::None => {
+                self.with_tools(syntax, &chat.tools, constraint.as_ref(), prefix)?
             }
-            _ => None,
-        };
-        let (branches, scope) = match (&request.constraint, calls) {
-            (None, None) => return Ok(None),
-            (Some(constraint), None) => {
+            (_, _, Some(constraint)) => {
                 let (answer, scope) = self.answer(constraint, prefix)?;
                 (vec![vec![answer]], Some(scope))
             }
-            (constraint, Some(calls)) if calls.are_forced() => {
-                // The constraint has no part in this reply, but a mistake in it is still one.
-                constraint.as_ref().map(|constraint| self.answer(constraint, "")).transpose()?;
-                (vec![vec![self.for_tools(Source::Calls(calls))?]], None)
-            }
-            (constraint, Some(calls)) => self.calls_or_answer(calls, constraint.as_ref(), prefix)?,
+            _ => return Ok(None),
         };
         Ok(Some(Matcher { vocab: self.vocab.clone(), branches, scope }))
     }
 
-    /// The branches under `tool_choice: "auto"`. An answer may not begin a call, whose arguments would go unchecked.
-    fn calls_or_answer(
+    /// The branches of a reply that may make calls, and the scope of the constraint if it may be an answer instead.
+    fn with_tools(
         &mut self,
-        calls: Calls,
+        syntax: CallSyntax,
+        tools: &Tools,
         constraint: Option<&Constraint>,
         prefix: &str,
     ) -> Result<(Vec<Branch>, Option<Scope>)> {
-        let mut no_call = self.for_tools(Source::NoCall(calls))?;
-        let offset = no_call.read(prefix, Dialect::Plain)?;
-        if offset < prefix.len() {
-            let advice = "End it before the call's arguments, or name the tool in tool_choice.";
-            return Err(mismatch("holds a tool call", prefix, offset, advice).at("tools"));
+        let mut ways = CallBranches::new(&mut self.cache, &self.vocab, syntax, tools, prefix);
+        if ways.must_call() {
+            let branches = ways.calls()?;
+            // The constraint has no part in this reply, but a mistake in it is still one.
+            constraint.map(|constraint| self.answer(constraint, "")).transpose()?;
+            return Ok((branches, None));
         }
-        let fresh = self.for_tools(Source::Calls(calls))?;
-        let mut calling = fresh.clone();
-        let prefix_starts_call = calling.read(prefix, Dialect::Plain)? == prefix.len();
-        let mut branches = match (prefix_starts_call, calls.syntax.tag()) {
-            (true, _) => vec![vec![calling]],
-            (false, Some(_)) => vec![vec![fresh]],
-            (false, None) => vec![],
-        };
-        match constraint.map(|constraint| self.answer(constraint, prefix)) {
-            Some(Ok((answer, scope))) => {
+        let Some(constraint) = constraint else { return Ok((ways.text_or_calls()?, None)) };
+        let (mut branches, no_call, prefix_starts_call) =
+            (ways.calls()?, ways.no_call(Forms::All)?, ways.prefix_starts_call());
+        match self.answer(constraint, prefix) {
+            Ok((answer, scope)) => {
                 branches.push(vec![answer, no_call]);
-                return Ok((branches, Some(scope)));
+                Ok((branches, Some(scope)))
             }
-            Some(Err(error)) if error.code == Code::PrefixMismatch && prefix_starts_call => {}
-            Some(Err(error)) => return Err(error),
-            // With a tag, free text is already a part of the calls' grammar.
-            None if calls.syntax.tag().is_some() => {}
-            None => branches.push(vec![no_call]),
+            Err(error) if error.code == Code::PrefixMismatch && prefix_starts_call => Ok((branches, None)),
+            Err(error) => Err(error),
         }
-        Ok((branches, None))
-    }
-
-    fn for_tools(&mut self, source: Source) -> Result<Recognizer> {
-        self.cache.recognizer(source, &self.vocab).map_err(|error| error.at("tools"))
     }
 
     /// The constraint's recognizer, past the prefix if that is in its scope.
@@ -117,12 +100,4 @@ impl Compiler {
         let advice = format!("{order}To constrain only the new text, set constraint_scope to \"continuation\".");
         Err(mismatch("cannot start a match of the constraint", prefix, offset, &advice))
     }
-}
-
-/// Says where a prefix goes wrong, counting as JavaScript does.
-fn mismatch(fault: &str, prefix: &str, byte_offset: usize, advice: &str) -> Error {
-    let before = || prefix.char_indices().take_while(|(at, c)| at + c.len_utf8() <= byte_offset);
-    let offset: usize = before().map(|(_, c)| c.len_utf16()).sum();
-    let rest: String = prefix.chars().skip(before().count()).take(20).collect();
-    Error::new(Code::PrefixMismatch, format!("The prefix {fault}: see {rest:?} at offset {offset}. {advice}"))
 }

@@ -3,6 +3,7 @@
 //! Each kind of constraint becomes a grammar, which llguidance follows byte by byte. A [`Compiler`] puts together those
 //! that a request calls for and moves them past the prefix. The result is a [`Matcher`].
 
+mod call_branches;
 mod calls;
 mod compiler;
 mod cursor;
@@ -13,6 +14,7 @@ mod json;
 mod lark;
 pub mod limits;
 mod matcher;
+mod mismatch;
 mod recognizer;
 mod regex;
 mod source;

@@ -17,10 +17,8 @@ use crate::request::Shape;
 pub enum Source<'a> {
     /// The answers that have a shape.
     Answer(&'a Shape, Dialect),
-    /// The replies that make calls.
+    /// Replies to a request with tools.
     Calls(Calls<'a>),
-    /// The texts in which no call begins.
-    NoCall(Calls<'a>),
 }
 
 impl Source<'_> {
@@ -32,7 +30,6 @@ impl Source<'_> {
                 (format!("{kind} {dialect:?}"), text)
             }
             Self::Calls(calls) => ("calls".into(), calls.describe()?),
-            Self::NoCall(calls) => ("no call".into(), calls.describe()?),
         };
         SOURCE_BYTES.ensure(text.len())?;
         Ok(format!("{kind} {text}"))
@@ -66,8 +63,7 @@ impl Source<'_> {
                 let root = tags::read(&mut grammar, tag, dialect)?;
                 grammar.choose_lexemes(root).map(|()| root)?
             }
-            Self::Calls(calls) => calls.reply(&mut grammar)?,
-            Self::NoCall(calls) => calls.text_without_call(&mut grammar),
+            Self::Calls(calls) => calls.compile(&mut grammar)?,
         };
         grammar.emit(root)
     }

@@ -57,6 +57,12 @@ impl GenerationConfig {
         })
     }
 
+    /// Makes these tokens end a choice as an end-of-sequence token does.
+    pub fn also_ending_at(mut self, tokens: &[TokenId]) -> Self {
+        self.end_tokens.extend(tokens.iter().map(|&token| (token, StopCause::Eos)));
+        self
+    }
+
     /// Why a choice ends with this token, if it does.
     pub fn ended_by(&self, token: TokenId) -> Option<StopCause> {
         self.end_tokens.iter().find(|(end, _)| *end == token).map(|&(_, cause)| cause)

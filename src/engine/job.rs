@@ -15,8 +15,8 @@ use super::token_filter::TokenFilter;
 use super::usage::Usage;
 use crate::backend::QueryResult;
 use crate::constraint::{Compiler, Matcher};
-use crate::prompt::{Prompt, Thinking};
-use crate::reply::{Reply, Splitter};
+use crate::prompt::Prompt;
+use crate::reply::Reply;
 use crate::request::Request;
 use crate::{Error, Result};
 
@@ -59,7 +59,7 @@ impl Job {
         compiler: &mut Compiler,
         usage: Usage,
     ) -> Result<Self> {
-        let (config, phase) = (Rc::new(config), Phase::Decoding);
+        let (config, phase) = (Rc::new(config.also_ending_at(&prompt.end_tokens)), Phase::Decoding);
         let mut job =
             Self { number, id, paused: false, sequences: Vec::new(), config, phase, usage, prompt_events: Vec::new() };
         if !request.candidates.is_empty() {
@@ -86,25 +86,16 @@ impl Job {
         matcher: Option<Matcher>,
     ) -> Result<Option<Box<TokenHealing>>> {
         self.usage.constraint_scope = matcher.as_ref().and_then(Matcher::scope);
-        let splitter = |all_answer: bool| {
-            let thinking = match prompt.thinking {
-                Thinking::MayClose if all_answer => Thinking::Off,
-                // With no budget to think in, a constraint holds from the first token.
-                Thinking::MayOpen if request.constraint.is_some() && request.thinking_budget == Some(0) => {
-                    Thinking::Off
-                }
-                thinking => thinking,
-            };
-            Splitter::new(thinking, &prompt.text.text)
-        };
-        // The matcher cannot wait to see whether a closing tag comes. The reply can, unless its text is known to be content.
-        let filter = TokenFilter::new(Rc::clone(&model_info.vocab), splitter(true), matcher, request.thinking_budget);
-        let splitter = splitter(request.constraint.is_some() || prompt.raw_lead.is_some());
-
-        let stops: Rc<[String]> = request.stop.as_slice().into();
+        let filter = TokenFilter::new(Rc::clone(&model_info.vocab), request, prompt, matcher);
+        let reply = Reply::new(request, prompt);
         for index in 0..request.choices {
-            let reply = Reply::new(request, prompt, Rc::clone(&stops), splitter.clone());
-            self.sequences.push(Sequence::new(Rc::clone(&self.config), index, &prompt.tokens, filter.clone(), reply)?);
+            self.sequences.push(Sequence::new(
+                Rc::clone(&self.config),
+                index,
+                &prompt.tokens,
+                filter.clone(),
+                reply.clone(),
+            )?);
         }
 
         let heals = request.token_healing && !filter.is_over_budget() && self.live_sequences().next().is_some();

@@ -152,8 +152,7 @@ impl Sequence {
             return Ok(());
         }
         self.tokens.push(token);
-        self.filter.push(bytes)?;
-        if self.reply.push(bytes, logprobs) {
+        if self.reply.push(bytes, logprobs, self.filter.phase(), |bytes| self.filter.push(bytes))? {
             self.end(StopCause::Stop);
             return Ok(());
         }
@@ -215,7 +214,7 @@ impl Sequence {
     }
 
     fn end(&mut self, cause: StopCause) {
-        self.reply.finish(cause);
+        self.reply.finish(cause, self.filter.finish());
         self.ended = Some(cause);
     }
 }

@@ -3,26 +3,51 @@
 use std::rc::Rc;
 
 use crate::Result;
+use crate::chat_format::{Kind, Phase, Spans, Splitter, Thinking};
 use crate::constraint::Matcher;
-use crate::reply::{Kind, Phase, Splitter};
-use crate::request::THINK_OPEN;
+use crate::prompt::Prompt;
+use crate::request::{Input, Request, ToolChoice};
 use crate::vocab::{TokenId, TokenMask, Vocab};
 
-/// Follows a choice's text, and shows the matcher only the answer.
+/// Splits a choice's text into reasoning and answer, and shows the matcher only the answer.
 #[derive(Clone)]
 pub struct TokenFilter {
     vocab: Rc<Vocab>,
     splitter: Splitter,
-    /// The bytes that the splitter has not classified yet.
+    /// The bytes that the splitter has not classified yet, and the matcher has not seen.
     held: Vec<u8>,
+    /// Whether the prefix holds a part of the opening tag.
+    prefix_in_tag: bool,
     matcher: Option<Matcher>,
     /// The tokens of reasoning that are left.
     budget: Option<usize>,
 }
 
 impl TokenFilter {
-    pub fn new(vocab: Rc<Vocab>, splitter: Splitter, matcher: Option<Matcher>, budget: Option<usize>) -> Self {
-        Self { vocab, splitter, held: Vec::new(), matcher, budget }
+    pub fn new(vocab: Rc<Vocab>, request: &Request, prompt: &Prompt, matcher: Option<Matcher>) -> Self {
+        let (held, budget) = (prompt.undecided().to_vec(), request.thinking_budget);
+        let has_constraint = request.constraint.is_some();
+        let must_call = matches!(&request.input, Input::Chat(chat) if !matches!(chat.tools.choice, ToolChoice::None | ToolChoice::Auto));
+        let thinking = match prompt.thinking {
+            // No late closing tag can come, or it would change nothing.
+            Thinking::MayClose if has_constraint || must_call || prompt.raw_lead.is_some() => Thinking::Off,
+            // With no budget to think in, a constraint holds from the first token.
+            Thinking::MayOpen if has_constraint && budget == Some(0) && held.is_empty() => Thinking::Off,
+            thinking => thinking,
+        };
+        let mut splitter = Splitter::new(prompt.format.reasoning, thinking, &prompt.text.text);
+        splitter.push(&held);
+        Self { vocab, splitter, prefix_in_tag: !held.is_empty(), held, matcher, budget }
+    }
+
+    /// Where the turn stands.
+    pub fn phase(&self) -> Phase {
+        self.splitter.phase()
+    }
+
+    /// Ends the text, and says what the last of it was.
+    pub fn finish(&mut self) -> Spans {
+        self.splitter.finish()
     }
 
     /// Whether the reasoning must close now.
@@ -36,24 +61,29 @@ impl TokenFilter {
         self.matcher.as_mut().filter(|_| answering).map_or(Ok(false), Matcher::is_finished)
     }
 
-    /// Takes a token's new bytes.
-    pub fn push(&mut self, bytes: &[u8]) -> Result<()> {
+    /// Takes a token's new bytes, and returns the stretches of text that are now decided.
+    pub fn push(&mut self, bytes: &[u8]) -> Result<Spans> {
         if self.is_reasoning() {
             self.budget = self.budget.map(|left| left.saturating_sub(1));
         }
-        let answer = answer_in(bytes, &mut self.splitter, &mut self.held);
-        self.matcher.as_mut().filter(|_| !answer.is_empty()).map_or(Ok(()), |matcher| matcher.accept(&answer))
+        let (spans, answer) = split(bytes, &mut self.splitter, &mut self.held);
+        if let Some(matcher) = self.matcher.as_mut().filter(|_| !answer.is_empty()) {
+            matcher.accept(&answer)?;
+        }
+        Ok(spans)
     }
 
     /// Whether these bytes may come next.
     pub fn allows(&mut self, bytes: &[u8]) -> Result<bool> {
         let Some(matcher) = &mut self.matcher else { return Ok(true) };
         let (mut splitter, mut held) = (self.splitter.clone(), self.held.clone());
-        let answer = answer_in(bytes, &mut splitter, &mut held);
+        let (_, answer) = split(bytes, &mut splitter, &mut held);
         if splitter.phase() == Phase::MayOpen {
-            // A model that has the tag as one token does not spell it out, so only an answer can start this way.
-            let opens =
-                THINK_OPEN.as_bytes().starts_with(&held) && self.vocab.tokens_of(THINK_OPEN.as_bytes()).is_empty();
+            // A model that has the tag as one token does not write it in pieces, so only an answer can start that way.
+            let tags = splitter.tags();
+            let is_usual =
+                held.len() >= tags.open_token.len() || self.vocab.tokens_of(tags.open_token.as_bytes()).is_empty();
+            let opens = self.prefix_in_tag || (is_usual && tags.open.as_bytes().starts_with(&held));
             return Ok(opens || matcher.allows(&held)?);
         }
         Ok(answer.is_empty() || matcher.allows(&answer)?)
@@ -88,7 +118,7 @@ impl TokenFilter {
         if self.is_over_budget() {
             return Ok(self.vocab.encode_bytes(self.splitter.awaited()));
         }
-        let answering = self.splitter.phase() == Phase::Answer;
+        let answering = matches!(self.splitter.phase(), Phase::MayClose | Phase::Answer);
         self.matcher.as_mut().filter(|_| answering).map_or(Ok(Vec::new()), Matcher::forced_tokens)
     }
 
@@ -111,12 +141,17 @@ impl TokenFilter {
     }
 }
 
-/// Feeds a splitter, and returns the bytes that it now knows to be answer.
-fn answer_in(bytes: &[u8], splitter: &mut Splitter, held: &mut Vec<u8>) -> Vec<u8> {
+/// Feeds a splitter, and returns its spans and the bytes for the matcher.
+fn split(bytes: &[u8], splitter: &mut Splitter, held: &mut Vec<u8>) -> (Spans, Vec<u8>) {
+    // The matcher cannot wait to see whether a closing tag comes.
+    if splitter.phase() == Phase::MayClose {
+        return (splitter.push(bytes), bytes.into());
+    }
     held.extend_from_slice(bytes);
+    let spans = splitter.push(bytes);
     let mut answer = Vec::new();
-    for (kind, length) in splitter.push(bytes) {
+    for &(kind, length) in &spans {
         answer.extend(held.drain(..length).filter(|_| kind == Kind::Answer));
     }
-    answer
+    (spans, answer)
 }

@@ -18,31 +18,51 @@ const SPARE: RangeInclusive<char> = '\u{20000}'..='\u{2A6D6}';
 
 /// Characters that neither the chat nor the template holds.
 pub fn unused_characters<const N: usize>(chat: &mut Chat, template: &str) -> Result<[char; N]> {
-    let mut used = HashSet::new();
-    let mut note = |text: &str| used.extend(text.chars().filter(|c| SPARE.contains(c)));
-    note(template);
-    visit(chat, &mut |text, _| note(text));
-    let unused: Vec<_> = SPARE.rev().filter(|c| !used.contains(c)).take(N).collect();
-    unused.try_into().map_err(|_| Error::invalid("messages", "The messages hold all of CJK Extension B. Send less."))
+    let mut used: HashSet<_> = spare_characters(template).collect();
+    visit(chat, &mut |text, _| used.extend(spare_characters(text)));
+    not_among(&used, "messages")
 }
 
 /// Breaks every control token in users' text with `escape`, and tells whether there was one.
 pub fn escape_controls(chat: &mut Chat, controls: &[&str], escape: char) -> Result<bool> {
-    let finder = NFA::new(controls).map_err(|error| Error::internal(error.to_string()))?;
+    let finder = finder(controls)?;
     let mut found_any = false;
-    visit(chat, &mut |text, author| {
-        if author == Author::Assistant {
-            return;
-        }
-        let found = finder.try_find_overlapping_iter(text.as_str().into()).into_iter().flatten();
-        let starts: HashSet<_> = found.map(|control| control.start()).collect();
-        if !starts.is_empty() {
-            let broken = text.char_indices().flat_map(|(at, c)| [Some(c), starts.contains(&at).then_some(escape)]);
-            *text = broken.flatten().collect();
-            found_any = true;
-        }
-    });
+    visit(chat, &mut |text, author| found_any |= author == Author::User && break_controls(text, &finder, escape));
     Ok(found_any)
+}
+
+/// Breaks every control token in the parts of a document, and returns the escape if one was needed.
+pub fn escape_texts(texts: &mut [String], controls: &[&str]) -> Result<Option<char>> {
+    let [escape] = not_among(&texts.iter().flat_map(|text| spare_characters(text)).collect(), "prompt")?;
+    let finder = finder(controls)?;
+    let mut found_any = false;
+    for text in texts {
+        found_any |= break_controls(text, &finder, escape);
+    }
+    Ok(found_any.then_some(escape))
+}
+
+fn spare_characters(text: &str) -> impl Iterator<Item = char> {
+    text.chars().filter(|c| SPARE.contains(c))
+}
+
+fn not_among<const N: usize>(used: &HashSet<char>, param: &str) -> Result<[char; N]> {
+    let unused: Vec<_> = SPARE.rev().filter(|c| !used.contains(c)).take(N).collect();
+    unused.try_into().map_err(|_| Error::invalid(param, "The text holds all of CJK Extension B. Send less."))
+}
+
+fn finder(controls: &[&str]) -> Result<NFA> {
+    NFA::new(controls).map_err(|error| Error::internal(error.to_string()))
+}
+
+fn break_controls(text: &mut String, finder: &NFA, escape: char) -> bool {
+    let found = finder.try_find_overlapping_iter(text.as_str().into()).into_iter().flatten();
+    let starts: HashSet<_> = found.map(|control| control.start()).collect();
+    if !starts.is_empty() {
+        let broken = text.char_indices().flat_map(|(at, c)| [Some(c), starts.contains(&at).then_some(escape)]);
+        *text = broken.flatten().collect();
+    }
+    !starts.is_empty()
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -1,19 +1,19 @@
 //! Fits a prompt into the context, at a cost that follows the size of the context and not of the request.
 
 use super::Prompt;
-use crate::request::{Message, Role};
+use crate::request::{Message, Request, Role};
 use crate::vocab::{Escaped, TokenId, Vocab};
 use crate::{Code, Error, Result};
 
-/// Cutting a text changes its last few tokens only, so its start never has this many more than the whole.
-const CUT_SLACK: usize = 64;
+/// Shortening a text changes its last few tokens only, so its start never has this many more than the whole.
+const SLACK: usize = 64;
 
 /// Well above what a token of ordinary text holds, so that a prompt that fits is tokenized once.
 const BYTES_PER_TOKEN: usize = 8;
 
 /// The ids of a text, or `None` as soon as its start alone is far too long for the context.
 pub fn encode_within(text: &Escaped, vocab: &Vocab, context_length: usize) -> Result<Option<Vec<TokenId>>> {
-    let too_many = context_length.saturating_add(CUT_SLACK);
+    let too_many = context_length.saturating_add(SLACK);
     let mut window = too_many.saturating_mul(BYTES_PER_TOKEN);
     while window < text.text.len() {
         let start = text.text.char_indices().take_while(|(at, _)| *at < window).map(|(_, c)| c).collect();
@@ -40,6 +40,11 @@ pub fn check(tokens: Option<Vec<TokenId>>, context_length: usize, param: &str, w
          model with a greater `contextLength`."
     );
     Err(Error::new(Code::ContextLengthExceeded, message).at(param))
+}
+
+/// The most tokens that a truncated prompt may have. The reply gets `max_tokens`, but at most a quarter of the context.
+pub fn budget(request: &Request, context_length: usize) -> usize {
+    context_length - request.max_tokens.unwrap_or(usize::MAX).min(context_length / 4)
 }
 
 /// The prompt of the most recent turns that take at most `budget` tokens, or else of the last turn alone.

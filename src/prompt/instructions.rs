@@ -4,9 +4,9 @@ use std::collections::HashMap;
 
 use serde_json::Value;
 
-use super::CallSyntax;
 use super::jinja::to_json;
-use crate::request::{Message, PastCall, Role, Tool};
+use crate::chat_format::CallSyntax;
+use crate::request::{Message, Role, Tool};
 
 /// Without this after a result, a small model only repeats its call.
 const AFTER_RESULTS: &str = "If you now know the answer, tell me in plain words.";
@@ -14,8 +14,7 @@ const AFTER_RESULTS: &str = "If you now know the answer, tell me in plain words.
 /// Tells the model of its tools, and how to call them in the fallback's syntax.
 pub fn describe_tools(tools: &[Tool]) -> String {
     let functions: String = tools.iter().map(|tool| to_json(&tool.definition["function"]) + "\n").collect();
-    let syntax = CallSyntax::FALLBACK;
-    let outline = syntax.head("function name") + "{...}" + &syntax.tail();
+    let outline = CallSyntax::FALLBACK.write(&[("function name", "{...}")]);
     format!(
         "You have these functions:\n{functions}\nTo call a function, reply with JSON only, in this form:\n{outline}"
     )
@@ -37,24 +36,6 @@ pub fn instruct(messages: &mut Vec<Message>, instruction: &str, shows_system: bo
         match messages.iter_mut().find(|message| message.role == Role::User) {
             Some(user) => user.content = paragraphs(instruction, &user.content),
             None => messages.insert(0, Message::new(Role::User, instruction)),
-        }
-    }
-}
-
-/// A call as the model would have written it.
-pub fn call_text(call: &PastCall, syntax: CallSyntax) -> String {
-    let arguments = call.arguments.as_str().map_or_else(|| to_json(&call.arguments), String::from);
-    syntax.head(&call.name) + &arguments + &syntax.tail()
-}
-
-/// Moves calls into the assistant's text.
-pub fn write_calls(messages: &mut [Message], syntax: CallSyntax) {
-    for message in messages {
-        for call in std::mem::take(&mut message.tool_calls) {
-            if message.content.ends_with(|c: char| !c.is_whitespace()) {
-                message.content.push_str(syntax.separator.unwrap_or("\n"));
-            }
-            message.content.push_str(&call_text(&call, syntax));
         }
     }
 }
@@ -89,6 +70,6 @@ pub fn write_results(messages: Vec<Message>, is_free: bool) -> Vec<Message> {
     written
 }
 
-fn paragraphs(first: &str, second: &str) -> String {
+pub fn paragraphs(first: &str, second: &str) -> String {
     if first.is_empty() { second.into() } else { format!("{first}\n\n{second}") }
 }

@@ -1,20 +1,23 @@
 //! A request becomes the text and the tokens that the model goes on from.
 
-mod call_syntax;
-mod cut;
+mod calls;
+mod completion;
 mod escape;
 mod fit;
+mod frame;
+mod infill;
 mod instructions;
 mod jinja;
 mod probe;
 mod prompter;
-mod raw;
+mod reshape;
 mod template;
 mod turn;
+mod window;
 
-pub use call_syntax::CallSyntax;
 pub use prompter::{Prompter, TemplateSource, render_prompt};
 
+use crate::chat_format::{ChatFormat, Thinking};
 use crate::request::Prefix;
 use crate::vocab::{Escaped, TokenId};
 
@@ -25,7 +28,7 @@ pub struct Prompt {
     pub text: Escaped,
     /// Its ids: at least one, and fewer than the context holds.
     pub tokens: Vec<TokenId>,
-    /// How many bytes at the end of the text the caller wrote as a prefix. The boundary backs up no further.
+    /// How many bytes at the end of the text the caller wrote as a prefix. Token healing backs up no further.
     pub prefix_len: usize,
     /// What the first new text belongs to.
     pub thinking: Thinking,
@@ -36,22 +39,18 @@ pub struct Prompt {
     pub answer_prefix: String,
     /// What `echo` puts before the new reasoning and the new content.
     pub echo: Prefix,
-    /// How the model is to write calls, if it may make any.
-    pub calls: Option<CallSyntax>,
+    /// How the model marks its reasoning and writes its calls.
+    pub format: ChatFormat,
+    /// Tokens that end the reply, besides the model's end-of-sequence tokens.
+    pub end_tokens: Vec<TokenId>,
     /// Messages left out to make the prompt fit.
     pub dropped_messages: usize,
 }
 
-/// The state of reasoning at the end of a prompt.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Thinking {
-    /// All new text is answer: the model has no think tags, or its reasoning is over.
-    #[default]
-    Off,
-    /// The turn is empty, and the model may start it with the opening tag.
-    MayOpen,
-    /// Reasoning goes on until the closing tag.
-    Open,
-    /// The answer goes on, unless a closing tag shows that it was reasoning.
-    MayClose,
+impl Prompt {
+    /// The prefix, if it is a part of the opening tag. Only new text can tell whether it is markup or answer.
+    pub fn undecided(&self) -> &[u8] {
+        let text = self.text.text.as_bytes();
+        if self.thinking == Thinking::MayOpen { &text[text.len().saturating_sub(self.prefix_len)..] } else { &[] }
+    }
 }

@@ -1,19 +1,19 @@
 //! Learns what a template does by rendering samples. Its source proves nothing: a tag in it may never be written.
 
 use chrono::NaiveDateTime;
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::CallSyntax;
-use super::instructions::call_text;
+use super::jinja::to_json;
 use super::template::{Renderer, Template};
-use crate::request::{Chat, Message, PastCall, Role, Tool};
+use crate::chat_format::{CallParser, CallSyntax, Part};
+use crate::request::{Chat, Message, PastCall, Role, Tool, ToolChoice, Tools};
 
 /// How a template deals with tools.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum ToolSupport {
     /// It shows tools and results, and writes calls in this syntax.
     Full(CallSyntax),
-    /// It shows tools and results and teaches this syntax, but expects calls in the assistant's text.
+    /// It shows tools and results to a model that knows this syntax, but expects calls in the assistant's text.
     CallsAsText(CallSyntax),
     /// It ignores tools, or writes calls in a syntax that is not known here.
     Fallback,
@@ -28,70 +28,153 @@ impl ToolSupport {
     }
 }
 
-const NATIVE_SYNTAXES: [CallSyntax; 2] = [CallSyntax::TAGGED, CallSyntax::LLAMA3];
+/// A turn of a sample conversation.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Sample {
+    System,
+    User,
+    Assistant,
+    EmptyAssistant,
+    /// A call and its result.
+    Call,
+    /// The same, with text before the call.
+    CallAfterText,
+    /// The same, with an id that is not nine characters long.
+    CallWithShortId,
+    /// The same, with arguments that are not JSON.
+    CutOffCall,
+    /// Two calls in one message, and their results.
+    TwoCalls,
+}
 
-const INSTRUCTION: &str = "SampleInstruction";
-const QUESTION: &str = "SampleQuestion";
-const ANSWER: &str = "SampleAnswer";
 const FUNCTION: &str = "sample_function";
-const ARGUMENT: &str = "SampleArgument";
-const RESULT: &str = "SampleResult";
-const CALL_ID: &str = "sample123";
+
+/// The messages of a sample, and the texts in them that a prompt should hold, in order.
+#[derive(Default)]
+struct Conversation {
+    messages: Vec<Message>,
+    texts: Vec<String>,
+}
+
+impl Conversation {
+    fn new(turns: &[Sample]) -> Self {
+        let mut conversation = Self::default();
+        for &turn in turns {
+            match turn {
+                Sample::System => conversation.say(Role::System),
+                Sample::User => conversation.say(Role::User),
+                Sample::Assistant => conversation.say(Role::Assistant),
+                Sample::EmptyAssistant => conversation.messages.push(Message::new(Role::Assistant, "")),
+                _ => conversation.call(turn),
+            }
+        }
+        conversation
+    }
+
+    fn text(&mut self) -> String {
+        let text = format!("Sample{}Text", self.texts.len());
+        self.texts.push(text.clone());
+        text
+    }
+
+    fn say(&mut self, role: Role) {
+        let message = Message::new(role, self.text());
+        self.messages.push(message);
+    }
+
+    fn call(&mut self, turn: Sample) {
+        let ids: &[&str] = match turn {
+            Sample::TwoCalls => &["sample123", "sample456"],
+            Sample::CallWithShortId => &["a_1"],
+            _ => &["sample123"],
+        };
+        let mut message =
+            Message::new(Role::Assistant, if turn == Sample::CallAfterText { self.text() } else { "".into() });
+        for &id in ids {
+            let text = self.text();
+            let arguments = if turn == Sample::CutOffCall { text.into() } else { json!({ "flag": true, "key": text }) };
+            let written = to_json(&arguments);
+            message.tool_calls.push(PastCall { id: Some(id.into()), name: FUNCTION.into(), arguments, written });
+        }
+        self.messages.push(message);
+        for &id in ids {
+            let result = Message::new(Role::Tool, self.text());
+            self.messages.push(Message { tool_call_id: Some(id.into()), name: Some(FUNCTION.into()), ..result });
+        }
+    }
+}
+
+/// Where each text of a sample stands in its prompt, unless the template refuses the sample or drops one of them.
+pub fn places(renderer: &Renderer, turns: &[Sample]) -> Option<Vec<usize>> {
+    let Conversation { messages, texts } = Conversation::new(turns);
+    let prompt = renderer.generation_prompt(&messages).ok()?;
+    texts.iter().map(|text| prompt.find(text)).collect()
+}
+
+/// A chat with the tool that samples call.
+pub fn chat_with_tool() -> Chat {
+    let property = |kind| json!({ "type": kind, "description": "A sample." });
+    let properties = json!({ "flag": property("boolean"), "key": property("string") });
+    let parameters = json!({ "type": "object", "properties": properties, "required": ["key"] });
+    let function = json!({ "name": FUNCTION, "description": "A sample.", "parameters": parameters });
+    let tool =
+        Tool { name: FUNCTION.into(), parameters, definition: json!({ "type": "function", "function": function }) };
+    Chat { tools: Tools { list: vec![tool], choice: ToolChoice::Auto, parallel: true }, ..Chat::default() }
+}
 
 /// Whether a system message reaches the prompt. Some templates refuse one, and some drop it.
 pub fn shows_system(template: &Template) -> bool {
-    let messages = [Message::new(Role::System, INSTRUCTION), Message::new(Role::User, QUESTION)];
-    let prompt = template.bind(&Chat::default(), NaiveDateTime::default(), None).generation_prompt(&messages);
-    prompt.is_ok_and(|prompt| prompt.contains(INSTRUCTION))
+    places(&template.bind(&Chat::default(), NaiveDateTime::default(), None), &[Sample::System, Sample::User]).is_some()
 }
 
 pub fn tool_support(template: &Template) -> ToolSupport {
-    let mut chat = Chat::default();
-    chat.tools.list.push(sample_tool());
-    recognize(&template.bind(&chat, NaiveDateTime::default(), None)).unwrap_or(ToolSupport::Fallback)
+    let chat = chat_with_tool();
+    recognize(&template.bind(&chat, NaiveDateTime::default(), None), &chat.tools).unwrap_or(ToolSupport::Fallback)
 }
 
-fn recognize(renderer: &Renderer) -> Option<ToolSupport> {
-    let call = PastCall { id: Some(CALL_ID.into()), name: FUNCTION.into(), arguments: json!({ "key": ARGUMENT }) };
-    let exchange = [
-        Message::new(Role::User, QUESTION),
-        Message { tool_calls: vec![call.clone()], ..Message::new(Role::Assistant, "") },
-        Message { tool_call_id: Some(CALL_ID.into()), name: Some(FUNCTION.into()), ..Message::new(Role::Tool, RESULT) },
-    ];
-    let asked = squeeze(&renderer.generation_prompt(&exchange[..1]).ok()?);
-    let answered = squeeze(&renderer.closed(&exchange[..1], Some(&Message::new(Role::Assistant, ANSWER))).ok()?);
-    let called = squeeze(&renderer.generation_prompt(&exchange).ok()?);
-    if !asked.contains(FUNCTION) || !called.contains(RESULT) {
-        return None;
+fn recognize(renderer: &Renderer, tools: &Tools) -> Option<ToolSupport> {
+    let Conversation { messages, texts } = Conversation::new(&[Sample::User, Sample::Call]);
+    let [question, argument, result] = <[String; 3]>::try_from(texts).ok()?;
+    let asked = renderer.generation_prompt(&messages[..1]).ok().filter(|prompt| prompt.contains(FUNCTION))?;
+    let called = renderer.generation_prompt(&messages).ok().filter(|prompt| prompt.contains(&result))?;
+    if !called.contains(&argument) {
+        return taught_syntax(&squeeze(&asked)).map(ToolSupport::CallsAsText);
     }
-    let (before_answer, _) = answered.split_once(ANSWER)?;
 
-    NATIVE_SYNTAXES.into_iter().find_map(|syntax| {
-        let is_tagged = !syntax.open.is_empty();
-        // A call with no tag is only known by standing where an answer would.
-        let written = format!("{}{}", if is_tagged { "" } else { before_answer }, squeeze(&call_text(&call, syntax)));
-        if called.contains(&written) {
-            return Some(ToolSupport::Full(syntax));
-        }
-        (is_tagged && !called.contains(ARGUMENT) && teaches(&asked, syntax)).then_some(ToolSupport::CallsAsText(syntax))
-    })
+    // A call with no tag is only known by standing where an answer would.
+    let answered = renderer.closed(&messages[..1], Some(&Message::new(Role::Assistant, result.as_str()))).ok()?;
+    let (before_answer, _) = answered.split_once(&question)?.1.split_once(&result)?;
+    let turn = called.split_once(&question)?.1.split_once(&result)?.0;
+    let turn = turn.strip_prefix(before_answer).unwrap_or(turn);
+
+    let call = &messages[1].tool_calls[0];
+    let is_read = |syntax: &&CallSyntax| {
+        let form = syntax.form_for(1);
+        turn.contains(form.tag)
+            && squeeze(turn).contains(&squeeze(&[form.tail, form.close].concat()))
+            && first_arguments(**syntax, tools, turn).as_ref() == Some(&call.arguments)
+    };
+    // Variants of a syntax read each other's calls, and differ in what they write.
+    let is_written = |syntax: &&CallSyntax| turn.contains(&syntax.write(&[(FUNCTION, &call.written)]));
+    let readers: Vec<_> = CallSyntax::NATIVE.iter().filter(is_read).collect();
+    readers.iter().copied().find(is_written).or(readers.first().copied()).map(|&syntax| ToolSupport::Full(syntax))
 }
 
-/// Whether a prompt holds the outline of a call, with anything for the name and the arguments.
-fn teaches(prompt: &str, syntax: CallSyntax) -> bool {
-    let (start, key) = (squeeze(&format!(r#"{}{{"name":"#, syntax.open)), format!(r#","{}":"#, syntax.arguments_key));
-    let mut outlines = prompt.split(&start).skip(1).filter_map(|rest| rest.split_once(&squeeze(&syntax.tail())));
-    outlines.any(|(inside, _)| inside.contains(&key))
+/// The arguments of the call that a syntax's parser finds in a text.
+fn first_arguments(syntax: CallSyntax, tools: &Tools, text: &str) -> Option<Value> {
+    let parts = CallParser::new(syntax.usual(), tools).push(text.as_bytes());
+    let json = parts.into_iter().find_map(|part| if let Part::Arguments(json) = part { Some(json) } else { None });
+    serde_json::from_slice(&json?).ok()
 }
 
-fn sample_tool() -> Tool {
-    let parameters = json!({
-        "type": "object",
-        "properties": { "key": { "type": "string", "description": "A sample." } },
-        "required": ["key"],
-    });
-    let function = json!({ "name": FUNCTION, "description": "A sample.", "parameters": parameters });
-    Tool { name: FUNCTION.into(), parameters, definition: json!({ "type": "function", "function": function }) }
+/// The syntax that goes with the way in which a prompt presents its tools.
+fn taught_syntax(prompt: &str) -> Option<CallSyntax> {
+    let mut outlines =
+        prompt.split(r#"<tool_call>{"name":"#).skip(1).filter_map(|rest| rest.split_once("}</tool_call>"));
+    if outlines.any(|(inside, _)| inside.contains(r#","arguments":"#)) {
+        return Some(CallSyntax::HERMES);
+    }
+    prompt.contains(&squeeze("List of tools:")).then_some(CallSyntax::LFM2)
 }
 
 /// Templates of one syntax differ in their whitespace.

@@ -2,12 +2,14 @@
 
 use chrono::NaiveDateTime;
 
-use super::cut::Cutter;
+use super::frame::History;
 use super::probe::{self, ToolSupport};
+use super::reshape::reshape;
 use super::template::Template;
 use super::turn::Turn;
-use super::{Prompt, escape, fit, instructions, raw};
-use crate::request::{Chat, Input, Message, Request, THINK_CLOSE, THINK_OPEN, ToolChoice};
+use super::{Prompt, calls, completion, escape, fit, instructions};
+use crate::chat_format::{CallParser, ReasoningTags, Thinking};
+use crate::request::{Chat, Input, Message, Request, ToolChoice};
 use crate::vocab::{TokenId, Vocab};
 use crate::{Code, Error, Result};
 
@@ -38,6 +40,7 @@ pub fn render_prompt(request: &Request, source: TemplateSource, now: NaiveDateTi
     };
     let prompter = Prompter::new(source)?;
     let mut chat = Chat::clone(chat);
+    prompter.settle_calls(&mut chat);
     let template = prompter.template_for(&chat)?;
     instruct(&mut chat, template, None);
     Ok(write(chat, template, &request.stop, &[], now)?.text.plain())
@@ -63,8 +66,8 @@ impl Prompter {
     ) -> Result<Prompt> {
         let chat = match &request.input {
             Input::Chat(chat) => chat,
-            Input::Text(text) => return raw::text(text, request, vocab, context_length),
-            Input::Tokens(tokens) => return raw::tokens(tokens, vocab, context_length),
+            Input::Text(text) => return completion::text(text, request, vocab, context_length),
+            Input::Tokens(tokens) => return completion::tokens(tokens, vocab, context_length),
         };
         let way_out = if chat.truncate { "Shorten the last turn" } else { "Shorten it, set `truncation: \"auto\"`" };
         let settings = Chat { messages: Vec::new(), ..Chat::clone(chat) };
@@ -76,24 +79,41 @@ impl Prompter {
         if !chat.truncate {
             return build(chat.messages.clone());
         }
-        let reply = request.max_tokens.unwrap_or(usize::MAX).min(context_length / 4);
-        fit::truncate(&chat.messages, context_length - reply, build)
+        fit::truncate(&chat.messages, fit::budget(request, context_length), build)
     }
 
     fn write_chat(&self, mut chat: Chat, request: &Request, vocab: &Vocab, now: NaiveDateTime) -> Result<Prompt> {
-        let calls = (chat.tools.choice != ToolChoice::None).then_some(self.tool_support.syntax());
+        let syntax = (chat.tools.choice != ToolChoice::None).then_some(self.tool_support.syntax());
+        let parser = syntax.filter(|_| chat.prefix.is_some()).map(|syntax| CallParser::new(syntax, &chat.tools));
+        self.settle_calls(&mut chat);
         let mut described_tools = None;
         if self.tool_support == ToolSupport::Fallback {
             let tools = std::mem::take(&mut chat.tools.list);
-            described_tools = calls.map(|_| instructions::describe_tools(&tools));
+            described_tools = syntax.map(|_| instructions::describe_tools(&tools));
             chat.messages = instructions::write_results(chat.messages, request.constraint.is_none());
         }
         if !matches!(self.tool_support, ToolSupport::Full(_)) {
-            instructions::write_calls(&mut chat.messages, self.tool_support.syntax());
+            calls::write_calls(&mut chat.messages, self.tool_support.syntax());
         }
         let template = self.template_for(&chat)?;
         instruct(&mut chat, template, described_tools);
-        Ok(Prompt { calls, ..write(chat, template, &request.stop, vocab.control_tokens(), now)? })
+        let mut prompt = write(chat, template, &request.stop, vocab.control_tokens(), now)?;
+        prompt.format.calls = syntax;
+        // A prefix that is inside a call is not reasoning.
+        let is_calling = |parser: CallParser| !parser.find_begun(&prompt.answer_prefix).names.is_empty();
+        if prompt.thinking == Thinking::MayClose && parser.is_some_and(is_calling) {
+            prompt.thinking = Thinking::Off;
+        }
+        Ok(prompt)
+    }
+
+    /// Leaves each call in one place: in the text of the prefix, or in the `tool_calls` of an earlier message.
+    fn settle_calls(&self, chat: &mut Chat) {
+        let syntax = self.tool_support.syntax();
+        calls::drop_repeated_calls(&mut chat.messages, syntax);
+        if let Some(prefix) = &mut chat.prefix {
+            calls::resume_calls(prefix, &chat.tools, syntax);
+        }
     }
 
     fn template_for(&self, chat: &Chat) -> Result<&Template> {
@@ -123,17 +143,33 @@ fn write(
     now: NaiveDateTime,
 ) -> Result<Prompt> {
     let mut controls: Vec<_> = controls.iter().map(|(name, _)| name.as_str()).collect();
-    let model_thinks = template.source.contains(THINK_CLOSE) || controls.contains(&THINK_CLOSE);
-    // Even where they are not tokens, a user's think tags may not pass for the template's.
-    controls.extend([THINK_OPEN, THINK_CLOSE]);
+    let model_tags = model_tags(template, &controls);
+    let tags = reply_tags(model_tags, &chat, stop);
+    // Even where they are not tokens, a user's tags may not pass for the template's.
+    controls.extend([tags.open, tags.close]);
+    reshape(&mut chat, template);
     let [escape, markers @ ..] = escape::unused_characters::<3>(&mut chat, &template.source)?;
     let escape = escape::escape_controls(&mut chat, &controls, escape)?.then_some(escape);
 
-    let cutter = Cutter { renderer: &template.bind(&chat, now, escape), messages: &chat.messages, markers };
-    let keeps_tags = stop.iter().any(|stop| stop.contains(THINK_CLOSE));
-    let turn = Turn { cutter, chat: &chat, model_thinks, keeps_tags };
+    let history = History { renderer: &template.bind(&chat, now, escape), messages: &chat.messages, tags, markers };
+    let keeps_tags = stop.iter().any(|stop| stop.contains(tags.close));
+    let turn = Turn { history, chat: &chat, model_thinks: model_tags.is_some(), keeps_tags };
     let mut prompt =
         turn.start().map_err(|error| Error { message: error.message.replace(escape.as_slice(), ""), ..error })?;
     prompt.text.escape = escape;
+    prompt.format.reasoning = tags;
     Ok(prompt)
+}
+
+/// The reasoning tags that a model's template names, or else its tokenizer.
+fn model_tags(template: &Template, controls: &[&str]) -> Option<ReasoningTags> {
+    let in_template = ReasoningTags::ALL.into_iter().find(|tags| template.source.contains(tags.close));
+    in_template.or_else(|| ReasoningTags::ALL.into_iter().find(|tags| controls.contains(&tags.close)))
+}
+
+/// The model's tags, unless it has none or the request uses `</think>` in their place.
+fn reply_tags(model_tags: Option<ReasoningTags>, chat: &Chat, stop: &[String]) -> ReasoningTags {
+    let prefix = chat.prefix.iter().flat_map(|prefix| [&prefix.reasoning, &prefix.content]);
+    let uses = |tags: ReasoningTags| prefix.clone().chain(stop).any(|text| text.contains(tags.close));
+    model_tags.filter(|&tags| uses(tags) || !uses(ReasoningTags::THINK)).unwrap_or_default()
 }

@@ -1,16 +1,17 @@
 //! Starts the assistant's turn: the prefix as written, with exactly one opening tag if it holds reasoning.
 
-use super::cut::{Cutter, Frame, ends_closed, open_block};
-use super::{Prompt, Thinking};
+use super::Prompt;
+use super::frame::{Frame, History};
 use crate::Result;
-use crate::request::{Chat, Prefix, THINK_CLOSE, THINK_OPEN};
+use crate::chat_format::{ReasoningTags, Thinking};
+use crate::request::{Chat, Prefix};
 use crate::vocab::Escaped;
 
 /// What decides how a turn starts.
 pub struct Turn<'a> {
-    pub cutter: Cutter<'a>,
+    pub history: History<'a>,
     pub chat: &'a Chat,
-    /// Whether the template or the tokenizer has think tags.
+    /// Whether the template or the tokenizer has reasoning tags.
     pub model_thinks: bool,
     /// Whether `stop` names the closing tag, so that the reply keeps its tags.
     pub keeps_tags: bool,
@@ -29,21 +30,25 @@ impl Turn<'_> {
         Ok(prompt)
     }
 
+    fn tags(&self) -> ReasoningTags {
+        self.history.tags
+    }
+
     fn has_tags(&self) -> bool {
         self.model_thinks || self.keeps_tags
     }
 
     fn empty(&self) -> Result<Prompt> {
         if !self.chat.add_generation_prompt {
-            return Ok(ending(self.cutter.renderer.closed(self.cutter.messages, None)?, "", Thinking::Off));
+            return Ok(ending(self.history.renderer.closed(self.history.messages, None)?, "", Thinking::Off));
         }
-        let text = self.cutter.generation_prompt()?;
-        Ok(match open_block(&text).filter(|_| self.has_tags()) {
-            Some(_) if self.chat.thinking_off => ending(empty_block(&text), "", Thinking::Off),
+        let text = self.history.generation_prompt()?;
+        Ok(match self.tags().open_at_end(&text).filter(|_| self.has_tags()) {
+            Some(_) if self.chat.thinking_off => ending(empty_block(&text, self.tags()), "", Thinking::Off),
             Some(start) => {
                 Prompt { raw_lead: self.keeps_tags.then(|| text[start..].into()), ..ending(text, "", Thinking::Open) }
             }
-            None if self.has_tags() && !ends_closed(&text) => ending(text, "", Thinking::MayOpen),
+            None if self.has_tags() && !self.tags().closed_at_end(&text) => ending(text, "", Thinking::MayOpen),
             None => ending(text, "", Thinking::Off),
         })
     }
@@ -51,24 +56,34 @@ impl Turn<'_> {
     fn after(&self, prefix: &Prefix) -> Result<Prompt> {
         let text = match (prefix.reasoning.as_str(), prefix.content.as_str()) {
             ("", content) => content,
-            (reasoning, "") if reasoning.contains(THINK_CLOSE) => reasoning,
+            (reasoning, "") if reasoning.contains(self.tags().close) => reasoning,
             _ => return self.after_reasoning(prefix),
         };
-        match Tagged::find(text, self.has_tags()) {
+        match Tagged::find(text, self.tags(), self.has_tags()) {
             Some(tagged) => self.after_tags(text, tagged),
-            None => self.after_answer(text),
+            None => self.inside_opening_tag(text).map_or_else(|| self.after_answer(text), Ok),
         }
+    }
+
+    /// The prompt of a prefix that was cut off in the opening tag. A lone `<` or `[` is likelier to start an answer.
+    fn inside_opening_tag(&self, text: &str) -> Option<Prompt> {
+        let (tags, begun) = (self.tags(), text.trim_ascii_start());
+        if !self.has_tags() || self.chat.thinking_off || begun.len() < 2 || !tags.open.starts_with(begun) {
+            return None;
+        }
+        let prompt = self.history.generation_prompt().ok().filter(|prompt| !tags.closed_at_end(prompt))?;
+        Some(ending(Frame::after(&prompt, tags).head, text, Thinking::MayOpen))
     }
 
     /// A prefix of plain text.
     fn after_answer(&self, answer: &str) -> Result<Prompt> {
-        let head = self.cutter.before_answer()?;
-        let opens = |prompt: &str| open_block(prompt).is_some();
+        let head = self.history.before_answer()?;
+        let opens = |prompt: &str| self.tags().open_at_end(prompt).is_some();
         let expects_reasoning = self.has_tags()
-            && !ends_closed(&head)
-            && (opens(&head) || self.cutter.generation_prompt().is_ok_and(|prompt| opens(&prompt)));
+            && !self.tags().closed_at_end(&head)
+            && (opens(&head) || self.history.generation_prompt().is_ok_and(|prompt| opens(&prompt)));
         let prompt = match (expects_reasoning, self.chat.thinking_off) {
-            (true, true) => ending(empty_block(&head), answer, Thinking::Off),
+            (true, true) => ending(empty_block(&head, self.tags()), answer, Thinking::Off),
             (true, false) => ending(head, answer, Thinking::MayClose),
             (false, _) => ending(head, answer, Thinking::Off),
         };
@@ -77,13 +92,13 @@ impl Turn<'_> {
 
     /// A prefix with reasoning in a field of its own.
     fn after_reasoning(&self, prefix: &Prefix) -> Result<Prompt> {
-        let Prefix { reasoning, content } = prefix;
-        let Frame { head, opening, closing } = self.cutter.frame()?;
+        let Prefix { reasoning, content, .. } = prefix;
+        let Frame { head, opening, closing } = self.history.frame()?;
         let turn_start = head.len();
-        let lead = head + if reasoning.trim_start().starts_with(THINK_OPEN) { "" } else { &opening };
+        let lead = head + if reasoning.trim_start().starts_with(self.tags().open) { "" } else { &opening };
         let prompt = if content.is_empty() && !self.chat.closes_reasoning {
-            // Under other tags than the think tags, the end of the reasoning would never be seen.
-            ending(lead, reasoning, if closing.contains(THINK_CLOSE) { Thinking::Open } else { Thinking::Off })
+            // Under tags that are not known here, the end of the reasoning would never be seen.
+            ending(lead, reasoning, if closing.contains(self.tags().close) { Thinking::Open } else { Thinking::Off })
         } else {
             // A reply's reasoning keeps the line break before the closing tag.
             let closing = closing.strip_prefix('\n').filter(|_| reasoning.ends_with('\n')).unwrap_or(&closing);
@@ -93,21 +108,26 @@ impl Turn<'_> {
         Ok(Prompt { answer_prefix: content.clone(), echo, ..prompt })
     }
 
-    /// A prefix with think tags in its text.
+    /// A prefix with reasoning tags in its text.
     fn after_tags(&self, written: &str, tagged: Tagged) -> Result<Prompt> {
-        let Frame { head, opening, .. } = self.cutter.tagged_frame()?;
+        let Frame { head, opening, .. } = self.history.tagged_frame()?;
         let lead = match tagged.before {
             // The whitespace before the tag may be the template's own, come back in a raw reply.
             Some(before) => self.without_overlap(head, before),
             None if written.starts_with('\n') => head + opening.trim_end_matches('\n'),
             None => head + &opening,
         };
-        let thinking = if tagged.answer.is_some() { Thinking::Off } else { Thinking::Open };
+        let just_closed = written.strip_suffix('\n').unwrap_or(written).ends_with(self.tags().close);
+        let thinking = match tagged.answer {
+            None => Thinking::Open,
+            Some("") if just_closed => Thinking::Closed,
+            Some(_) => Thinking::Off,
+        };
         let answer = tagged.answer.unwrap_or_default();
         let echo = if self.keeps_tags {
             only_content(written)
         } else {
-            Prefix { reasoning: tagged.reasoning.into(), content: answer.into() }
+            Prefix { reasoning: tagged.reasoning.into(), ..only_content(answer) }
         };
         Ok(Prompt { answer_prefix: answer.into(), echo, ..ending(lead, written, thinking) })
     }
@@ -115,12 +135,12 @@ impl Turn<'_> {
     /// Drops `start` from the end of `head` if the model writes it itself, after the generation prompt.
     fn without_overlap(&self, head: String, start: &str) -> String {
         let is_generation_prompt =
-            |shorter: &&str| self.cutter.generation_prompt().is_ok_and(|prompt| prompt == *shorter);
+            |shorter: &&str| self.history.generation_prompt().is_ok_and(|prompt| prompt == *shorter);
         head.strip_suffix(start).filter(|_| !start.is_empty()).filter(is_generation_prompt).unwrap_or(&head).into()
     }
 }
 
-/// The parts of a text with think tags.
+/// The parts of a text with reasoning tags.
 struct Tagged<'a> {
     /// The whitespace before the opening tag, if there is one.
     before: Option<&'a str>,
@@ -132,10 +152,9 @@ struct Tagged<'a> {
 impl<'a> Tagged<'a> {
     /// A closing tag counts, and an opening tag alone if the model `has_tags`. As in a reply, a block that opens after
     /// other text is a part of the answer.
-    fn find(text: &'a str, has_tags: bool) -> Option<Self> {
-        let (block, answer) = text.split_once(THINK_CLOSE).map_or((text, None), |(block, rest)| (block, Some(rest)));
-        let (before, inside) =
-            block.split_once(THINK_OPEN).map_or((None, block), |(before, rest)| (Some(before), rest));
+    fn find(text: &'a str, tags: ReasoningTags, has_tags: bool) -> Option<Self> {
+        let (block, answer) = text.split_once(tags.close).map_or((text, None), |(block, rest)| (block, Some(rest)));
+        let (before, inside) = block.split_once(tags.open).map_or((None, block), |(before, rest)| (Some(before), rest));
         let opens_the_turn = before.is_none_or(|before| before.trim().is_empty());
         (opens_the_turn && (answer.is_some() || (has_tags && before.is_some()))).then(|| Self {
             before,
@@ -150,9 +169,9 @@ fn ending(lead: String, written: &str, thinking: Thinking) -> Prompt {
     Prompt { text: Escaped::verbatim(lead + written), prefix_len: written.len(), thinking, ..Prompt::default() }
 }
 
-/// A prompt and then a think block with nothing in it.
-fn empty_block(prompt: &str) -> String {
-    let Frame { head, opening, closing } = Frame::after(prompt);
+/// A prompt and then a block of reasoning with nothing in it.
+fn empty_block(prompt: &str, tags: ReasoningTags) -> String {
+    let Frame { head, opening, closing } = Frame::after(prompt, tags);
     head + &opening + &closing
 }
 

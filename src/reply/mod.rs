@@ -1,100 +1,119 @@
-//! Tokens to deltas. New bytes pass the stop strings, then the think tags, then the call syntax. Each stage holds back
-//! only what it cannot yet decide, so a streamed reply and a whole one are the same text.
+//! Tokens to deltas. New bytes come marked as reasoning or answer, and pass the stop strings and then the call parser.
+//! Each stage holds back only what it cannot yet decide, so a streamed reply and a whole one are the same text.
 
-mod calls;
-mod reasoning;
+mod queue;
 mod shares;
 mod stop;
 
+use std::collections::VecDeque;
 use std::rc::Rc;
 
-pub use calls::{CallParser, Part};
-pub use reasoning::{Kind, Phase, Splitter};
+use queue::Queue;
 use shares::{Destination, Shares};
 use stop::Scan;
 
+use crate::Result;
+use crate::chat_format::{CallParser, Kind, Part, Phase, Spans};
 use crate::output::{CallDelta, Delta, FinishReason, StopCause, TokenLogprobs};
 use crate::prompt::Prompt;
 use crate::request::{Input, Request};
 
 /// One choice's text, as it is written.
+#[derive(Clone)]
 pub struct Reply {
     /// The stop string that ended the reply, if one did.
     pub stop_string: Option<String>,
     stops: Rc<[String]>,
     include_stop: bool,
+    echo: bool,
     /// Whether reasoning and its tags stay in the content.
     raw: bool,
-    splitter: Splitter,
     calls: Option<CallParser>,
     call_count: usize,
     shares: Shares,
     /// The bytes that wait at each stage.
     before_stops: Vec<u8>,
-    before_split: Vec<u8>,
-    before_calls: Vec<u8>,
+    before_split: Queue,
+    before_calls: Queue,
+    /// What the splitter has made of the bytes that have not passed it.
+    spans: VecDeque<(Kind, usize)>,
     delta: Delta,
 }
 
 impl Reply {
-    /// Starts a reply. `splitter` stands where the prompt ends.
-    pub fn new(request: &Request, prompt: &Prompt, stops: Rc<[String]>, splitter: Splitter) -> Self {
-        let mut delta = Delta { content: prompt.raw_lead.clone().unwrap_or_default(), ..Delta::default() };
-        if request.echo {
-            delta.reasoning.push_str(&prompt.echo.reasoning);
-            delta.content.push_str(&prompt.echo.content);
-        }
-        let calls = match (&request.input, prompt.calls) {
-            (Input::Chat(chat), Some(syntax)) => Some(CallParser::new(syntax, &chat.tools, &prompt.answer_prefix)),
+    /// Starts a reply. Calls that the prefix has begun come out first, so that the reply holds them whole.
+    pub fn new(request: &Request, prompt: &Prompt) -> Self {
+        let calls = match (&request.input, prompt.format.calls) {
+            (Input::Chat(chat), Some(syntax)) => Some(CallParser::new(syntax, &chat.tools)),
             _ => None,
         };
-        Self {
+        let parsed = if calls.is_some() { prompt.answer_prefix.as_str() } else { "" };
+        let mut delta = Delta { content: prompt.raw_lead.clone().unwrap_or_default(), ..Delta::default() };
+        if request.echo {
+            delta.reasoning += &prompt.echo.reasoning;
+            // The rest is echoed when the parser has found it to be text.
+            delta.content += prompt.echo.content.strip_suffix(parsed).unwrap_or(&prompt.echo.content);
+        }
+        let mut reply = Self {
             stop_string: None,
-            stops,
+            stops: request.stop.as_slice().into(),
             include_stop: request.include_stop,
+            echo: request.echo,
             raw: prompt.raw_lead.is_some(),
-            splitter,
             calls,
             call_count: 0,
             shares: Shares::default(),
             before_stops: Vec::new(),
-            before_split: Vec::new(),
-            before_calls: Vec::new(),
+            before_split: Queue::of_prefix(prompt.undecided()),
+            before_calls: Queue::default(),
+            spans: VecDeque::new(),
             delta,
-        }
+        };
+        reply.route(Queue::of_prefix(parsed.as_bytes()), Kind::Answer);
+        reply
     }
 
     /// Adds a token's new bytes, and returns whether they complete a stop string.
-    pub fn push(&mut self, bytes: &[u8], logprobs: Option<TokenLogprobs>) -> bool {
+    ///
+    /// `split` hands them to the choice's splitter, which stands at `phase`. It sees none past a stop string.
+    pub fn push(
+        &mut self,
+        bytes: &[u8],
+        logprobs: Option<TokenLogprobs>,
+        phase: Phase,
+        split: impl FnOnce(&[u8]) -> Result<Spans>,
+    ) -> Result<bool> {
         self.shares.push(bytes.len(), logprobs);
+        let known = self.before_stops.len();
         self.before_stops.extend_from_slice(bytes);
         // A stop string inside a call would leave arguments that break their schema.
-        let answering = matches!(self.splitter.phase(), Phase::Gap(_) | Phase::MayOpen | Phase::Answer);
+        let answering = matches!(phase, Phase::Gap(_) | Phase::MayOpen | Phase::Answer);
         let calling = answering && self.calls.as_ref().is_some_and(CallParser::is_calling);
         match stop::scan(&self.before_stops, if calling { &[] } else { &self.stops }) {
             Scan::Clear(length) => {
+                self.add_spans(split(bytes)?);
                 self.release(length.min(whole_characters(&self.before_stops)));
-                false
+                Ok(false)
             }
             Scan::Found { start, end } => {
+                self.add_spans(split(&bytes[..end.saturating_sub(known)])?);
                 self.stop_string = Some(String::from_utf8_lossy(&self.before_stops[start..end]).into());
                 self.release(if self.include_stop { end } else { start });
                 self.before_stops.clear();
-                true
+                Ok(true)
             }
         }
     }
 
-    /// Ends the reply. What was held back is let through, but for an unfinished last character.
-    pub fn finish(&mut self, cause: StopCause) {
+    /// Ends the reply, with the splitter's last spans. What was held back is let through, but for an unfinished character.
+    pub fn finish(&mut self, cause: StopCause, spans: Spans) {
+        self.add_spans(spans);
         self.release(whole_characters(&self.before_stops));
-        let spans = self.splitter.finish();
-        self.route(spans);
         let parts = self.calls.as_mut().map(CallParser::finish).unwrap_or_default();
         self.place_parts(parts);
         self.shares.close_first(&mut self.delta.logprobs);
 
-        let called = self.calls.as_ref().is_some_and(CallParser::ended_after_calls);
+        let called = self.calls.as_ref().is_some_and(CallParser::has_called);
         self.delta.finish = Some(match cause {
             StopCause::Eos if called => FinishReason::ToolCalls,
             StopCause::Eos | StopCause::Stop => FinishReason::Stop,
@@ -112,23 +131,38 @@ impl Reply {
         self.shares.reasoning_tokens
     }
 
-    fn release(&mut self, length: usize) {
-        let spans = self.splitter.push(&self.before_stops[..length]);
-        self.before_split.extend(self.before_stops.drain(..length));
-        self.route(spans);
+    /// Spans of one kind join, so that a character over several tokens is routed whole.
+    fn add_spans(&mut self, spans: Spans) {
+        for (kind, length) in spans {
+            match self.spans.back_mut() {
+                Some((last, total)) if *last == kind => *total += length,
+                _ => self.spans.push_back((kind, length)),
+            }
+        }
     }
 
-    fn route(&mut self, spans: Vec<(Kind, usize)>) {
-        for (kind, length) in spans {
-            let bytes = take(&mut self.before_split, length);
-            match (&mut self.calls, kind) {
-                (Some(calls), Kind::Answer) => {
-                    let parts = calls.push(&bytes);
-                    self.before_calls.extend(bytes);
-                    self.place_parts(parts);
-                }
-                _ => self.place(&bytes, self.raw || kind == Kind::Answer, kind == Kind::Reasoning),
+    /// Lets so many bytes past the stop strings, and routes those whose kind is known.
+    fn release(&mut self, length: usize) {
+        self.before_split.bytes.extend(self.before_stops.drain(..length));
+        while !self.before_split.bytes.is_empty()
+            && let Some((kind, length)) = self.spans.pop_front()
+        {
+            let text = self.before_split.take(length);
+            if text.bytes.len() < length {
+                self.spans.push_front((kind, length - text.bytes.len()));
             }
+            self.route(text, kind);
+        }
+    }
+
+    fn route(&mut self, text: Queue, kind: Kind) {
+        match (&mut self.calls, kind) {
+            (Some(calls), Kind::Answer) => {
+                let parts = calls.push(&text.bytes);
+                self.before_calls.append(text);
+                self.place_parts(parts);
+            }
+            _ => self.place(&text, self.raw || kind == Kind::Answer, kind == Kind::Reasoning),
         }
     }
 
@@ -136,18 +170,17 @@ impl Reply {
         for part in parts {
             match part {
                 Part::Text(length) | Part::Markup(length) => {
-                    let bytes = take(&mut self.before_calls, length);
-                    self.place(&bytes, matches!(part, Part::Text(_)), false);
+                    let text = self.before_calls.take(length);
+                    self.place(&text, matches!(part, Part::Text(_)), false);
                 }
                 Part::Call(name) => {
                     let call = CallDelta { index: self.call_count, name: Some(name), arguments: String::new() };
                     self.delta.tool_calls.push(call);
                     self.call_count += 1;
                 }
-                Part::Arguments(length) => {
-                    let bytes = take(&mut self.before_calls, length);
-                    self.place(&bytes, false, false);
-                    let arguments = String::from_utf8_lossy(&bytes).into_owned();
+                Part::Arguments(json) if json.is_empty() => {}
+                Part::Arguments(json) => {
+                    let arguments = String::from_utf8_lossy(&json).into_owned();
                     let index = self.call_count.saturating_sub(1);
                     match self.delta.tool_calls.last_mut() {
                         Some(call) => call.arguments.push_str(&arguments),
@@ -158,18 +191,15 @@ impl Reply {
         }
     }
 
-    fn place(&mut self, bytes: &[u8], content: bool, reasoning: bool) {
-        self.shares.place(bytes, Destination { content, reasoning }, &mut self.delta.logprobs);
+    fn place(&mut self, text: &Queue, content: bool, reasoning: bool) {
+        self.shares.place(text.new_bytes(), Destination { content, reasoning }, &mut self.delta.logprobs);
+        let shown = String::from_utf8_lossy(if self.echo { &text.bytes } else { text.new_bytes() });
         if content {
-            self.delta.content.push_str(&String::from_utf8_lossy(bytes));
+            self.delta.content += &shown;
         } else if reasoning {
-            self.delta.reasoning.push_str(&String::from_utf8_lossy(bytes));
+            self.delta.reasoning += &shown;
         }
     }
-}
-
-fn take(bytes: &mut Vec<u8>, length: usize) -> Vec<u8> {
-    bytes.drain(..length.min(bytes.len())).collect()
 }
 
 /// The length of `bytes` without a last character that more bytes could complete.

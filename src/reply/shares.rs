@@ -12,12 +12,13 @@ pub(super) struct Destination {
 }
 
 /// The tokens whose bytes have not all been placed.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Shares {
     open: VecDeque<Token>,
     pub reasoning_tokens: usize,
 }
 
+#[derive(Clone)]
 struct Token {
     unplaced: usize,
     content: Vec<u8>,

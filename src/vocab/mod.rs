@@ -12,11 +12,8 @@ pub use healing::{Backtrack, common_length};
 pub use mask::TokenMask;
 use tokenizers::Tokenizer;
 
-use crate::request::{THINK_CLOSE, THINK_OPEN};
+use crate::chat_format::TAG_TOKENS;
 use crate::{Code, Error, Result};
-
-/// The tags that are control tokens in users' text, and text in a reply, whether or not they are marked special.
-const TAGS: [&str; 6] = [THINK_OPEN, THINK_CLOSE, "<tool_call>", "</tool_call>", "<tool_response>", "</tool_response>"];
 
 /// A row of the model's embedding.
 pub type TokenId = u32;
@@ -48,7 +45,7 @@ impl Vocab {
         let mut control = Vec::new();
         for (id, token) in tokenizer.get_added_tokens_decoder() {
             let Some(written) = bytes.get_mut(id as usize) else { continue };
-            let is_tag = TAGS.contains(&token.content.as_str());
+            let is_tag = TAG_TOKENS.contains(&token.content.as_str());
             // Some vocabularies add runs of spaces, which are ordinary text.
             added.set(id, token.special || !token.content.trim_matches([' ', '▁', '\t', '\n']).is_empty());
             if token.special && !is_tag {
@@ -72,7 +69,7 @@ impl Vocab {
         self.bytes.len()
     }
 
-    /// What a token writes. Special tokens other than the think and tool tags write nothing, nor do unused ids.
+    /// What a token writes. Special tokens other than the tags of reasoning and calls write nothing, nor do unused ids.
     pub fn bytes(&self, token: TokenId) -> &[u8] {
         self.bytes.get(token as usize).map_or(&[], |bytes| bytes)
     }
@@ -98,7 +95,7 @@ impl Vocab {
         self.added.allows(token)
     }
 
-    /// The tokens marked special and the think and tool tags, with their names.
+    /// The tokens marked special and the tags of reasoning and calls, with their names.
     pub fn control_tokens(&self) -> &[(String, TokenId)] {
         &self.control
     }

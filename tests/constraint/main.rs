@@ -1,5 +1,6 @@
 //! What constraints accept, token by token and without a model.
 
+mod call_support;
 mod calls;
 #[path = "../support/cases.rs"]
 mod cases;
@@ -9,6 +10,7 @@ mod json;
 mod lark;
 mod limits;
 mod matcher;
+mod notations;
 mod plain_grammar;
 mod prefix;
 mod regex;

@@ -5,8 +5,9 @@ use std::rc::Rc;
 
 use fastrand::Rng;
 use incipit::Result;
+use incipit::chat_format::{CallSyntax, ChatFormat};
 use incipit::constraint::{Compiler, Matcher};
-use incipit::prompt::{CallSyntax, Prompt};
+use incipit::prompt::Prompt;
 use incipit::request::{Chat, Constraint, Input, Request, Scope, Shape, Tools};
 use incipit::vocab::{TokenId, Vocab};
 use serde_json::{Value, json};
@@ -44,7 +45,11 @@ impl QueryKind {
             constraint: self.shape.map(|shape| Constraint { shape, param: PARAM.into(), scope: self.scope }),
             ..Request::new(Input::Chat(Box::new(Chat { tools: tools.unwrap_or_default(), ..Chat::default() })))
         };
-        let prompt = Prompt { answer_prefix: self.prefix, calls, ..Prompt::default() };
+        let prompt = Prompt {
+            answer_prefix: self.prefix,
+            format: ChatFormat { calls, ..ChatFormat::default() },
+            ..Prompt::default()
+        };
         COMPILER.with_borrow_mut(|compiler| compiler.matcher(&request, &prompt)).map(Option::unwrap)
     }
 }

@@ -3,6 +3,8 @@
 mod backends;
 mod batching;
 mod caching;
+#[path = "../support/calls.rs"]
+mod calls;
 #[path = "../support/cases.rs"]
 mod cases;
 mod constraints;
@@ -16,6 +18,7 @@ mod reference;
 mod reply_fuzz;
 #[path = "../support/requests.rs"]
 mod requests;
+mod resumed_calls;
 mod rig;
 mod running_ahead;
 mod sampling;

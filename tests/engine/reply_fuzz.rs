@@ -1,9 +1,10 @@
 //! The reply parser on text that no constraint has kept in order.
 
 use incipit::api;
+use incipit::chat_format::{CallSyntax, ChatFormat, Splitter, Thinking};
 use incipit::output::{Delta, Logprob, StopCause, TokenLogprobs};
-use incipit::prompt::{CallSyntax, Prompt, Thinking};
-use incipit::reply::{Reply, Splitter};
+use incipit::prompt::Prompt;
+use incipit::reply::Reply;
 use incipit::request::Endpoint;
 use serde_json::json;
 
@@ -11,14 +12,16 @@ use crate::cases::cases;
 use crate::rig::ask;
 
 const PIECES: &str =
-    r#"<think>|</think>|<tool_call>|</tool_call>|</th|<|{"name": "f", "arguments": |{|}|"|\|é🦩| |END|a"#;
+    r#"<think>|</think>|<tool_call>|</tool_call>|</th|<|{"name": "f", "arguments": {|{|}|"|\|é🦩| |END|a"#;
 
 /// All that a reply makes of these tokens.
 fn parse<'a>(request: &incipit::request::Request, prompt: &Prompt, tokens: impl Iterator<Item = &'a [u8]>) -> Delta {
-    let mut reply = Reply::new(request, prompt, request.stop.as_slice().into(), Splitter::new(prompt.thinking, ""));
+    let (mut reply, mut splitter) =
+        (Reply::new(request, prompt), Splitter::new(prompt.format.reasoning, prompt.thinking, ""));
     let entry = || TokenLogprobs { chosen: Logprob { bytes: Vec::new(), logprob: 0.0 }, top: Vec::new() };
-    let stopped = tokens.into_iter().any(|token| reply.push(token, Some(entry())));
-    reply.finish(if stopped { StopCause::Stop } else { StopCause::Eos });
+    let push = |token| reply.push(token, Some(entry()), splitter.phase(), |bytes| Ok(splitter.push(bytes))).unwrap();
+    let stopped = tokens.into_iter().any(push);
+    reply.finish(if stopped { StopCause::Stop } else { StopCause::Eos }, splitter.finish());
     reply.take_delta().unwrap()
 }
 
@@ -28,13 +31,13 @@ fn any_bytes_give_the_same_parts_however_they_are_tokenized() {
     for seed in 0..cases(2000) {
         let mut random = fastrand::Rng::with_seed(seed);
         let thinking = random.choice([Thinking::Off, Thinking::MayOpen, Thinking::Open, Thinking::MayClose]).unwrap();
-        let calls = random.choice([None, Some(CallSyntax::TAGGED), Some(CallSyntax::FALLBACK)]).unwrap();
+        let calls = random.choice([None, Some(CallSyntax::HERMES), Some(CallSyntax::FALLBACK)]).unwrap();
         let fields = match calls {
             Some(_) => json!({"tools": [{"type": "function", "function": {"name": "f"}}]}),
             None => json!({"stop": ["END", "a é"], "include_stop_str_in_output": random.bool()}),
         };
         let request = api::parse(Endpoint::Chat, &ask("Hi", "", fields).to_string()).unwrap();
-        let prompt = Prompt { thinking, calls, ..Prompt::default() };
+        let prompt = Prompt { thinking, format: ChatFormat { calls, ..ChatFormat::default() }, ..Prompt::default() };
         let text: Vec<u8> =
             (0..random.usize(..16)).flat_map(|_| pieces[random.usize(..pieces.len())]).copied().collect();
 

@@ -1,10 +1,13 @@
 //! Requests become the text and the tokens that a model reads.
 
+#[path = "../support/calls.rs"]
+mod calls;
 #[path = "../support/cases.rs"]
 mod cases;
 mod controls;
-mod cut;
 mod fit;
+mod frame;
+mod histories;
 mod jinja;
 mod properties;
 mod published;

@@ -48,7 +48,10 @@ fn a_damaged_request_gives_a_prompt_that_fits_or_a_400() {
                 prepared += 1;
                 assert!((1..context_length).contains(&prompt.tokens.len()), "seed {seed}");
                 let prefix = chat.prefix.clone().unwrap_or_default();
-                assert!(prompt.text.text.contains(&prefix.reasoning) && prompt.text.text.ends_with(&prefix.content));
+                assert!(prompt.text.text.contains(&prefix.reasoning));
+                let before_calls = prefix.content.split("<tool_call>").next().unwrap();
+                assert!(prompt.text.text.contains(before_calls));
+                assert!(!prefix.calls.is_empty() || prompt.text.text.ends_with(&prefix.content));
             }
             Err(error) => assert_eq!(error.code.status(), 400, "seed {seed}: {error}"),
         }

@@ -6,9 +6,12 @@
 use std::io::Write;
 use std::path::PathBuf;
 
-use incipit::prompt::{CallSyntax, Thinking};
+use incipit::api::parse;
+use incipit::chat_format::{CallParser, CallSyntax, Part, Thinking};
+use incipit::request::{Endpoint, Input};
 use serde_json::{Value, json};
 
+use crate::histories::{assert_shown, awkward_histories};
 use crate::requests::{answered, question, user};
 use crate::support::{prepare, render};
 use crate::tools::second_step;
@@ -70,23 +73,72 @@ fn a_system_message_survives_a_prefix() {
     assert_eq!(render(&template, &request).unwrap(), "<s>[INST]Be brief.\n\nHi[/INST]A");
 }
 
+/// The templates that take tools.
+const NATIVE: [(&[&str], CallSyntax); 9] = [
+    (&["qwen2_5", "qwen3", "qwen3_instruct_2507", "qwen3_vl", "smollm3"], CallSyntax::HERMES),
+    (&["llama3_1", "llama3_2"], CallSyntax::LLAMA3),
+    (&["mistral_nemo"], CallSyntax::MISTRAL_LIST),
+    (&["qwen3_5_think", "qwen3_5_nothink", "nemotron_3_nano"], CallSyntax::QWEN3_5),
+    (&["qwen3_6"], CallSyntax::QWEN3_6),
+    (&["lfm2"], CallSyntax::LFM2),
+    (&["lfm2_2_5"], CallSyntax::LFM2_5),
+    (&["glm4moe"], CallSyntax::GLM4),
+    (&["gptoss"], CallSyntax::HARMONY),
+];
+
+/// The name and the source of every template.
+fn corpus() -> Vec<(String, String)> {
+    let (Some(_), Some(folder)) = (read("cases.jsonl"), std::env::var_os("INCIPIT_TEMPLATES")) else {
+        return Vec::new();
+    };
+    let files = std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().file_name().into_string().unwrap());
+    files.filter_map(|file| Some((file.strip_suffix(".jinja")?.into(), read(&file)?))).collect()
+}
+
 #[test]
 fn a_tool_loop_reaches_the_prompt_in_the_right_syntax() {
-    let tagged = ["qwen2_5", "qwen3", "qwen3_instruct_2507", "qwen3_vl", "smollm3"];
-    let others =
-        ["qwen3_6", "glm4moe", "nemotron_3_nano", "mistral_nemo", "gemma", "gemma3", "phi3", "deepseek_r1", "smollm2"];
-    for (names, syntax) in [
-        (&tagged[..], CallSyntax::TAGGED),
-        (&["llama3_1", "llama3_2"], CallSyntax::LLAMA3),
-        (&others, CallSyntax::FALLBACK),
-    ] {
-        for name in names {
-            let Some(template) = read(&format!("{name}.jinja")) else { return };
-            let prompt = prepare(&template, &second_step());
-            let (text, call) = (prompt.text.plain(), syntax.head("price") + r#"{"drink": "thé"}"# + &syntax.tail());
-            assert_eq!(prompt.calls, Some(syntax), "{name}");
-            assert!(["Looks it up.", &call, "2.40"].iter().all(|part| text.contains(part)), "{name}: {text}");
-            assert!(!text.contains("None"), "{name}: {text}");
-        }
+    for (name, template) in corpus() {
+        let native = NATIVE.iter().find(|(names, _)| names.contains(&name.as_str())).map(|&(_, syntax)| syntax);
+        let prompt = prepare(&template, &second_step());
+        let text = prompt.text.plain();
+        assert_eq!(prompt.format.calls, native.or(Some(CallSyntax::FALLBACK)), "{name}");
+        assert!(["Looks it up.", "thé", "2.40"].iter().all(|part| text.contains(part)), "{name}: {text}");
+        assert!(!text.contains("None"), "{name}: {text}");
+    }
+}
+
+#[test]
+fn a_call_that_a_template_renders_parses_back() {
+    let arguments = json!({
+        "text": "Å \"b\"\n<c> {d}, 1", "digits": "007", "count": -12, "share": 0.5, "flag": false, "nothing": null,
+        "items": ["a", 1, true], "inner": { "key": [null, { "deep": "é" }] }, "empty": "",
+    });
+    let kinds = ["string", "string", "integer", "number", "boolean", "null", "array", "object", "string"];
+    let typed =
+        arguments.as_object().unwrap().keys().zip(kinds).map(|(key, kind)| (key.clone(), json!({ "type": kind })));
+    let parameters = json!({ "type": "object", "properties": serde_json::Map::from_iter(typed) });
+    let tool =
+        json!({ "type": "function", "function": { "name": "f_1", "description": "F.", "parameters": parameters } });
+    let call = json!({ "id": "abc123XYZ", "function": { "name": "f_1", "arguments": arguments } });
+    let result = json!({ "role": "tool", "tool_call_id": "abc123XYZ", "content": "Done" });
+    let request = json!({ "messages": [user("Question"), { "role": "assistant", "tool_calls": [call] }, result], "tools": [tool] });
+    let Input::Chat(chat) = parse(Endpoint::Chat, &request.to_string()).unwrap().input else { panic!() };
+    let tools = incipit::request::Tools { choice: incipit::request::ToolChoice::Required, ..chat.tools };
+
+    for (name, template) in corpus() {
+        let prompt = prepare(&template, &request);
+        let text = prompt.text.plain();
+        let parts = CallParser::new(prompt.format.calls.unwrap(), &tools)
+            .push(text.split_once("Question").unwrap().1.as_bytes());
+        let found: Vec<_> = parts.iter().filter(|part| matches!(part, Part::Call(_) | Part::Arguments(_))).collect();
+        let [Part::Call(tool), Part::Arguments(json)] = found[..] else { panic!("{name}: {text}") };
+        assert_eq!((tool.as_str(), &serde_json::from_slice::<Value>(json).unwrap()), ("f_1", &arguments), "{name}");
+    }
+}
+
+#[test]
+fn no_template_refuses_a_common_history_or_loses_a_part_of_it() {
+    for (name, template) in corpus() {
+        awkward_histories().iter().for_each(|request| assert_shown(&name, &template, request));
     }
 }

@@ -1,7 +1,7 @@
 //! Think blocks at the start of a turn.
 
 use incipit::api::parse;
-use incipit::prompt::Thinking::{self, MayClose, MayOpen, Off, Open};
+use incipit::chat_format::Thinking::{self, MayClose, MayOpen, Off, Open};
 use incipit::prompt::{Prompt, Prompter};
 use incipit::request::Endpoint;
 use serde_json::{Value, json};

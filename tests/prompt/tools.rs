@@ -1,10 +1,12 @@
 //! Which syntax calls are written in, and what Incipit tells a model whose template cannot.
 
 use incipit::api::parse;
-use incipit::prompt::{CallSyntax, Prompter, TemplateSource};
+use incipit::chat_format::CallSyntax;
+use incipit::prompt::{Prompter, TemplateSource};
 use incipit::request::Endpoint;
 use serde_json::{Value, json};
 
+use crate::calls::FAMILIES;
 use crate::requests::{exchange, question, tool, user, with};
 use crate::support::{noon, prepare, render, source, vocab};
 use crate::templates::{PLAIN, STRICT, TAGGED_CALL, with_calls};
@@ -20,7 +22,7 @@ pub fn second_step() -> Value {
 #[test]
 fn a_syntax_is_recognized_by_what_the_template_renders() {
     for (template, syntax) in [
-        (with_calls(TAGGED_CALL), CallSyntax::TAGGED),
+        (with_calls(TAGGED_CALL), CallSyntax::HERMES),
         (with_calls(BARE_CALL), CallSyntax::LLAMA3),
         (with_calls(&format!("[CALL]{BARE_CALL}")), CallSyntax::FALLBACK),
         (with_calls("<tool_call>{{ c.name }}({{ c.arguments }})</tool_call>"), CallSyntax::FALLBACK),
@@ -28,7 +30,15 @@ fn a_syntax_is_recognized_by_what_the_template_renders() {
         (format!("<tool_call>{}", with_calls("")), CallSyntax::FALLBACK),
         (PLAIN.into(), CallSyntax::FALLBACK),
     ] {
-        assert_eq!(prepare(&template, &second_step()).calls, Some(syntax), "{template}");
+        assert_eq!(prepare(&template, &second_step()).format.calls, Some(syntax), "{template}");
+    }
+}
+
+#[test]
+fn each_family_is_recognized_with_its_reasoning_tags() {
+    for family in &FAMILIES {
+        let format = prepare(&family.template(), &second_step()).format;
+        assert_eq!((format.calls, format.reasoning), (Some(family.syntax), family.tags));
     }
 }
 
@@ -42,7 +52,7 @@ fn a_template_with_a_known_syntax_gets_the_tools_and_the_calls() {
 fn calls_are_written_for_a_template_that_teaches_a_syntax_but_drops_them() {
     let prompt = prepare(&format!("{OUTLINE}{}", with_calls("")), &second_step());
     let call = "<tool_call>\n{\"name\": \"price\", \"arguments\": {\"drink\": \"thé\"}}\n</tool_call>";
-    assert_eq!(prompt.calls, Some(CallSyntax::TAGGED));
+    assert_eq!(prompt.format.calls, Some(CallSyntax::HERMES));
     assert!(prompt.text.plain().ends_with(&format!("<|turn|>{call}<|end|><|turn|>2.40<|end|><|turn|>")));
 }
 
@@ -80,7 +90,7 @@ fn the_fallback_asks_for_words_after_a_result_unless_the_answer_has_a_shape() {
 #[test]
 fn no_call_is_expected_or_taught_when_none_is_allowed() {
     let request = question(json!({ "tools": [tool("price")], "tool_choice": "none" }));
-    assert_eq!(prepare(&with_calls(TAGGED_CALL), &request).calls, None);
+    assert_eq!(prepare(&with_calls(TAGGED_CALL), &request).format.calls, None);
     assert_eq!(prepare(PLAIN, &request).text, prepare(PLAIN, &question(json!({}))).text);
 }
 

@@ -1,9 +1,11 @@
 //! The fields in which each vendor's API gives a prefix.
 
+use serde::de::IgnoredAny;
+
 use super::{invalid, refuse};
 use crate::Result;
 use crate::api::wire::{ChatMessage, ContinueFinalMessage, ContinuedField, ConversationFields, MessageRole};
-use crate::request::{Chat, Prefix};
+use crate::request::{Chat, PastCall, Prefix, ToolChoice, Tools};
 
 /// How the assistant's turn starts.
 pub enum Start {
@@ -12,7 +14,7 @@ pub enum Start {
     /// With a top-level text.
     Text { text: String, echoed: bool },
     /// With the last message, which is at `index`.
-    LastMessage { index: usize, must_hold_text: bool, closes_reasoning: bool },
+    LastMessage { index: usize, is_flagged: bool, must_hold_text: bool, closes_reasoning: bool },
 }
 
 impl Start {
@@ -57,6 +59,7 @@ impl Start {
         }
         Ok(Self::LastMessage {
             index: fields.messages.len() - 1,
+            is_flagged: flags.contains(&Some(true)),
             must_hold_text: request_flag == Some(true),
             closes_reasoning: matches!(
                 fields.continue_final_message,
@@ -76,15 +79,22 @@ impl Start {
         match self {
             Self::Fresh { .. } => {}
             Self::Text { text, .. } => chat.prefix = Some(Prefix { content: text, ..Prefix::default() }),
-            Self::LastMessage { index, must_hold_text, closes_reasoning } => {
+            Self::LastMessage { index, is_flagged, must_hold_text, closes_reasoning } => {
                 let Some(message) = chat.messages.pop() else { return Ok(()) };
-                refuse(
-                    !message.tool_calls.is_empty(),
-                    &format!("messages[{index}].tool_calls"),
-                    "cannot be in a message that is continued. Follow the calls with their results",
-                )?;
-                let prefix = Prefix { reasoning: message.reasoning.unwrap_or_default(), content: message.content };
-                let is_empty = prefix.reasoning.is_empty() && prefix.content.is_empty();
+                if !message.tool_calls.is_empty() {
+                    check_calls(
+                        &message.tool_calls,
+                        &chat.tools,
+                        is_flagged,
+                        &format!("messages[{index}].tool_calls"),
+                    )?;
+                    if chat.tools.choice == ToolChoice::Auto {
+                        chat.tools.choice = ToolChoice::Required;
+                    }
+                }
+                let (reasoning, calls) = (message.reasoning.unwrap_or_default(), message.tool_calls);
+                let prefix = Prefix { reasoning, content: message.content, calls };
+                let is_empty = prefix.reasoning.is_empty() && prefix.content.is_empty() && prefix.calls.is_empty();
                 let complaint = "has nothing to continue: the last message is empty. Give it text or reasoning";
                 refuse(is_empty && must_hold_text, "continue_final_message", complaint)?;
                 chat.prefix = (!is_empty).then_some(prefix);
@@ -93,6 +103,31 @@ impl Start {
         }
         Ok(())
     }
+}
+
+/// Checks that the calls of a continued message are what a reply could have held when it was cut off.
+fn check_calls(calls: &[PastCall], tools: &Tools, is_flagged: bool, path: &str) -> Result<()> {
+    let is_whole = |call: &PastCall| call.arguments.is_object() && !call.written.is_empty();
+    let complaint = "has no results after it. Add them, or set `prefix: true` to continue the message";
+    refuse(!is_flagged && calls.iter().all(is_whole), path, complaint)?;
+    let complaint =
+        "can be continued only where calls are allowed. Give their `tools`, or follow them with their results";
+    refuse(tools.choice == ToolChoice::None, path, complaint)?;
+    for (index, call) in calls.iter().enumerate() {
+        let (path, is_last) = (format!("{path}[{index}].function"), index + 1 == calls.len());
+        let in_name = is_last && call.written.is_empty();
+        let is_listed =
+            tools.list.iter().any(|tool| tool.name == call.name || (in_name && tool.name.starts_with(&call.name)));
+        refuse(!is_listed, &format!("{path}.name"), "is not in `tools`. Add the tool")?;
+
+        // A number that ends at `-` or `1.` is a fault to the JSON reader, until a digit follows.
+        let ends_early = |text: &str| serde_json::from_str::<IgnoredAny>(text).is_err_and(|error| error.is_eof());
+        let text = call.written.trim_start();
+        let is_begun = in_name || (text.starts_with('{') && (ends_early(text) || ends_early(&format!("{text}0"))));
+        let complaint = "must be a JSON object, or in the last call the start of one";
+        refuse(!is_whole(call) && !(is_last && is_begun), &format!("{path}.arguments"), complaint)?;
+    }
+    Ok(())
 }
 
 fn refuse_misplaced_flags(messages: &[ChatMessage]) -> Result<()> {

@@ -1,12 +1,13 @@
 //! Messages in one form: four roles, plain text, parsed arguments, and no two of the assistant's in a row.
 
-use serde_json::{Map, Value};
+use serde_json::Map;
 
 use super::{invalid, json_input, refuse, required};
 use crate::Result;
 use crate::api::json;
 use crate::api::wire::{ChatMessage, ContentPart, JsonInput, MessageContent, MessageRole, MessageToolCall, excerpt};
-use crate::request::{Message, PastCall, Role, THINK_CLOSE, THINK_OPEN};
+use crate::chat_format::ReasoningTags;
+use crate::request::{Message, PastCall, Role};
 
 pub fn parse(written: Vec<ChatMessage>) -> Result<Vec<Message>> {
     let mut messages: Vec<Message> = Vec::new();
@@ -95,30 +96,47 @@ impl Said {
 
 fn call(written: MessageToolCall, path: &str) -> Result<PastCall> {
     let function = required(written.function, path)?;
-    let arguments = match function.arguments {
+    let (arguments, text) = match function.arguments {
         // A call that was cut short is not JSON, and can still be sent back.
         Some(JsonInput::Text(text)) if !text.trim().is_empty() => {
-            json::parse(&text, path).unwrap_or(Value::String(text))
+            (json::parse(&text, path).unwrap_or_else(|_| text.as_str().into()), text)
         }
-        Some(object @ JsonInput::Object(_)) => json_input(object, path)?,
-        _ => Map::new().into(),
+        Some(object @ JsonInput::Object(_)) => {
+            let object = json_input(object, path)?;
+            let text = object.to_string();
+            (object, text)
+        }
+        _ => (Map::new().into(), String::new()),
     };
-    Ok(PastCall { id: written.id, name: function.name, arguments })
+    Ok(PastCall { id: written.id, name: function.name, arguments, written: text })
 }
 
 /// Appends a continuation to the message that it went on from.
 fn join(message: &mut Message, more: Message) {
     if let Some(reasoning) = more.reasoning {
-        // The reasoning went on from a think block that the prefix had left open.
-        if let Some(begun) = message.content.strip_prefix(THINK_OPEN)
-            && message.reasoning.is_none()
-            && !begun.contains(THINK_CLOSE)
-        {
+        // The reasoning went on from a block that the prefix had left open.
+        let left_open =
+            |tags: &ReasoningTags| message.content.strip_prefix(tags.open).filter(|begun| !begun.contains(tags.close));
+        if let Some(begun) = ReasoningTags::ALL.iter().find_map(left_open).filter(|_| message.reasoning.is_none()) {
             message.reasoning = Some(begun.strip_prefix('\n').unwrap_or(begun).into());
             message.content.clear();
         }
         message.reasoning.get_or_insert_default().push_str(&reasoning);
     }
     message.content.push_str(&more.content);
+    // A reply holds the calls of its prefix again, whole.
+    let is_resumed = |(old, new): (&PastCall, &PastCall)| match &old.id {
+        Some(_) => old.id == new.id && new.name.starts_with(&old.name),
+        None => {
+            !old.arguments.is_object()
+                || old.written.is_empty()
+                || (&old.name, &old.arguments) == (&new.name, &new.arguments)
+        }
+    };
+    if message.tool_calls.len() <= more.tool_calls.len()
+        && message.tool_calls.iter().zip(&more.tool_calls).all(is_resumed)
+    {
+        message.tool_calls.clear();
+    }
     message.tool_calls.extend(more.tool_calls);
 }

@@ -2,8 +2,9 @@
 
 use std::collections::HashSet;
 
+use super::notation::Layout;
 use super::schema::*;
-use super::spelling::{Dialect, quoted};
+use super::spelling::Dialect;
 use super::value::Builder;
 use crate::Result;
 use crate::constraint::grammar::{Count, NodeId, Regex};
@@ -31,11 +32,16 @@ impl Builder<'_> {
         let mut seen = HashSet::new();
         keys.retain(|&key| seen.insert(key));
         PROPERTIES.ensure(keys.len())?;
+        let layout = self.layout(parts);
+        if let Layout::BareKeys = layout {
+            // Gemma has learnt to write keys in this order, and would skip those that came earlier in another.
+            keys.sort_by_cached_key(|key| key.to_lowercase());
+        }
 
         let required: HashSet<_> = required.collect();
         let mut named = Vec::new();
         for key in &keys {
-            let member = self.named_member(&objects, key, allowed_keys)?;
+            let member = self.named_member(layout, &objects, key, allowed_keys)?;
             named.push(Named { member, required: required.contains(key) });
         }
         let size = objects.iter().fold(Count::ANY, |size, object| size.and(object.size));
@@ -54,8 +60,9 @@ impl Builder<'_> {
             || objects.iter().any(|object| object.additional.is_some() || !object.patterns.is_empty());
         let closed = |it: &&ObjectSchema| it.patterns.is_empty() && schemas.types(it.additional.as_slice()) == 0;
         let open = wanted && !objects.iter().any(closed);
-        let other = if open { self.other_member(&objects, &keys, allowed_keys)? } else { self.grammar.choice([]) };
-        self.members(&named, other, size)
+        let other =
+            if open { self.other_member(layout, &objects, &keys, allowed_keys)? } else { self.grammar.choice([]) };
+        self.members(layout, &named, other, size)
     }
 
     /// The insides of the keys that `propertyNames` allows.
@@ -71,26 +78,44 @@ impl Builder<'_> {
         }
     }
 
-    fn named_member(&mut self, objects: &[&ObjectSchema], key: &str, allowed: Option<Regex>) -> Result<NodeId> {
+    fn named_member(
+        &mut self,
+        layout: Layout,
+        objects: &[&ObjectSchema],
+        key: &str,
+        allowed: Option<Regex>,
+    ) -> Result<NodeId> {
         let regexes = &mut self.grammar.regexes;
         let mut inside = vec![self.spelling.literal(regexes, key, false)];
         inside.extend(allowed);
         let inside = regexes.and(&inside);
-        self.member(objects, Some(key), inside)
+        self.member(layout, objects, Some(key), inside)
     }
 
     /// A member whose key is not among `named`.
-    fn other_member(&mut self, objects: &[&ObjectSchema], named: &[&String], allowed: Option<Regex>) -> Result<NodeId> {
+    fn other_member(
+        &mut self,
+        layout: Layout,
+        objects: &[&ObjectSchema],
+        named: &[&String],
+        allowed: Option<Regex>,
+    ) -> Result<NodeId> {
         let regexes = &mut self.grammar.regexes;
         let named: Vec<_> = named.iter().map(|key| self.spelling.literal(regexes, key, true)).collect();
         let named = regexes.or(&named);
         let allowed = allowed.unwrap_or_else(|| self.spelling.any(regexes, Count::ANY));
         let inside = regexes.except(allowed, named);
-        self.member(objects, None, inside)
+        self.member(layout, objects, None, inside)
     }
 
     /// A key and its value. Each set of patterns that the key could match gives the value other subschemas.
-    fn member(&mut self, objects: &[&ObjectSchema], key: Option<&str>, inside: Regex) -> Result<NodeId> {
+    fn member(
+        &mut self,
+        layout: Layout,
+        objects: &[&ObjectSchema],
+        key: Option<&str>,
+        inside: Regex,
+    ) -> Result<NodeId> {
         let patterns: Vec<_> = objects.iter().flat_map(|object| &object.patterns).map(|pattern| pattern.keys).collect();
         KEY_PATTERNS.ensure(patterns.len())?;
         let mut options = Vec::new();
@@ -101,24 +126,16 @@ impl Builder<'_> {
                 if matches(keys) { regexes.and(&[inside, keys]) } else { regexes.except(inside, keys) }
             });
             let schemas: Vec<_> = objects.iter().flat_map(|object| object.member(key, matches)).collect();
-            let parts = [self.key(inside), self.value(&schemas)?];
+            let parts = [self.key(layout, inside), self.member_value(layout, key, &schemas)?];
             options.push(self.grammar.sequence(parts));
         }
         self.check_size()?;
         Ok(if let [only] = options[..] { only } else { self.grammar.choice(options) })
     }
 
-    /// One lexeme, from the whitespace before a key to that after its colon.
-    fn key(&mut self, inside: Regex) -> NodeId {
-        let (regexes, marks) = (&mut self.grammar.regexes, &self.spelling.punctuation);
-        let key = quoted(regexes, inside);
-        let key = regexes.concat(&[marks.gap, key, marks.colon]);
-        self.grammar.lexeme(key)
-    }
-
     /// Builds from the closing brace backwards. `rests[count]` is what may follow once so many members are written.
-    fn members(&mut self, named: &[Named], other: NodeId, size: Count) -> Result<NodeId> {
-        let (comma, close) = (self.grammar.lexeme(self.spelling.punctuation.comma), self.closer("}"));
+    fn members(&mut self, layout: Layout, named: &[Named], other: NodeId, size: Count) -> Result<NodeId> {
+        let [open, comma, close] = self.brackets(layout);
         let grammar = &mut *self.grammar;
         // Past this count, the exact number no longer matters.
         let top = size.max.unwrap_or(size.min).max(1).min(named.len() as u32 + 1);
@@ -145,7 +162,6 @@ impl Builder<'_> {
             };
             rests = (0..=top).map(step).collect();
         }
-        let open = grammar.literal("{");
         Ok(grammar.sequence([open, rests[0]]))
     }
 }

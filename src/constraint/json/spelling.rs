@@ -5,11 +5,14 @@ use std::collections::HashMap;
 use regex_syntax::hir::ClassUnicode;
 
 use crate::Result;
+use crate::chat_format::arguments::{GEMMA_QUOTE, Notation};
 use crate::constraint::grammar::{Count, PREFIX_ONLY, Regex, Regexes, any_character, characters};
 use crate::constraint::regex::Pattern;
 
 /// The characters that a string cannot hold as they are.
 const MUST_ESCAPE: &[(char, char)] = &[('\0', '\u{1F}'), ('"', '"'), ('\\', '\\')];
+/// The same in Python's notation, where templates write line breaks and tabs as they are. A quote depends on its string.
+const PYTHON_MUST_ESCAPE: &[(char, char)] = &[('\0', '\u{8}'), ('\u{B}', '\u{1F}'), ('\\', '\\')];
 const SHORT_ESCAPES: [(char, u8); 8] = [
     ('"', b'"'),
     ('\\', b'\\'),
@@ -46,12 +49,13 @@ pub struct Punctuation {
 /// Spells strings and punctuation.
 pub struct Spelling {
     pub dialect: Dialect,
+    notation: Notation,
     pub punctuation: Punctuation,
     known: HashMap<(Vec<(char, char)>, bool), Regex>,
 }
 
 impl Spelling {
-    pub fn new(regexes: &mut Regexes, dialect: Dialect) -> Self {
+    pub fn new(regexes: &mut Regexes, dialect: Dialect, notation: Notation) -> Self {
         let space = regexes.byte(*b" \t\r\n");
         let space = prefix_only(regexes, dialect, space);
         let slack = regexes.repeat(space, Count::ANY);
@@ -60,7 +64,7 @@ impl Spelling {
             regexes.concat(&[slack, mark])
         });
         let colon = regexes.concat(&[colon, after_colon]);
-        Self { dialect, punctuation: Punctuation { slack, gap, comma, colon }, known: HashMap::new() }
+        Self { dialect, notation, punctuation: Punctuation { slack, gap, comma, colon }, known: HashMap::new() }
     }
 
     /// The inside of a string with so many characters.
@@ -71,7 +75,7 @@ impl Spelling {
 
     /// The inside of a string that holds this text.
     pub fn literal(&mut self, regexes: &mut Regexes, text: &str, every_spelling: bool) -> Regex {
-        if self.dialect == Dialect::Plain && !every_spelling {
+        if self.dialect == Dialect::Plain && self.notation == Notation::Json && !every_spelling {
             let quoted = serde_json::Value::from(text).to_string();
             return regexes.literal(&quoted[1..quoted.len() - 1]);
         }
@@ -85,7 +89,43 @@ impl Spelling {
         pattern.search(regexes, &mut |regexes, class, every| self.character(regexes, class, every), every_spelling)
     }
 
+    /// A string, from its inside.
+    pub fn quoted(&self, regexes: &mut Regexes, inside: Regex) -> Regex {
+        let string = match self.notation {
+            Notation::Json | Notation::Tagged(_) => between(regexes, "\"", inside),
+            Notation::Python { .. } => {
+                let strings = ["\"", "'"].map(|quote| {
+                    let unbroken = regexes.fixed(&format!(r"([^{quote}\\]|\\.)*"));
+                    let inside = regexes.and(&[inside, unbroken]);
+                    between(regexes, quote, inside)
+                });
+                regexes.or(&strings)
+            }
+            Notation::Gemma => {
+                let quote = regexes.literal(GEMMA_QUOTE);
+                let both = [regexes.concat(&[inside, quote]), regexes.text_through(quote, quote)];
+                let rest = regexes.and(&both);
+                regexes.concat(&[quote, rest])
+            }
+        };
+        regexes.mark_prefix_free(string)
+    }
+
+    /// A number, a boolean or null, given as JSON writes it. The other notations take Python's words too.
+    pub fn scalar(&self, regexes: &mut Regexes, json: &str) -> Regex {
+        match json {
+            _ if self.notation == Notation::Json => regexes.literal(json),
+            "null" => regexes.fixed("null|None"),
+            "true" => regexes.fixed("true|True"),
+            "false" => regexes.fixed("false|False"),
+            _ => regexes.literal(json),
+        }
+    }
+
     fn character(&mut self, regexes: &mut Regexes, class: &ClassUnicode, every_spelling: bool) -> Regex {
+        if self.notation == Notation::Gemma {
+            return regexes.class(class);
+        }
         let key = (class.iter().map(|range| (range.start(), range.end())).collect(), every_spelling);
         *self.known.entry(key).or_insert_with(|| {
             let (mut raw, mut escaped) = (class.clone(), class.clone());
@@ -94,6 +134,12 @@ impl Spelling {
                 escaped.difference(&raw);
             }
             let mut spellings = vec![regexes.class(&raw), escapes(regexes, &escaped)];
+            if let Notation::Python { .. } = self.notation {
+                let mut raw = class.clone();
+                raw.difference(&characters(PYTHON_MUST_ESCAPE));
+                spellings.push(regexes.class(&raw));
+                spellings.extend(holds(class, '\'').then(|| regexes.literal(r"\'")));
+            }
             if self.dialect == Dialect::AnyPrefix {
                 let any_escape = escapes(regexes, class);
                 spellings.push(prefix_only(regexes, self.dialect, any_escape));
@@ -109,17 +155,19 @@ pub fn prefix_only(regexes: &mut Regexes, dialect: Dialect, regex: Regex) -> Reg
     regexes.concat(&[marker, regex])
 }
 
-/// A string, from its inside.
-pub fn quoted(regexes: &mut Regexes, inside: Regex) -> Regex {
-    let quote = regexes.literal("\"");
-    let string = regexes.concat(&[quote, inside, quote]);
-    regexes.mark_prefix_free(string)
+fn between(regexes: &mut Regexes, quote: &str, inside: Regex) -> Regex {
+    let quote = regexes.literal(quote);
+    regexes.concat(&[quote, inside, quote])
+}
+
+fn holds(class: &ClassUnicode, c: char) -> bool {
+    class.iter().any(|range| (range.start()..=range.end()).contains(&c))
 }
 
 /// Every escape for a character of the class.
 fn escapes(regexes: &mut Regexes, class: &ClassUnicode) -> Regex {
-    let holds = |c| class.iter().any(|range| (range.start()..=range.end()).contains(&c));
-    let mut options = vec![regexes.byte(SHORT_ESCAPES.iter().filter(|(c, _)| holds(*c)).map(|&(_, letter)| letter))];
+    let mut options =
+        vec![regexes.byte(SHORT_ESCAPES.iter().filter(|(c, _)| holds(class, *c)).map(|&(_, letter)| letter))];
     let (u, backslash) = (regexes.literal("u"), regexes.literal("\\"));
     for range in class.iter() {
         let within = |low: u32, high: u32| {

@@ -3,9 +3,10 @@
 use std::collections::HashMap;
 
 use super::conjunction::{Conjunction, Schemas};
+use super::notation::Arguments;
 use super::number;
 use super::schema::*;
-use super::spelling::{Spelling, prefix_only, quoted};
+use super::spelling::{Spelling, prefix_only};
 use crate::Result;
 use crate::constraint::grammar::{Count, Grammar, NodeId, Regex};
 use crate::constraint::limits::SYMBOLS;
@@ -15,13 +16,20 @@ pub struct Builder<'a> {
     pub grammar: &'a mut Grammar,
     pub schemas: &'a Schemas,
     pub spelling: Spelling,
+    /// Set if the value is a call's arguments.
+    pub arguments: Option<Arguments<'a>>,
     nodes: HashMap<Conjunction, NodeId>,
     pending: Vec<(NodeId, Conjunction)>,
 }
 
 impl<'a> Builder<'a> {
-    pub fn new(grammar: &'a mut Grammar, schemas: &'a Schemas, spelling: Spelling) -> Self {
-        Self { grammar, schemas, spelling, nodes: HashMap::new(), pending: Vec::new() }
+    pub fn new(
+        grammar: &'a mut Grammar,
+        schemas: &'a Schemas,
+        spelling: Spelling,
+        arguments: Option<Arguments<'a>>,
+    ) -> Self {
+        Self { grammar, schemas, spelling, arguments, nodes: HashMap::new(), pending: Vec::new() }
     }
 
     pub fn build(mut self, root: &[SchemaId]) -> Result<NodeId> {
@@ -31,6 +39,7 @@ impl<'a> Builder<'a> {
             self.grammar.define(node, options);
             self.check_size()?;
         }
+        self.grammar.require(root);
         Ok(root)
     }
 
@@ -81,7 +90,7 @@ impl<'a> Builder<'a> {
         let mut regexes = Vec::new();
         if types & STRING != 0 {
             let inside = self.string(parts)?;
-            regexes.push(quoted(&mut self.grammar.regexes, inside));
+            regexes.push(self.spelling.quoted(&mut self.grammar.regexes, inside));
         }
         if types & !(STRING | ARRAY | OBJECT) != 0 {
             regexes.push(self.bare_scalar(parts, types)?);
@@ -97,22 +106,26 @@ impl<'a> Builder<'a> {
     }
 
     /// Null, booleans and numbers.
-    fn bare_scalar(&mut self, parts: &[SchemaId], types: Types) -> Result<Regex> {
+    pub fn bare_scalar(&mut self, parts: &[SchemaId], types: Types) -> Result<Regex> {
         let regexes = &mut self.grammar.regexes;
         let values = self.schemas.values(parts)?;
         let number = if types & FRACTION == 0 { number::INTEGER } else { number::NUMBER };
         let mut options = Vec::new();
-        for (kind, source) in [(NULL, "null"), (BOOLEAN, "true|false"), (INTEGER | FRACTION, number)] {
+        for (kind, words) in [(NULL, &["null"][..]), (BOOLEAN, &["true", "false"]), (INTEGER | FRACTION, &[])] {
             if types & kind == 0 {
                 continue;
             }
             let mut all = vec![match &values {
                 Some(values) => {
                     let texts = values.iter().filter(|value| value.0 & kind != 0);
-                    let texts: Vec<_> = texts.map(|text| regexes.literal(&text.1)).collect();
+                    let texts: Vec<_> = texts.map(|text| self.spelling.scalar(regexes, &text.1)).collect();
                     regexes.or(&texts)
                 }
-                None => regexes.fixed(source),
+                None if words.is_empty() => regexes.fixed(number),
+                None => {
+                    let words: Vec<_> = words.iter().map(|word| self.spelling.scalar(regexes, word)).collect();
+                    regexes.or(&words)
+                }
             }];
             if kind & INTEGER != 0 {
                 all.extend(self.schemas.parts(parts).flat_map(|part| &part.number));

@@ -1,7 +1,6 @@
 //! Tells reasoning from answer, byte by byte, so that a tag counts however it is tokenized.
 
-use crate::prompt::Thinking;
-use crate::request::{THINK_CLOSE, THINK_OPEN};
+use super::reasoning::{ReasoningTags, Thinking};
 
 /// The line breaks after the closing tag that belong to neither part.
 const GAP: usize = 2;
@@ -16,6 +15,9 @@ pub enum Kind {
     /// The answer.
     Answer,
 }
+
+/// The kinds and lengths of stretches of text, in order.
+pub type Spans = Vec<(Kind, usize)>;
 
 /// Where a turn stands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,6 +39,7 @@ pub enum Phase {
 /// Classifies every byte, in order, as soon as that is possible.
 #[derive(Clone, Debug)]
 pub struct Splitter {
+    tags: ReasoningTags,
     phase: Phase,
     /// Bytes of the awaited tag that have come. The first of them may have been in the prefix.
     matched: usize,
@@ -46,16 +49,22 @@ pub struct Splitter {
 
 impl Splitter {
     /// Starts where a prompt leaves off.
-    pub fn new(thinking: Thinking, prompt: &str) -> Self {
+    pub fn new(tags: ReasoningTags, thinking: Thinking, prompt: &str) -> Self {
         let phase = match thinking {
             Thinking::Off => Phase::Answer,
             Thinking::MayOpen => Phase::MayOpen,
             Thinking::Open => Phase::Open,
             Thinking::MayClose => Phase::MayClose,
+            Thinking::Closed => Phase::Gap(GAP - usize::from(prompt.ends_with('\n'))),
         };
-        let begun = (1..THINK_CLOSE.len()).find(|&length| prompt.ends_with(&THINK_CLOSE[..length]));
+        let begun = (1..tags.close.len()).find(|&length| prompt.ends_with(&tags.close[..length]));
         let matched = begun.filter(|_| matches!(phase, Phase::Open | Phase::MayClose)).unwrap_or(0);
-        Self { phase, matched, held: 0 }
+        Self { tags, phase, matched, held: 0 }
+    }
+
+    /// The tags that it looks for.
+    pub fn tags(&self) -> ReasoningTags {
+        self.tags
     }
 
     /// Where the turn stands.
@@ -65,12 +74,12 @@ impl Splitter {
 
     /// What is missing of the tag that would end this phase.
     pub fn awaited(&self) -> &'static [u8] {
-        let tag = if self.phase == Phase::MayOpen { THINK_OPEN } else { THINK_CLOSE };
+        let tag = if self.phase == Phase::MayOpen { self.tags.open } else { self.tags.close };
         &tag.as_bytes()[self.matched..]
     }
 
-    /// Takes more bytes, and returns the kinds and lengths of the stretches that are now decided.
-    pub fn push(&mut self, bytes: &[u8]) -> Vec<(Kind, usize)> {
+    /// Takes more bytes, and returns the stretches that are now decided.
+    pub fn push(&mut self, bytes: &[u8]) -> Spans {
         let mut spans = Vec::new();
         for &byte in bytes {
             self.held += 1;
@@ -80,13 +89,13 @@ impl Splitter {
     }
 
     /// Classifies what is still held, since no tag can follow.
-    pub fn finish(&mut self) -> Vec<(Kind, usize)> {
+    pub fn finish(&mut self) -> Spans {
         let mut spans = Vec::new();
         self.release(if self.phase == Phase::Open { Kind::Reasoning } else { Kind::Answer }, 0, &mut spans);
         spans
     }
 
-    fn take(&mut self, byte: u8, spans: &mut Vec<(Kind, usize)>) {
+    fn take(&mut self, byte: u8, spans: &mut Spans) {
         match self.phase {
             Phase::MayOpen if self.awaited() == [byte] => self.enter(Phase::Opened, Kind::Markup, spans),
             Phase::MayOpen if self.awaited()[0] == byte => self.matched += 1,
@@ -97,12 +106,13 @@ impl Splitter {
                 self.take(byte, spans);
             }
             Phase::Open | Phase::MayClose if self.awaited() == [byte] => {
-                self.release(Kind::Reasoning, THINK_CLOSE.len(), spans);
+                self.release(Kind::Reasoning, self.tags.close.len(), spans);
                 self.enter(Phase::Gap(GAP), Kind::Markup, spans);
             }
             Phase::Open | Phase::MayClose => {
                 // The tag's first byte occurs in it only once, so a failed match can only restart there.
-                self.matched = if self.awaited()[0] == byte { self.matched + 1 } else { usize::from(byte == b'<') };
+                let restarts = self.tags.close.as_bytes()[0] == byte;
+                self.matched = if self.awaited()[0] == byte { self.matched + 1 } else { usize::from(restarts) };
                 if self.phase == Phase::Open {
                     self.release(Kind::Reasoning, self.matched, spans);
                 }
@@ -113,13 +123,13 @@ impl Splitter {
         }
     }
 
-    fn enter(&mut self, phase: Phase, held_was: Kind, spans: &mut Vec<(Kind, usize)>) {
+    fn enter(&mut self, phase: Phase, held_was: Kind, spans: &mut Spans) {
         self.release(held_was, 0, spans);
         (self.phase, self.matched) = (phase, 0);
     }
 
     /// Classifies all held bytes but the last `keep`.
-    fn release(&mut self, kind: Kind, keep: usize, spans: &mut Vec<(Kind, usize)>) {
+    fn release(&mut self, kind: Kind, keep: usize, spans: &mut Spans) {
         let length = self.held.saturating_sub(keep);
         self.held -= length;
         match spans.last_mut() {

@@ -2,7 +2,8 @@
 
 use incipit::Code;
 use incipit::api::parse;
-use incipit::prompt::{Prompter, TemplateSource, Thinking};
+use incipit::chat_format::Thinking;
+use incipit::prompt::{Prompter, TemplateSource};
 use incipit::request::Endpoint;
 use serde_json::json;
 
@@ -48,7 +49,7 @@ fn no_turn_is_opened_if_the_caller_says_so() {
 
 #[test]
 fn a_templates_refusal_is_passed_on() {
-    let error = render(STRICT, &json!({ "messages": [user("A"), user("B")] })).unwrap_err();
+    let error = render(STRICT, &json!({ "messages": [user("A"), { "role": "tool", "content": "B" }] })).unwrap_err();
     assert_eq!((error.code, error.param.as_deref()), (Code::TemplateError, Some("messages")));
     assert!(error.message.contains("Roles must alternate"), "{error}");
 }

@@ -1,0 +1,70 @@
+//! The prompts of text completions, which go through no template.
+
+use super::infill::Infill;
+use super::window::Window;
+use super::{Prompt, fit};
+use crate::request::{Request, Scope};
+use crate::vocab::{Escaped, TokenId, Vocab};
+use crate::{Code, Error, Result};
+
+/// Text is all prefix, and starts with the tokenizer's BOS once.
+pub fn text(text: &str, request: &Request, vocab: &Vocab, context_length: usize) -> Result<Prompt> {
+    let infill = (!request.suffix.is_empty()).then(|| Infill::of(vocab)).transpose()?;
+    let leading = vocab.leading_tokens()?;
+    let way_out = if request.truncate { "Shorten it" } else { "Shorten it, set `truncation: \"auto\"`" };
+    let mut window = Window::whole(text, &request.suffix, context_length);
+    let build = |window: &Window| {
+        let prompt = match &infill {
+            Some(infill) => infill.prompt(window, request.token_healing, vocab)?,
+            None => Prompt {
+                text: Escaped::verbatim(window.before()),
+                prefix_len: window.before().len(),
+                ..Prompt::default()
+            },
+        };
+        let lead =
+            |tokens: Vec<_>| if tokens.starts_with(&leading) { tokens } else { [&leading[..], &tokens].concat() };
+        let tokens = fit::encode_within(&prompt.text, vocab, context_length)?.map(lead);
+        Ok(Prompt { tokens: fit::check(tokens, context_length, "prompt", way_out)?, ..prompt })
+    };
+
+    let mut built: Result<Prompt> = build(&window);
+    let budget = fit::budget(request, context_length);
+    let is_too_long = |built: &Result<Prompt>| match built {
+        Ok(prompt) => prompt.tokens.len() > budget,
+        Err(error) => error.code == Code::ContextLengthExceeded,
+    };
+    if request.truncate && is_too_long(&built) {
+        window.shrink_to(budget, vocab)?;
+        built = build(&window);
+        // A tokenizer that normalizes its text can make more tokens of it than were counted.
+        while is_too_long(&built) && window.halve() {
+            built = build(&window);
+        }
+    }
+    let mut prompt = built?;
+    prompt.echo.content = text.into();
+    // Only a constraint can say where its match ends.
+    if request.ignore_eos || request.constraint.is_some() {
+        prompt.end_tokens.clear();
+    }
+    if request.constraint.as_ref().is_some_and(|constraint| constraint.scope == Some(Scope::Answer)) {
+        prompt.answer_prefix = text.into();
+    }
+    Ok(prompt)
+}
+
+/// Ids are taken as they are, so there is nothing to heal.
+pub fn tokens(tokens: &[TokenId], vocab: &Vocab, context_length: usize) -> Result<Prompt> {
+    if let Some(token) = tokens.iter().find(|&&token| token as usize >= vocab.size()) {
+        let message = format!("`prompt` holds token {token}, but this model's ids are below {}.", vocab.size());
+        return Err(Error::invalid("prompt", message));
+    }
+    let mut prompt = Prompt {
+        tokens: fit::check(Some(tokens.into()), context_length, "prompt", "Shorten it")?,
+        ..Prompt::default()
+    };
+    let bytes: Vec<u8> = tokens.iter().flat_map(|&token| vocab.bytes(token)).copied().collect();
+    prompt.echo.content = String::from_utf8_lossy(&bytes).into();
+    Ok(prompt)
+}
