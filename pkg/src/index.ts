@@ -2,7 +2,7 @@ export { createEngine } from "./engine.js";
 export { type ErrorCode, IncipitError } from "./error.js";
 export { downloadModel, inspectModel } from "./prepare.js";
 export { renderPrompt } from "./render.js";
-export { type CachedModel, deleteCachedModel, listCachedModels } from "./source/index.js";
+export { type CachedModel, deleteCachedModel, listCachedModels } from "./source/cache/index.js";
 export type {
   Engine,
   EngineInfo,

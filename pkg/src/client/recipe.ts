@@ -1,5 +1,5 @@
 import { checkEngineOptions } from "../options.js";
-import { portableModel } from "../source/index.js";
+import { portableModel } from "../source/address.js";
 import type { EngineOptions } from "../types.js";
 import type { Recipe } from "./connection.js";
 import { linkInThread, linkToWorker } from "./links.js";

@@ -6,8 +6,6 @@ import type { Patience } from "./remote/client.js";
 import { RemoteSource } from "./remote/source.js";
 import { badOption, type ModelSource, type SourceOptions } from "./source.js";
 
-export { portableModel } from "./address.js";
-export { type CachedModel, deleteCachedModel, listCachedModels } from "./cache/index.js";
 export { withRecheck } from "./recheck.js";
 export type { ModelInput, ModelSource, SourceOptions } from "./source.js";
 

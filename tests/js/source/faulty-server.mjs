@@ -15,9 +15,9 @@ export const noise = (size, seed = "") => createHash("shake128", { outputLength:
  * Serves `files` (by path) on loopback until the test ends. The result's `files` and `quirks` may be changed at any
  * time; `log` has each GET with the bytes sent for it.
  *
- * Quirks: `ignoreRange`, `noValidator`, `lastModified`, `hideHeaders` (under CORS), `chunked`, `gzip`, `mostPerRange`,
- * `missing` (a status, or "page"), and `fault(request)`, which may return `status`, `headers` and `body` for an answer
- * of its own, or `cutAfter` or `stallAfter` in bytes.
+ * Quirks: `ignoreRange`, `noValidator`, `lastModified`, `etag`, `hideHeaders` (under CORS), `chunked`, `gzip`,
+ * `mostPerRange`, `missing` (a status, or "page"), and `fault(request)`, which may return `status`, `headers` and `body`
+ * for an answer of its own, or `cutAfter` or `stallAfter` in bytes.
  */
 export async function faultyServer(t, files, quirks = {}) {
   const server = createServer((request, response) => answer(state, request, response));
@@ -61,7 +61,7 @@ function answer({ files, quirks, log }, { method, url, headers }, response) {
 
   const file = Buffer.isBuffer(files[request.path]) ? files[request.path] : Buffer.from(files[request.path]);
   if (quirks.lastModified) response.setHeader("Last-Modified", quirks.lastModified);
-  else if (!quirks.noValidator) response.setHeader("ETag", etagOf(file));
+  else if (!quirks.noValidator) response.setHeader("ETag", quirks.etag ?? etagOf(file));
   let body = quirks.gzip ? gzipSync(file, { level: 1 }) : file;
   if (quirks.gzip) response.setHeader("Content-Encoding", "gzip");
   if (from !== undefined) {

@@ -1,6 +1,7 @@
 // Uses a source as the engine does, but on any bytes. It is bundled, and runs in Node, in Chromium and in Deno.
 
-import { deleteCachedModel, listCachedModels, openSource } from "../../../pkg/src/source/index.ts";
+import { deleteCachedModel, listCachedModels } from "../../../pkg/src/source/cache/index.ts";
+import { openSource } from "../../../pkg/src/source/index.ts";
 
 export { deleteCachedModel, listCachedModels, openSource };
 
@@ -11,8 +12,9 @@ const SMALL_FILES = ["config.json", "tokenizer.json", "chat_template.jinja"];
 /**
  * Resolves to the SHA-256 of each file, the progress events and any error. `refuse` gives up "before" or "after" the
  * download, `abortAt` aborts at so many bytes of it, and `forget` deletes the model from the cache once it is done.
+ * The weights are read `range` bytes at a time.
  */
-export async function load(options, { refuse, abortAt, forget, patience } = {}) {
+export async function load(options, { refuse, abortAt, forget, patience, range = RANGE } = {}) {
   const result = { hashes: {}, progress: [] };
   const abort = new AbortController();
   let source;
@@ -29,8 +31,8 @@ export async function load(options, { refuse, abortAt, forget, patience } = {}) 
       if (loaded >= abortAt) abort.abort(new RangeError("enough"));
     });
     if (forget) await deleteCachedModel(options.model);
-    result.hashes[weights] = await hash(source, weights);
-    if (refuse !== "after") await source.keep();
+    result.hashes[weights] = await hash(source, weights, range);
+    if (refuse !== "after") result.cached = await source.keep();
   } catch ({ name, code, status, param, message }) {
     result.error = { name, code, status, param, message };
   } finally {
@@ -40,12 +42,12 @@ export async function load(options, { refuse, abortAt, forget, patience } = {}) 
 }
 
 /** Reads from the end to the start, in ranges that straddle the cache's blocks. */
-async function hash(source, file) {
+async function hash(source, file, range = RANGE) {
   const size = await source.size(file);
   if (size === undefined) return null;
   const bytes = new Uint8Array(size);
-  for (let end = size; end > 0; end -= RANGE) {
-    const start = Math.max(0, end - RANGE);
+  for (let end = size; end > 0; end -= range) {
+    const start = Math.max(0, end - range);
     bytes.set(await source.read(file, start, end - start), start);
   }
   const digest = new Uint8Array(await crypto.subtle.digest("SHA-256", bytes));

@@ -9,6 +9,7 @@ import { build } from "esbuild";
 import { launchChromium } from "../support/chromium.mjs";
 import { temporaryFolder, writeFiles } from "../support/folders.mjs";
 import { faultyServer, noise, sha256 } from "./faulty-server.mjs";
+import { flipped } from "./hub.mjs";
 
 export const MIB = 2 ** 20;
 
@@ -45,6 +46,10 @@ export async function inNode(t) {
     ...(await import(bundlePath)),
     another: async () => realm,
     plant: (files) => writeFiles(join(cache, "downloads"), files),
+    async flipBit(ending, offset) {
+      const [path] = (await fs.readdir(cache, { recursive: true })).filter((path) => path.endsWith(ending));
+      await fs.writeFile(join(cache, path), flipped(await fs.readFile(join(cache, path)), offset));
+    },
     async removeStorage() {
       await fs.writeFile(join(cache, "downloads"), "a file where the folder should be");
     },
@@ -88,6 +93,7 @@ export async function inChromium(t, files = {}) {
       listCachedModels: call("listCachedModels"),
       deleteCachedModel: call("deleteCachedModel"),
       plant: (files) => page.evaluate(plantInOpfs, files),
+      flipBit: (...where) => page.evaluate(flipBitInOpfs, where),
       removeStorage: () => page.evaluate(() => delete Navigator.prototype.storage),
       async limitStorage(quotaSize) {
         const devtools = await context.newCDPSession(page);
@@ -107,6 +113,19 @@ async function plantInOpfs(files) {
     await writable.write(text);
     await writable.close();
   }
+}
+
+/** Damages the file of the one cached model whose name has this ending. */
+async function flipBitInOpfs([ending, offset]) {
+  let folder = await navigator.storage.getDirectory();
+  for (const name of ["incipit", "v1"]) folder = await folder.getDirectoryHandle(name);
+  const files = await Array.fromAsync((await folder.values().next()).value.values());
+  const file = files.find(({ name }) => name.endsWith(ending));
+  const bytes = new Uint8Array(await (await file.getFile()).arrayBuffer());
+  bytes[offset] ^= 1;
+  const writable = await file.createWritable();
+  await writable.write(bytes);
+  await writable.close();
 }
 
 /** Declares the same tests for Node and for Chromium. */

@@ -101,6 +101,8 @@ export class CachedFile {
   async #download(remote: RemoteFile, onPosition: (position: number) => void): Promise<void> {
     const { cache } = this.from;
     const { ranges, validator, head, size } = remote.probe;
+    // A small write finds out whether there is storage at all, before a block is fetched in vain.
+    await cache.updateLabel();
     if (ranges && !cache.isWritable) return;
     // The blocks of an earlier attempt count only if the server vouches for their version, and they save a download.
     const mayResume = Boolean(validator ?? remote.hash) && head.length < size;

@@ -105,8 +105,8 @@ export class Client {
       throw this.#rateLimitReached(url, error.retryAfterMs);
     }
     if (failures >= limit) {
-      const cors = globalThis.location ? ", and that the server allows this origin (CORS)" : "";
-      const advice = `Check the address and the connection${cors}; the download resumes at the next attempt.`;
+      const rules = ", that the server allows this origin (CORS), and that any `connect-src` allows its redirects";
+      const advice = `Check the address and the connection${globalThis.location ? rules : ""}; the download resumes at the next attempt.`;
       throw downloadFailed(url, `${error.message}. ${advice}`);
     }
     const pause = Math.max(this.patience.backoffMs * 2 ** (failures - 1), error.retryAfterMs);
