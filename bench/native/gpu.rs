@@ -96,7 +96,7 @@ fn benchmark(device: Device, model: &ModelConfig, layout: Layout) -> Result<()> 
 
 /// Some new tokens that end a context, and a greedy choice after the last.
 fn batch(rows: usize, context: usize) -> Batch {
-    let run = Run { slots: (0..context as Slot).collect(), inputs: (0..rows as u32).map(Input::Token).collect() };
+    let run = Run::new((0..context as Slot).collect(), (0..rows as u32).map(Input::Token).collect());
     let kind = QueryKind::Top(Selection::best(1));
     Batch { runs: vec![run], queries: vec![Query::new(rows - 1, kind)] }
 }

@@ -23,6 +23,8 @@ struct Row {
     slots: u32,
     // A list: a cosine and a sine for each frequency of each rope.
     cos_sin: u32,
+    // Where the delta rule keeps its inputs.
+    record: u32,
 }
 
 // A row that needs logits, and the row of the logits buffer that takes them.
@@ -72,6 +74,9 @@ struct Step {
     // Two lists of attention's tasks, each a first row and a number of rows. See `row_tiles.rs`.
     lone_rows: u32,
     row_tiles: u32,
+    // A list of the delta rule's scans.
+    scans: u32,
+    scan_count: u32,
     outputs: array<Output, MAX_QUERIES>,
     queries: array<Query, MAX_QUERIES>,
     rows: array<Row, MAX_ROWS>,

@@ -1,5 +1,9 @@
 //! One step's work and its results.
 
+mod scan;
+
+pub use scan::*;
+
 use super::selection::{DeviceToken, Selection, Top};
 use crate::vocab::TokenId;
 
@@ -35,12 +39,25 @@ pub struct Run {
     pub slots: Vec<Slot>,
     /// The new tokens, at least one.
     pub inputs: Vec<Input>,
+    /// How the delta rule gives the new tokens' rows. A model without it ignores them.
+    pub scans: Vec<Scan>,
 }
 
 impl Run {
+    /// A run that counts on no recurrent state. The delta rule would replay its whole sequence, from records that are
+    /// numbered as its slots.
+    pub fn new(slots: Vec<Slot>, inputs: Vec<Input>) -> Self {
+        Self { scans: vec![Scan { records: slots.clone(), rows: inputs.len(), ..Scan::default() }], slots, inputs }
+    }
+
     /// The position of the first new token.
     pub fn start(&self) -> usize {
         self.slots.len() - self.inputs.len()
+    }
+
+    /// Whether the scans cover its rows, and stay within the backend's pools.
+    pub(super) fn scans_fit(&self) -> bool {
+        self.scans.iter().all(Scan::fits) && self.scans.iter().map(|scan| scan.rows).sum::<usize>() == self.inputs.len()
     }
 
     /// Whether every token has a slot in a cache of this size.

@@ -19,7 +19,7 @@ pub use query::*;
 pub use selection::*;
 use web_time::Instant;
 
-use crate::Result;
+use crate::{Error, Result};
 
 /// The results of a submitted batch, one for each of its queries, in their order.
 pub type Pending = LocalBoxFuture<'static, Result<Vec<QueryResult>>>;
@@ -32,6 +32,11 @@ pub trait Backend {
     /// Starts a batch and returns at once. Batches take effect in the order given, and every result is awaited, in
     /// that order.
     fn submit(&mut self, batch: Batch) -> Pending;
+
+    /// Runs an encoder on whole texts, a run for each. The result is the last hidden state of every row, end to end.
+    fn encode(&mut self, _runs: Vec<Run>) -> LocalBoxFuture<'static, Result<Vec<f32>>> {
+        Box::pin(async { Err(Error::internal("This backend cannot run an encoder.")) })
+    }
 
     /// The clock by which batches are timed.
     fn now(&self) -> Instant {

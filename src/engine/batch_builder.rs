@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use super::prefix_cache::PrefixCache;
 use super::query_set::{BranchQuery, QuerySet};
+use super::recurrent::{StatePool, plan_scans};
 use super::run_ahead::StepInFlight;
 use crate::backend::{Batch, Capacity, DEVICE_TOKENS, DeviceToken, Input, Query, QueryKind, Run, Slot, Source};
 use crate::vocab::{TokenId, common_length};
@@ -35,6 +36,10 @@ pub struct BatchBuilder<'a> {
     rows: HashMap<Slot, usize>,
     row_limit: usize,
     query_limit: usize,
+    /// Counts down those that run in this batch or wait for an earlier one.
+    sequences_left: usize,
+    /// The lengths at which later requests are likely to leave the sequences that are added next.
+    branch_points: Vec<usize>,
     /// The batch's own places for device tokens start here, one for each query.
     first_device_token: DeviceToken,
 }
@@ -44,6 +49,8 @@ impl<'a> BatchBuilder<'a> {
     pub fn new(cache: &'a mut PrefixCache, capacity: Capacity, number: usize) -> Self {
         cache.tick();
         Self {
+            sequences_left: cache.most_sequences(),
+            branch_points: Vec::new(),
             cache,
             capacity,
             batch: Batch::default(),
@@ -62,20 +69,34 @@ impl<'a> BatchBuilder<'a> {
         self.capacity.queries - self.batch.queries.len()
     }
 
+    pub fn sequences_left(&self) -> usize {
+        self.sequences_left
+    }
+
+    /// Says where later requests are likely to leave what comes next, so that recurrent states are kept there.
+    pub fn expect_branches(&mut self, lengths: &[usize]) {
+        self.branch_points = lengths.to_vec();
+    }
+
     /// Lets what comes next add this many rows and queries at most.
     pub fn allow(&mut self, rows: usize, queries: usize) {
         self.row_limit = self.rows.len() + rows.min(self.rows_left());
         self.query_limit = self.batch.queries.len() + queries.min(self.queries_left());
     }
 
-    /// Keeps the rest of the batch from taking the slots of a sequence that waits for a result.
+    /// Keeps the rest of the batch from taking the slots and states of a sequence that waits for a result.
     pub fn hold(&mut self, tokens: &[TokenId]) {
-        self.cache.find_all(tokens);
+        let slots = self.cache.find_start(tokens);
+        if self.sequences_left > 0 {
+            self.sequences_left -= 1;
+            self.cache.reach(&slots);
+        }
     }
 
     /// Adds as much of a query set as fits, which for a long prompt may be a chunk of it and no query. With
     /// `keeps_draw`, the draw of its first query stays on the device if steps can run ahead of it.
     pub fn add(&mut self, query_set: &mut QuerySet, keeps_draw: bool) -> Option<ScheduledItem> {
+        self.sequences_left = self.sequences_left.checked_sub(1)?;
         let first_query = self.batch.queries.len();
         let mut item = ScheduledItem::default();
         self.add_queries(query_set, &mut item);
@@ -96,15 +117,20 @@ impl<'a> BatchBuilder<'a> {
         keeps_logits: bool,
     ) -> Option<ScheduledItem> {
         let first_query = self.batch.queries.len();
-        if first_query + queries.len() > self.query_limit {
+        if first_query + queries.len() > self.query_limit || self.sequences_left == 0 {
             return None;
         }
         // If the oldest step ran ahead too, its input is the last of the tokens, and that slot is not linked yet.
         let linked = tokens.len() - usize::from(steps.front()?.unlinked.is_some());
         let input = Input::DeviceToken(steps.back()?.drawn);
         let mut slots = self.cache.find_all(&tokens[..linked])?;
+        slots.extend(steps.iter().filter_map(|step| step.unlinked));
+        if self.cache.reach(&slots) < slots.len() {
+            return None;
+        }
         let slot = self.allocate()?;
-        slots.extend(steps.iter().filter_map(|step| step.unlinked).chain([slot]));
+        slots.push(slot);
+        self.sequences_left -= 1;
         let row = self.add_row(&slots, input);
         let source = self.row_source(row, slot, keeps_logits);
         let item = ScheduledItem { queries: queries.len(), unlinked: Some(slot), ..ScheduledItem::default() };
@@ -112,7 +138,10 @@ impl<'a> BatchBuilder<'a> {
         Some(ScheduledItem { drawn: self.keep_draw(first_query), ..item })
     }
 
-    pub fn finish(self) -> Batch {
+    pub fn finish(mut self) -> Batch {
+        if let Some(pool) = &mut self.cache.state_pool {
+            plan_scans(pool, &mut self.batch);
+        }
         self.batch
     }
 
@@ -150,10 +179,12 @@ impl<'a> BatchBuilder<'a> {
         let row = match self.rows.get(&slot) {
             Some(&row) => row,
             // Its logits were not cached, so the last token runs again, into its own slot.
-            None if self.rows.len() < self.row_limit => {
-                self.run(slots, *query.branch().last().or(query_set.stem.last())?, item)
+            None => {
+                if !self.catch_up(&slots[..slots.len() - 1], item) || !self.has_room() {
+                    return None;
+                }
+                self.run(slots, self.cache.token(slot)?, item)
             }
-            None => return None,
         };
         Some(self.row_source(row, slot, query.length < query_set.kept_depth))
     }
@@ -174,18 +205,44 @@ impl<'a> BatchBuilder<'a> {
             let parent = slots.last().copied();
             if let Some(slot) = self.cache.find(parent, token) {
                 slots.push(slot);
-                continue;
+            } else {
+                if !self.catch_up(slots, item) {
+                    return false;
+                }
+                let Some(slot) = self.allocate() else { return false };
+                self.cache.link(slot, parent, token);
+                slots.push(slot);
+                self.run(slots, token, item);
             }
-            let Some(slot) = self.allocate() else { return false };
-            self.cache.link(slot, parent, token);
-            slots.push(slot);
-            self.run(slots, token, item);
+            if let Some(pool) = &mut self.cache.state_pool
+                && self.branch_points.contains(&slots.len())
+            {
+                pool.expect_branch(slots);
+            }
         }
         true
     }
 
+    /// Runs again the last tokens of a cached sequence that its recurrent state needs. Returns false if rows run out.
+    fn catch_up(&mut self, slots: &[Slot], item: &mut ScheduledItem) -> bool {
+        if slots.last().is_some_and(|slot| self.rows.contains_key(slot)) {
+            return true;
+        }
+        for end in self.cache.reach(slots) + 1..=slots.len() {
+            if !self.rows.contains_key(&slots[end - 1]) {
+                let Some(token) = self.cache.token(slots[end - 1]).filter(|_| self.has_room()) else { return false };
+                self.run(&slots[..end], token, item);
+            }
+        }
+        true
+    }
+
+    fn has_room(&self) -> bool {
+        self.rows.len() < self.row_limit && self.cache.state_pool.as_ref().is_none_or(StatePool::has_room)
+    }
+
     fn allocate(&mut self) -> Option<Slot> {
-        if self.rows.len() < self.row_limit { self.cache.allocate() } else { None }
+        if self.has_room() { self.cache.allocate() } else { None }
     }
 
     fn run(&mut self, slots: &[Slot], token: TokenId, item: &mut ScheduledItem) -> usize {
@@ -203,7 +260,10 @@ impl<'a> BatchBuilder<'a> {
                 run.slots.push(slot);
                 run.inputs.push(input);
             }
-            _ => self.batch.runs.push(Run { slots: slots.to_vec(), inputs: vec![input] }),
+            _ => self.batch.runs.push(Run { slots: slots.to_vec(), inputs: vec![input], scans: Vec::new() }),
+        }
+        if let Some(pool) = &mut self.cache.state_pool {
+            pool.add_row(slot);
         }
         self.rows.insert(slot, row);
         row

@@ -9,6 +9,7 @@ use super::healing::{TokenHealing, Tokenizations};
 use super::model_info::ModelInfo;
 use super::prefill::Prefill;
 use super::query_set::QuerySet;
+use super::recurrent::answer_start;
 use super::scoring::Scoring;
 use super::sequence::Sequence;
 use super::token_filter::TokenFilter;
@@ -45,6 +46,8 @@ pub struct Job {
     pub sequences: Vec<Sequence>,
     config: Rc<GenerationConfig>,
     phase: Phase,
+    /// Where its answer starts and where its prompt ends, which is where later requests are likely to branch off.
+    branch_points: [usize; 2],
     usage: Usage,
     /// News of the prompt that has not been reported.
     prompt_events: Vec<Event>,
@@ -60,8 +63,18 @@ impl Job {
         usage: Usage,
     ) -> Result<Self> {
         let (config, phase) = (Rc::new(config.also_ending_at(&prompt.end_tokens)), Phase::Decoding);
-        let mut job =
-            Self { number, id, paused: false, sequences: Vec::new(), config, phase, usage, prompt_events: Vec::new() };
+        let branch_points = [answer_start(&model_info.vocab, prompt), prompt.tokens.len()];
+        let mut job = Self {
+            number,
+            id,
+            paused: false,
+            sequences: Vec::new(),
+            config,
+            phase,
+            branch_points,
+            usage,
+            prompt_events: Vec::new(),
+        };
         if !request.candidates.is_empty() {
             job.phase = Phase::Scoring(Scoring::new(model_info, request, prompt)?);
             return Ok(job);
@@ -150,6 +163,7 @@ impl Job {
     /// Adds to a batch what can run now.
     pub fn schedule(&mut self, builder: &mut BatchBuilder, may_draft: bool) -> Vec<ScheduledItem> {
         let job = self.number;
+        builder.expect_branches(if self.is_decoding() { &[] } else { &self.branch_points });
         match self.phase.query_set() {
             Some(query_set) if query_set.in_flight => {
                 builder.hold(&query_set.stem);

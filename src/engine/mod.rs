@@ -18,6 +18,7 @@ mod prefill;
 mod prefix_cache;
 mod prompt_lists;
 mod query_set;
+mod recurrent;
 mod run_ahead;
 mod scheduler;
 mod scoring;
@@ -70,7 +71,7 @@ impl Engine {
         let capacity = backend.capacity();
         Self {
             compiler: Compiler::new(Rc::clone(&model_info.vocab)),
-            cache: PrefixCache::new(capacity.slots),
+            cache: PrefixCache::new(&model_info.config, capacity),
             jobs: Vec::new(),
             next_job: 0,
             prompt_lists: PromptLists::default(),
@@ -87,7 +88,8 @@ impl Engine {
 
     /// How many requests are running, and how many wait for their turn or for their reader.
     pub fn queue(&self) -> (usize, usize) {
-        let running = self.jobs.iter().filter(|job| !job.paused).count().min(scheduler::MOST_RUNNING);
+        let running = self.jobs.iter().filter(|job| !job.paused).count();
+        let running = running.min(scheduler::MOST_RUNNING).min(self.cache.most_sequences());
         (running, self.jobs.len() - running)
     }
 
@@ -168,7 +170,7 @@ impl Engine {
     pub fn clear_cache(&mut self) {
         self.pipeline.abandon();
         self.jobs.iter_mut().for_each(Job::reschedule);
-        self.cache = PrefixCache::new(self.backend.capacity().slots);
+        self.cache = PrefixCache::new(&self.model_info.config, self.backend.capacity());
     }
 
     /// The job of a request's prompt, which has this index in its list.

@@ -5,7 +5,9 @@
 //! nothing is ever copied.
 
 use super::logits_cache::LogitsCache;
-use crate::backend::Slot;
+use super::recurrent::{MOST_SEQUENCES, StatePool};
+use crate::backend::{Capacity, Slot};
+use crate::model::ModelConfig;
 use crate::vocab::TokenId;
 
 /// The tree of slots.
@@ -16,6 +18,8 @@ pub struct PrefixCache {
     roots: Vec<Slot>,
     free: Vec<Slot>,
     logits_cache: LogitsCache,
+    /// In a model with the delta rule, the states from which cached sequences can go on.
+    pub state_pool: Option<StatePool>,
     /// The number of the batch that is being planned. Slots that it uses cannot be taken.
     now: u64,
     /// The parent of the slot that was last taken, which is usually the next to go.
@@ -32,14 +36,14 @@ struct Node {
 }
 
 impl PrefixCache {
-    pub fn new(capacity: usize) -> Self {
-        let logits_cache = LogitsCache::new();
+    pub fn new(model: &ModelConfig, capacity: Capacity) -> Self {
         Self {
-            capacity,
+            capacity: capacity.slots,
             nodes: Vec::new(),
             roots: Vec::new(),
             free: Vec::new(),
-            logits_cache,
+            logits_cache: LogitsCache::new(),
+            state_pool: StatePool::new(model, capacity),
             now: 0,
             next_victim: None,
         }
@@ -48,6 +52,9 @@ impl PrefixCache {
     /// Starts on a new batch: the slots of earlier ones may be taken again.
     pub fn tick(&mut self) {
         self.now += 1;
+        if let Some(pool) = &mut self.state_pool {
+            pool.tick();
+        }
     }
 
     /// The slot of `token` after the sequence that ends in `parent`, if it has run. Finding it counts as using it.
@@ -61,13 +68,34 @@ impl PrefixCache {
         Some(slot)
     }
 
-    /// The slots of a whole sequence, if all of it has run.
-    pub fn find_all(&mut self, tokens: &[TokenId]) -> Option<Vec<Slot>> {
+    /// The slots of as much of a sequence as has run.
+    pub fn find_start(&mut self, tokens: &[TokenId]) -> Vec<Slot> {
         let mut slots = Vec::with_capacity(tokens.len());
         for &token in tokens {
-            slots.push(self.find(slots.last().copied(), token)?);
+            let Some(slot) = self.find(slots.last().copied(), token) else { break };
+            slots.push(slot);
         }
-        Some(slots)
+        slots
+    }
+
+    /// The slots of a whole sequence, if all of it has run.
+    pub fn find_all(&mut self, tokens: &[TokenId]) -> Option<Vec<Slot>> {
+        Some(self.find_start(tokens)).filter(|slots| slots.len() == tokens.len())
+    }
+
+    /// The token in a slot of the tree.
+    pub fn token(&self, slot: Slot) -> Option<TokenId> {
+        self.node(slot).token
+    }
+
+    /// How many of a cached sequence's tokens need not run again for it to go on. What that takes is kept for this batch.
+    pub fn reach(&mut self, slots: &[Slot]) -> usize {
+        self.state_pool.as_mut().map_or(slots.len(), |pool| pool.reach(slots))
+    }
+
+    /// The sequences that may run at once.
+    pub fn most_sequences(&self) -> usize {
+        if self.state_pool.is_some() { MOST_SEQUENCES } else { usize::MAX }
     }
 
     /// A slot outside the tree, taken if need be from the end of the sequence that has been idle longest.
@@ -76,7 +104,12 @@ impl PrefixCache {
             self.nodes.push(Node::default());
             return Some(self.nodes.len() as Slot - 1);
         }
-        self.free.pop().or_else(|| self.evict()).inspect(|&slot| self.logits_cache.forget(slot))
+        let slot = self.free.pop().or_else(|| self.evict())?;
+        self.logits_cache.forget(slot);
+        if let Some(pool) = &mut self.state_pool {
+            pool.forget(slot);
+        }
+        Some(slot)
     }
 
     /// The cached row that holds the logits after a slot, if they were kept.

@@ -14,7 +14,7 @@ const PROMPT_SHARE: usize = 4;
 /// loses its own if need be.
 pub fn schedule(jobs: &mut [Job], builder: &mut BatchBuilder, pipeline: &Pipeline) -> Vec<ScheduledItem> {
     let may_draft = is_alone(jobs);
-    let mut running = running(jobs, may_draft);
+    let mut running = running(jobs, MOST_RUNNING.min(builder.sequences_left()), may_draft);
     if pipeline.is_backed_up() && running.iter().any(|job| job.needs_quick_results(may_draft)) {
         return Vec::new();
     }
@@ -43,10 +43,10 @@ pub fn schedule(jobs: &mut [Job], builder: &mut BatchBuilder, pipeline: &Pipelin
 }
 
 /// The oldest requests that have work to do, each with its next queries planned.
-fn running(jobs: &mut [Job], may_draft: bool) -> Vec<&mut Job> {
+fn running(jobs: &mut [Job], most: usize, may_draft: bool) -> Vec<&mut Job> {
     let mut running = Vec::new();
     for job in jobs.iter_mut().filter(|job| !job.paused) {
-        if running.len() == MOST_RUNNING {
+        if running.len() == most {
             break;
         }
         job.prepare(may_draft);

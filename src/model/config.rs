@@ -52,7 +52,7 @@ pub struct ModelConfig {
     /// The number of positions, in a BERT encoder. It has no logits, and its layers are not those above:
     ///
     /// ```text
-    /// x = EmbeddingNorm of (Embedding[token] + PositionEmbedding[position] + TokenType)
+    /// x = EmbeddingNorm of (Embedding[token] × embedding_scale + PositionEmbedding[position] + TokenType)
     /// each layer:
     ///     x = MixerOutputNorm of (x + attention(x) + AttentionOutputBias)
     ///     x = FeedForwardOutputNorm of (x + Down · activation(Up · x + UpBias) + DownBias)
@@ -138,6 +138,22 @@ impl ModelConfig {
     /// The attention of each layer that has one.
     pub fn attentions(&self) -> impl Iterator<Item = &Attention> {
         self.layers.iter().filter_map(Layer::attention)
+    }
+
+    /// The delta rule of each layer that has one.
+    pub fn delta_rules(&self) -> impl Iterator<Item = &DeltaRule> {
+        self.layers.iter().filter_map(Layer::delta_rule)
+    }
+
+    /// Whether the model has recurrent states, which batches must scan.
+    pub fn has_delta_rule(&self) -> bool {
+        self.delta_rules().next().is_some()
+    }
+
+    /// The layers up to the last that keeps anything of a token. Only tokens whose logits are wanted need the rest.
+    pub fn caching_layers(&self) -> usize {
+        let caches = |layer: &Layer| layer.attention().is_none_or(|attention| attention.shared_kv.is_none());
+        self.layers.iter().rposition(caches).map_or(0, |last| last + 1)
     }
 
     /// The matrix that gives the logits.

@@ -102,7 +102,7 @@ fn the_boundary_and_scores_are_as_defined() {
 #[test]
 fn a_cut_at_any_character_goes_on_as_the_uncut_answer() {
     let answer = "The capital is Zürich, 東京 or Paris 🦀:\n        return items";
-    for model in ["llama", "mistral"] {
+    for model in ["llama", "mistral", "qwen35"] {
         let setup = Setup { model, template: Some(PLAIN), context: 256, ..Setup::default() };
         let vocab = crate::fixtures::named(model).open().vocab;
         let whole = encode(&vocab, &format!("user: Hi|assistant: {answer}"));

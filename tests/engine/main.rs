@@ -13,6 +13,7 @@ mod fixtures;
 mod healing;
 mod prefill;
 mod reasoning;
+mod recurrent;
 #[path = "../support/reference.rs"]
 mod reference;
 mod reply_fuzz;
@@ -23,6 +24,7 @@ mod rig;
 mod running_ahead;
 mod sampling;
 mod scripted;
+mod scripted_states;
 mod soak;
 mod streams;
 mod submissions;

@@ -10,6 +10,8 @@ use incipit::Error;
 use incipit::backend::*;
 use incipit::vocab::{TokenId, Vocab};
 
+use crate::scripted_states::ScriptedStates;
+
 /// The logits after a sequence.
 pub type Mind = Rc<dyn Fn(&Vocab, &[TokenId]) -> Vec<f32>>;
 
@@ -41,6 +43,7 @@ pub struct Scripted {
     /// The sequence whose logits each cached row holds.
     logits_cache: [Option<Vec<TokenId>>; CACHED_LOGITS],
     device_tokens: DeviceTokens,
+    states: ScriptedStates,
     start: Instant,
     /// When the batches so far will have run, by the log's clock.
     busy_until: Duration,
@@ -59,6 +62,7 @@ impl Scripted {
             slots,
             logits_cache,
             device_tokens: DeviceTokens::default(),
+            states: ScriptedStates::new(),
             start: Instant::now(),
             busy_until: Duration::ZERO,
             last: None,
@@ -105,6 +109,7 @@ impl Backend for Scripted {
             token
         };
         let sequence = |row: usize| rows[row].iter().enumerate().map(read).collect::<Vec<_>>();
+        self.states.scan(&batch, sequence);
         if let Some(sequences) = &mut self.log.borrow_mut().sequences {
             sequences.extend((0..rows.len()).map(sequence));
         }

@@ -31,13 +31,24 @@ fn random_request(random: &mut fastrand::Rng, only_greedy: bool) -> Value {
 
 #[test]
 fn every_reply_equals_its_solo_run() {
+    soak("llama", [CONTEXT + 8; 2]);
+}
+
+#[test]
+fn every_reply_equals_its_solo_run_with_recurrent_states() {
+    // With more slots than records, cached sequences outlive what they need to go on.
+    soak("qwen35", [CONTEXT + 8, 4096]);
+}
+
+/// The runs use the two numbers of slots in turn.
+fn soak(model: &'static str, slots: [usize; 2]) {
     let without_drafts = Capacity { row_cost: 1.0, ..LIKE_A_CPU };
-    let cold = || Setup { context: CONTEXT, capacity: without_drafts, ..Setup::default() }.scripted(rambling());
+    let cold = || Setup { model, context: CONTEXT, capacity: without_drafts, ..Setup::default() }.scripted(rambling());
     for (seed, like, most_at_once) in
         [(1, LIKE_A_CPU, 20), (2, LIKE_A_GPU, 20), (3, LIKE_A_GPU, 3), (4, LIKE_A_CPU, 1), (5, LIKE_A_GPU, 1)]
     {
-        let capacity = Capacity { slots: CONTEXT + 8, ..like };
-        let mut rig = Setup { context: CONTEXT, capacity, ..Setup::default() }.scripted(rambling());
+        let capacity = Capacity { slots: slots[seed as usize % 2], ..like };
+        let mut rig = Setup { model, context: CONTEXT, capacity, ..Setup::default() }.scripted(rambling());
         rig.log.borrow_mut().readback = std::time::Duration::from_millis(10);
         let mut random = fastrand::Rng::with_seed(seed);
         let mut requests: Vec<(u32, Value)> = Vec::new();

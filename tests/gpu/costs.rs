@@ -84,10 +84,7 @@ fn steps_in_flight_follow_their_device_tokens_and_create_nothing() {
     let mut gpu = load(&plain_model(), 64);
     let steps = gpu.capacity().in_flight as Slot;
     assert!(steps >= 8);
-    let batch = |end, input| Batch {
-        runs: vec![Run { slots: (0..end).collect(), inputs: vec![input] }],
-        ..decode(1, 0, &[top(1)])
-    };
+    let batch = |end, input| Batch { runs: vec![Run::new((0..end).collect(), vec![input])], ..decode(1, 0, &[top(1)]) };
     let best = |pending: Pending| match &block_on(pending).unwrap()[0] {
         QueryResult::Top(top) => top.candidates[0],
         other => panic!("got {other:?}"),

@@ -5,7 +5,7 @@ use incipit::backend::gpu::{DeviceOptions, Gpu};
 use incipit::model::{Layout, Matrix, ModelConfig, RandomWeights};
 use pollster::block_on;
 
-use crate::conformance::{ornate_model, plain_model};
+use crate::conformance::{convolution_model, delta_model, encoder_model, ornate_model, plain_model, sharing_model};
 use crate::{DEFAULTS, assert_matches_reference, open};
 
 #[test]
@@ -55,4 +55,21 @@ fn any_other_wrong_kernel_is_an_error() {
         assert_eq!(error.code, Code::GpuError);
         assert!(error.message.contains("got a test wrong"), "{error}");
     }
+}
+
+#[test]
+fn a_sound_device_passes_with_every_kind_of_layer() {
+    let mut device = open(DEFAULTS);
+    for model in [convolution_model(), delta_model(), sharing_model(), encoder_model()] {
+        block_on(device.self_test(&model, &RandomWeights::new(&model, Layout::Q8_0, 1))).unwrap();
+    }
+    assert!(device.uses_subgroups());
+}
+
+#[test]
+fn a_delta_rule_that_loses_its_state_is_an_error() {
+    let edit: fn(String) -> String = |source| source.replace("scan.source != NONE", "false");
+    let (mut device, model) = (open(DeviceOptions { edit_shader: Some(edit), ..DEFAULTS }), delta_model());
+    let error = block_on(device.self_test(&model, &RandomWeights::new(&model, Layout::Q8_0, 1))).unwrap_err();
+    assert!(error.message.contains("got a test wrong"), "{error}");
 }

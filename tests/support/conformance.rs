@@ -8,6 +8,8 @@ mod extremes;
 mod families;
 #[path = "fixtures.rs"]
 pub mod fixtures;
+#[path = "conformance/mixers.rs"]
+mod mixers;
 #[path = "conformance/models.rs"]
 mod models;
 #[path = "conformance/queries.rs"]
@@ -24,6 +26,7 @@ use incipit::Result;
 use incipit::backend::*;
 use incipit::model::*;
 use incipit::vocab::TokenId;
+pub use mixers::*;
 pub use models::*;
 use pollster::block_on;
 pub use queries::*;
@@ -40,6 +43,11 @@ macro_rules! conformance_tests {
     ($load:expr) => {
         $crate::conformance_tests!($load =>
             every_feature_matches_the_reference,
+            every_mixer_matches_the_reference,
+            the_widest_heads_match_the_reference,
+            layers_that_share_keys_need_only_the_queried_rows,
+            scans_go_on_from_the_states_that_earlier_ones_left,
+            an_encoder_matches_the_reference,
             every_layout_matches_the_reference,
             chunks_and_scattered_slots_change_nothing,
             a_fork_sees_tokens_of_its_own_batch,
@@ -75,7 +83,7 @@ pub fn assert_close(actual: &[f32], expected: &[f32], tolerance: f32, what: &str
 
 /// A run of `tokens` that ends at the last of `slots`.
 pub fn run(slots: impl IntoIterator<Item = Slot>, tokens: &[TokenId]) -> Run {
-    Run { slots: slots.into_iter().collect(), inputs: tokens.iter().copied().map(Input::Token).collect() }
+    Run::new(slots.into_iter().collect(), tokens.iter().copied().map(Input::Token).collect())
 }
 
 /// Runs a batch, and returns the logits of these rows.

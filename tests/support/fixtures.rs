@@ -53,7 +53,7 @@ pub fn path(name: &str) -> PathBuf {
 }
 
 /// The fixtures that cannot be loaded or run yet.
-const PENDING: [&str; 3] = ["qwen35", "iq4-q1", "q2_0"];
+const PENDING: [&str; 2] = ["iq4-q1", "q2_0"];
 
 /// Every fixture that runs.
 pub fn all() -> Vec<Fixture> {

@@ -58,10 +58,11 @@ impl<'a> Reference<'a> {
     }
 
     /// An encoder's last hidden state for each token of a text.
+    #[allow(dead_code, reason = "not every test binary has an encoder")]
     pub fn hidden_states(&self, tokens: &[TokenId]) -> Rows {
         use Vector::*;
         let embed = |(position, &token): (usize, &TokenId)| {
-            let mut x = self.matrices[&Matrix::Embedding][token as usize].clone();
+            let mut x = scaled(&self.matrices[&Matrix::Embedding][token as usize], self.model.embedding_scale);
             add(&mut x, &self.matrices[&Matrix::PositionEmbedding][position]);
             self.layer_norm(x, [TokenType, EmbeddingNorm, EmbeddingNormBias])
         };

@@ -4,7 +4,7 @@ use super::kv_cache::KvCache;
 use super::logits_cache::LogitsCache;
 use super::matrix::Packed;
 use super::memory::MIB;
-use super::mixers::ConvolutionCache;
+use super::mixers::{ConvolutionCache, DeltaCache};
 use crate::model::{Matrix, ModelConfig, Weights};
 use crate::{Code, Error, Result};
 
@@ -23,6 +23,7 @@ pub fn weight_and_cache_bytes(model: &ModelConfig, weights: &dyn Weights, slots:
     let caches = [
         KvCache::new(model).bytes(slots),
         ConvolutionCache::new(model).bytes(slots),
+        DeltaCache::new(model).bytes(),
         LogitsCache::bytes(model.vocab_size),
     ];
     (matrices.fold(0, u64::saturating_add), caches.into_iter().fold(0, u64::saturating_add))

@@ -4,7 +4,7 @@ use std::f32::consts::FRAC_1_SQRT_2;
 
 use super::memory::reserve;
 use super::parameters::Parameters;
-use super::pointwise::{gate, scale};
+use super::pointwise::{gate, scale, select_rows};
 use crate::Result;
 use crate::model::{GROUP, Layout, Matrix, Planes, Vector, Weights, row_ranges};
 use crate::vocab::TokenId;
@@ -64,6 +64,11 @@ impl LayerEmbedding {
 }
 
 impl LayerInputs {
+    /// Drops all rows but these.
+    pub fn keep(&mut self, rows: &[usize], layers: usize) {
+        self.values = select_rows(&self.values, layers * self.size, rows);
+    }
+
     /// Ends a layer.
     pub async fn apply(&self, parameters: &Parameters, layer: usize, stream: &mut [f32]) -> Result<()> {
         let [mut gates] = parameters.multiply([Matrix::LayerInputGate(layer)], stream).await?;

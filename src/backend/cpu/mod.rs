@@ -4,6 +4,7 @@
 mod attention;
 mod budget;
 mod dispatcher;
+mod encoder;
 mod executor;
 mod forward;
 mod kv_cache;
@@ -23,9 +24,10 @@ pub use budget::{check, kernel_memory, weight_and_cache_bytes};
 use dispatcher::Dispatcher;
 pub use executor::{Executor, InProcess};
 use forward::Transformer;
+use futures_util::future::LocalBoxFuture;
 pub use pace::Pause;
 
-use super::{Backend, Batch, Capacity, DeviceTokens, Pending};
+use super::{Backend, Batch, Capacity, DeviceTokens, Pending, Run};
 use crate::model::{ModelConfig, Weights};
 use crate::{Error, Result};
 
@@ -68,6 +70,8 @@ impl Cpu {
         check(model, weights, slots)?;
         let transformer = Transformer::load(model, weights, Dispatcher::new(executor, pause)).await?;
         let rows = (WORK_IN_CHUNK / model.weight_count()).next_power_of_two().clamp(32, 128) as usize;
+        // An encoder takes a text in one batch.
+        let rows = rows.max(model.encoder_positions.unwrap_or(0));
         let capacity = Capacity { slots, rows, queries: 256, in_flight: 1, row_cost: ROW_COST, has_watchdog: false };
         Ok(Self { transformer: Rc::new(transformer), capacity, device_tokens: Rc::default() })
     }
@@ -87,6 +91,16 @@ impl Backend for Cpu {
             let answers = transformer.step(&batch.runs, &tokens, &batch.queries).await?;
             device_tokens.borrow_mut().keep(&batch.queries, &answers);
             Ok(answers)
+        })
+    }
+
+    fn encode(&mut self, runs: Vec<Run>) -> LocalBoxFuture<'static, Result<Vec<f32>>> {
+        let (transformer, slots) = (self.transformer.clone(), self.capacity.slots);
+        Box::pin(async move {
+            let mut batch = Batch { runs, queries: Vec::new() };
+            check_slots(&batch, slots)?;
+            let tokens = DeviceTokens::default().resolve(&mut batch)?;
+            transformer.encode(&batch.runs, &tokens).await
         })
     }
 }

@@ -25,28 +25,34 @@ pub fn scale(values: &mut [f32], factor: f32) {
     values.iter_mut().for_each(|value| *value *= factor);
 }
 
+/// Some rows of `width` values, end to end.
+pub fn select_rows(values: &[f32], width: usize, rows: &[usize]) -> Vec<f32> {
+    rows.iter().flat_map(|row| &values[row * width..][..width]).copied().collect()
+}
+
 /// 1 / (1 + e⁻ˣ)
 pub fn sigmoid(x: f32) -> f32 {
     (1.0 + (-x).exp()).recip()
 }
 
-/// Turns each gate into `activation(gate) × up`.
-pub fn gate(gates: &mut [f32], ups: &[f32], activation: Activation) {
-    let gated = |gates: &[f32], ups| {
-        let x = load(gates, 0.0);
+/// Turns each value into `activation(value)`.
+pub fn activate(values: &mut [f32], activation: Activation) {
+    for four in values.chunks_mut(4) {
+        let x = load(four, 0.0);
         let share = match activation {
             Activation::Silu => sigmoids(x),
             // 1 + tanh(u) = 2 × sigmoid(2u)
             Activation::GeluTanh => sigmoids(x * (x * (1.595_769 * 0.044_715) * x + 1.595_769)),
             Activation::Gelu => normal_distribution(x),
         };
-        x * share * load(ups, 0.0)
-    };
-    let ((gates, last_gates), (ups, last_ups)) = (gates.as_chunks_mut::<4>(), ups.as_chunks::<4>());
-    for (gates, ups) in gates.iter_mut().zip(ups) {
-        gated(gates, ups).store_array(gates);
+        store(x * share, four);
     }
-    store(gated(last_gates, last_ups), last_gates);
+}
+
+/// Turns each gate into `activation(gate) × up`.
+pub fn gate(gates: &mut [f32], ups: &[f32], activation: Activation) {
+    activate(gates, activation);
+    gates.iter_mut().zip(ups).for_each(|(gate, up)| *gate *= up);
 }
 
 #[inline(always)]

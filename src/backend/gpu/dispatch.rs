@@ -50,6 +50,12 @@ impl Dispatch {
         Self { name, pipeline, bindings, grid: Rc::new(grid) }
     }
 
+    /// Leaves it out of steps that want no logits.
+    pub(super) fn skip_without_logits(&mut self) {
+        let grid = Rc::clone(&self.grid);
+        self.grid = Rc::new(move |extent| if extent.outputs == 0 { [0; 3] } else { grid(extent) });
+    }
+
     pub(super) fn has_work(&self, extent: Extent) -> bool {
         !(self.grid)(extent).contains(&0)
     }

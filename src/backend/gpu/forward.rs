@@ -1,143 +1,114 @@
 //! The forward pass, as a list of dispatches.
 
-use super::Device;
-use super::kernels::{self, Buffer, Dispatch, HeadVectors, KvCache, Plan, Product, Results, Stack};
-use super::plan::{row_bytes, split_bytes};
-use crate::Result;
-use crate::model::{Attention, Matrix, ModelConfig, Vector, Weights};
+use super::kernels::{self, Buffer, Pointwise, Product, Results, SegmentNorm};
+use super::mixers::Mixers;
+use super::pass::Pass;
+use crate::model::{Matrix, Vector};
 
-/// The dispatches, and the buffers of theirs that still need their weights.
-pub(super) struct Forward<'a> {
-    device: &'a Device,
-    model: &'a ModelConfig,
-    weights: &'a dyn Weights,
-    pub dispatches: Vec<Dispatch>,
-    stacks: Vec<Stack>,
-    vectors: Vec<(Buffer, Vec<Vector>)>,
+/// Adds all of a model's dispatches. Returns the residual stream, in which an encoder leaves its hidden states.
+pub(super) fn forward(pass: &mut Pass, results: &Results) -> Buffer {
+    let (device, model) = (pass.device, pass.model);
+    let (embedding, residual) = (pass.stack(&[Matrix::Embedding]), pass.scratch("residual", model.hidden_size));
+    pass.dispatches.extend(kernels::embed(
+        device,
+        (&embedding, model.embedding_scale),
+        &results.device_tokens,
+        &residual,
+    ));
+    if model.is_encoder() {
+        encoder_layers(pass, &residual);
+        return residual;
+    }
+
+    let layer_inputs = model.layer_embedding_size.map(|size| (layer_embedding(pass, size, results, &residual), size));
+    let mut mixers = Mixers::new(pass);
+    for n in 0..model.layers.len() {
+        let first = pass.dispatches.len();
+        let (matrix, mixed) = mixers.add(pass, n, &residual);
+        join(pass, matrix, model.output_norms.then_some(Vector::MixerOutputNorm(n)), &mixed, &residual);
+
+        let norm = pass.vectors(&[Vector::FeedForwardNorm(n)]);
+        let gated = pass.projected("gated", &[Matrix::Gate(n), Matrix::Up(n)], Product::Gated(&norm), &residual);
+        join(pass, Matrix::Down(n), model.output_norms.then_some(Vector::FeedForwardOutputNorm(n)), &gated, &residual);
+
+        if let Some((inputs, size)) = &layer_inputs {
+            add_layer_input(pass, n, (inputs, *size), &residual);
+        }
+        if n >= model.caching_layers() {
+            pass.dispatches[first..].iter_mut().for_each(kernels::Dispatch::skip_without_logits);
+        }
+    }
+    let output = if model.tied_output { embedding } else { pass.stack(&[Matrix::Output]) };
+    let norm = pass.vectors(&[Vector::FinalNorm]);
+    pass.dispatches.extend(kernels::project(
+        device,
+        model,
+        (&output, Product::Logits(&norm)),
+        &residual,
+        &results.logits,
+    ));
+    pass.dispatches.extend(kernels::top_k(device, model, results));
+    residual
 }
 
-/// The activations, a row for each token. All layers share them.
-struct Scratch {
-    residual: Buffer,
-    projected: Buffer,
-    queries: Buffer,
-    splits: Buffer,
-    attended: Buffer,
-    gated: Buffer,
-    block_output: Buffer,
+/// Ends a block: its last product joins the residual stream, through a norm if it has one.
+fn join(pass: &mut Pass, matrix: Matrix, norm: Option<Vector>, input: &Buffer, residual: &Buffer) {
+    let Some(norm) = norm else { return pass.project(&[matrix], Product::Add, input, residual) };
+    let (norm, output) = (pass.vectors(&[norm]), pass.projected("block output", &[matrix], Product::Store, input));
+    pass.dispatches.push(kernels::add_rms_norm(pass.device, pass.model, &output, &norm, residual));
 }
 
-impl<'a> Forward<'a> {
-    /// Allocates and binds everything, and reads nothing.
-    pub fn new(device: &'a Device, plan: &'a Plan, weights: &'a dyn Weights, results: &Results) -> Self {
-        let model = &plan.model;
-        let scratch = Scratch::new(device, plan);
-        let mut pass = Self { device, model, weights, dispatches: vec![], stacks: vec![], vectors: vec![] };
+/// Every layer's own embedding of each row, side by side.
+fn layer_embedding(pass: &mut Pass, size: usize, results: &Results, embedded: &Buffer) -> Buffer {
+    let (device, width) = (pass.device, pass.model.layers.len() * size);
+    let (table, inputs) = (pass.stack(&[Matrix::LayerEmbedding]), pass.scratch("layer inputs", width));
+    pass.dispatches.extend(kernels::embed(device, (&table, (size as f32).sqrt()), &results.device_tokens, &inputs));
+    let projected = pass.projected("projected", &[Matrix::LayerEmbeddingProjection], Product::Store, embedded);
+    let (operation, norm) = ((SegmentNorm::LayerEmbedding, size), pass.vectors(&[Vector::LayerEmbeddingNorm]));
+    pass.dispatches.push(kernels::segment_norm(device, pass.model, operation, [&projected, &norm], (&inputs, width)));
+    inputs
+}
 
-        let embedding = pass.stack(&[Matrix::Embedding]);
-        pass.dispatches.extend(kernels::embed(device, model, &embedding, &results.device_tokens, &scratch.residual));
-        for (n, attention) in model.attentions().enumerate() {
-            pass.attention(n, attention, &KvCache::new(device, plan, attention), &scratch);
-            pass.feed_forward(n, &scratch);
-        }
-        let output = if model.tied_output { embedding } else { pass.stack(&[Matrix::Output]) };
-        let norm = pass.vectors(&[Vector::FinalNorm]);
-        pass.project(&output, Product::Logits(&norm), &scratch.residual, &results.logits);
-        pass.dispatches.extend(kernels::top_k(device, model, results));
-        pass
-    }
+fn add_layer_input(pass: &mut Pass, n: usize, (inputs, size): (&Buffer, usize), residual: &Buffer) {
+    let (device, model) = (pass.device, pass.model);
+    let gates = pass.projected("gates", &[Matrix::LayerInputGate(n)], Product::Store, residual);
+    pass.dispatches.push(kernels::pointwise(device, model, (Pointwise::LayerInput(n), inputs), (&gates, size)));
+    join(pass, Matrix::LayerInputOutput(n), Some(Vector::LayerInputNorm(n)), &gates, residual);
+    let scale = pass.vectors(&[Vector::LayerScale(n)]);
+    pass.dispatches.push(kernels::pointwise(device, model, (Pointwise::Scale, &scale), (residual, model.hidden_size)));
+}
 
-    /// Streams the weights in.
-    pub async fn upload(self) -> Result<Vec<Dispatch>> {
-        let mut unflushed = 0;
-        for stack in &self.stacks {
-            stack.upload(self.device, self.weights, &mut unflushed).await?;
-        }
-        let mut contents = Vec::new();
-        for (buffer, vectors) in &self.vectors {
-            let mut values = Vec::new();
-            for &vector in vectors {
-                values.extend(self.weights.vector(vector).await?);
-            }
-            contents.push((buffer, values));
-        }
-        let watch = self.device.watch();
-        contents.iter().for_each(|(buffer, values)| buffer.write(self.device, 0, values));
-        watch.end("take the model's weights").await?;
-        self.device.flush().await;
-        self.device.loss.check()?;
-        Ok(self.dispatches)
-    }
+fn encoder_layers(pass: &mut Pass, residual: &Buffer) {
+    use Vector::*;
+    let (device, model) = (pass.device, pass.model);
+    let positions = (Pointwise::AddPosition, &pass.table(Matrix::PositionEmbedding));
+    pass.dispatches.push(kernels::pointwise(device, model, positions, (residual, model.hidden_size)));
+    layer_norm(pass, [TokenType, EmbeddingNorm, EmbeddingNormBias], residual);
 
-    fn attention(&mut self, n: usize, attention: &Attention, cache: &KvCache, scratch: &Scratch) {
-        let (device, model) = (self.device, self.model);
-        let Scratch { residual, projected, queries, splits, attended, .. } = scratch;
-        let qkv = self.stack(&[Matrix::Query(n), Matrix::Key(n), Matrix::Value(n)]);
-        let norm = self.vectors(&[Vector::MixerNorm(n)]);
-        let biases = [Vector::QueryBias(n), Vector::KeyBias(n), Vector::ValueBias(n)];
-        let head_vectors = HeadVectors {
-            biases: attention.qkv_bias.then(|| self.vectors(&biases)),
-            norms: attention.head_norms.then(|| self.vectors(&[Vector::QueryNorm(n), Vector::KeyNorm(n)])),
-        };
+    let mut mixers = Mixers::new(pass);
+    for (n, layer) in model.layers.iter().enumerate() {
+        let (matrix, mixed) = mixers.add(pass, n, residual);
+        pass.project(&[matrix], Product::Add, &mixed, residual);
+        layer_norm(pass, [AttentionOutputBias(n), MixerOutputNorm(n), MixerOutputNormBias(n)], residual);
 
-        self.project(&qkv, Product::Qkv(&norm), residual, projected);
-        self.dispatches.push(kernels::rope(device, (model, attention), &head_vectors, projected, queries, cache));
-        self.dispatches.extend(kernels::attend(device, (model, attention), queries, cache, splits, attended));
-        self.join(Matrix::AttentionOutput(n), Vector::MixerOutputNorm(n), attended, scratch);
-    }
-
-    fn feed_forward(&mut self, n: usize, scratch: &Scratch) {
-        let gate_and_up = self.stack(&[Matrix::Gate(n), Matrix::Up(n)]);
-        let norm = self.vectors(&[Vector::FeedForwardNorm(n)]);
-        self.project(&gate_and_up, Product::Gated(&norm), &scratch.residual, &scratch.gated);
-        self.join(Matrix::Down(n), Vector::FeedForwardOutputNorm(n), &scratch.gated, scratch);
-    }
-
-    /// Ends a block: its last product joins the residual stream.
-    fn join(&mut self, matrix: Matrix, output_norm: Vector, input: &Buffer, scratch: &Scratch) {
-        let Scratch { residual, block_output, .. } = scratch;
-        let stack = self.stack(&[matrix]);
-        if self.model.output_norms {
-            let norm = self.vectors(&[output_norm]);
-            self.project(&stack, Product::Store, input, block_output);
-            self.dispatches.push(kernels::add_rms_norm(self.device, self.model, block_output, &norm, residual));
-        } else {
-            self.project(&stack, Product::Add, input, residual);
-        }
-    }
-
-    fn project(&mut self, stack: &Stack, product: Product, input: &Buffer, output: &Buffer) {
-        self.dispatches.extend(kernels::project(self.device, self.model, (stack, product), input, output));
-    }
-
-    fn stack(&mut self, matrices: &[Matrix]) -> Stack {
-        let stack = Stack::new(self.device, self.model, self.weights, matrices);
-        self.stacks.push(stack.clone());
-        stack
-    }
-
-    /// A buffer for some vectors, end to end.
-    fn vectors(&mut self, vectors: &[Vector]) -> Buffer {
-        let length = vectors.iter().map(|&vector| self.model.length(vector)).sum();
-        let buffer = Buffer::storage(self.device, "vectors", row_bytes(length));
-        self.vectors.push((buffer.clone(), vectors.to_vec()));
-        buffer
+        let up = pass.projected("up", &[Matrix::Up(n)], Product::Store, residual);
+        let activation = (Pointwise::BiasedActivation, &pass.vectors(&[UpBias(n)]));
+        pass.dispatches.push(kernels::pointwise(device, model, activation, (&up, layer.feed_forward_size)));
+        pass.project(&[Matrix::Down(n)], Product::Add, &up, residual);
+        layer_norm(pass, [DownBias(n), FeedForwardOutputNorm(n), FeedForwardOutputNormBias(n)], residual);
     }
 }
 
-impl Scratch {
-    fn new(device: &Device, plan: &Plan) -> Self {
-        let model = &plan.model;
-        let rows = |label, width| Buffer::storage(device, label, plan.rows as u64 * row_bytes(width));
-        let widest = |width: fn(&Attention) -> usize| model.attentions().map(width).fold(0, usize::max);
-        Self {
-            residual: rows("residual", model.hidden_size),
-            projected: rows("projected", widest(Attention::qkv_size)),
-            queries: rows("queries", widest(Attention::query_size)),
-            splits: Buffer::storage(device, "splits", plan.splits as u64 * split_bytes(model)),
-            attended: rows("attended", widest(Attention::query_size)),
-            gated: rows("gated", model.layers.iter().map(|layer| layer.feed_forward_size).fold(0, usize::max)),
-            block_output: rows("block output", if model.output_norms { model.hidden_size } else { 0 }),
-        }
-    }
+/// Adds a bias to the residual stream, and then norms it.
+fn layer_norm(pass: &mut Pass, [bias, weights, norm_bias]: [Vector; 3], residual: &Buffer) {
+    let (bias, weights) = (pass.vectors(&[bias]), pass.vectors(&[weights, norm_bias]));
+    let width = pass.model.hidden_size;
+    let operation = (SegmentNorm::LayerNorm, width);
+    pass.dispatches.push(kernels::segment_norm(
+        pass.device,
+        pass.model,
+        operation,
+        [&bias, &weights],
+        (residual, width),
+    ));
 }

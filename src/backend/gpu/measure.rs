@@ -3,8 +3,9 @@
 use std::time::{Duration, Instant};
 
 use super::dispatch::Binding;
-use super::forward::Forward;
+use super::forward::forward;
 use super::kernels::{Buffer, Dispatch, Plan, Results, Step};
+use super::pass::Pass;
 use super::shaders::Kernel;
 use super::{Device, Gpu, PipelineSource, timer};
 use crate::Result;
@@ -45,8 +46,9 @@ impl Device {
     /// What each dispatch of a model would be compiled from. Nothing is compiled.
     pub fn sources(&self, model: &ModelConfig, weights: &dyn Weights) -> Result<Vec<PipelineSource>> {
         let plan = Plan::new(model, weights, 1, self.buffer_limit())?;
-        let forward = Forward::new(self, &plan, weights, &Results::new(self, &plan));
-        Ok(forward.dispatches.iter().map(|dispatch| dispatch.pipeline.source.clone()).collect())
+        let mut pass = Pass::new(self, &plan, weights);
+        forward(&mut pass, &Results::new(self, &plan));
+        Ok(pass.dispatches.iter().map(|dispatch| dispatch.pipeline.source.clone()).collect())
     }
 
     /// The bytes a second that a copy between large buffers moves, counting both those read and those written.

@@ -6,6 +6,8 @@ use crate::model::{Attention, DeltaRule, Layer, Layout, Matrix, Mixer, ModelConf
 
 pub(super) const VOCAB_SIZE: usize = 80;
 
+const POSITIONS: usize = 32;
+
 /// Every layout can hold rows of a multiple of this many weights.
 const WIDTH: usize = 256;
 
@@ -32,6 +34,7 @@ pub(super) fn miniature(model: &ModelConfig, weights: &dyn Weights) -> (ModelCon
         vocab_size: VOCAB_SIZE,
         hidden_size: model.hidden_size.min(WIDTH),
         embedding_scale: 16.0,
+        encoder_positions: model.encoder_positions.map(|_| POSITIONS),
         layers: kinds.into_iter().map(|(mixer, _)| Layer { mixer, feed_forward_size }).collect(),
         ..model.clone()
     };

@@ -15,11 +15,14 @@ pub mod kernels;
 mod measure;
 mod memory;
 mod miniature;
+mod mixers;
+mod pass;
 mod pipeline;
 mod plan;
 mod results;
 mod row_tiles;
 mod runner;
+mod scans;
 mod self_test;
 mod shaders;
 mod stack;
@@ -33,6 +36,7 @@ mod variants;
 pub use adapter::DeviceOptions;
 pub use counters::{Counters, Counts};
 pub use device::Device;
+use futures_util::future::LocalBoxFuture;
 pub use memory::buffer_bytes;
 pub use pipeline::PipelineSource;
 use transformer::Transformer;
@@ -40,7 +44,7 @@ pub use trial::time_variants;
 pub use tuning::{KernelChoice, Tuning, VariantTime};
 pub use variants::{AttentionShape, BatchShape, MatmulShape, MatvecShape, Variant, Variants};
 
-use super::{Backend, Batch, Capacity, Pending};
+use super::{Backend, Batch, Capacity, Pending, Run};
 use crate::Result;
 use crate::model::{ModelConfig, Weights};
 
@@ -74,5 +78,9 @@ impl Backend for Gpu {
 
     fn submit(&mut self, batch: Batch) -> Pending {
         self.transformer.submit(&self.device, batch)
+    }
+
+    fn encode(&mut self, runs: Vec<Run>) -> LocalBoxFuture<'static, Result<Vec<f32>>> {
+        self.transformer.encode(&self.device, runs)
     }
 }

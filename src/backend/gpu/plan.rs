@@ -1,8 +1,8 @@
 //! The sizes of a model's buffers, worked out against the device's limit before anything is allocated.
 
 use super::faults::readable_size;
-use crate::backend::{CACHED_LOGITS, Capacity};
-use crate::model::{Attention, GROUP, Layout, Mixer, ModelConfig, Weights};
+use crate::backend::{CACHED_LOGITS, Capacity, MOST_SCANNED_ROWS, RECORDS, STATES};
+use crate::model::{DeltaRule, GROUP, Layer, Layout, Matrix, Mixer, ModelConfig, Weights};
 use crate::{Code, Error, Result};
 
 /// The lengths of the lists of rows and of queries in `step.wgsl`.
@@ -44,24 +44,27 @@ impl Plan {
         };
         let other_model = "Use a smaller model, or set `backend` to \"cpu\"";
 
-        check_layers(model)?;
-
-        let cached = model.attentions().map(Attention::kv_size).fold(1, usize::max);
+        let cached = widest_slot(model);
         let shorter = format!("Set `contextLength` well below {}", limit / cache_bytes(cached, 1));
         fit(cache_bytes(cached, slots), &format!("A cache of {slots} tokens"), &shorter)
             .map_err(|error| error.at("contextLength"))?;
         fit(row_bytes(model.vocab_size) * LOGIT_ROWS as u64, "The model's vocabulary", other_model)?;
 
-        let widths =
-            model.layers.iter().map(|layer| layer.feed_forward_size).chain(model.attentions().map(Attention::qkv_size));
-        let widest = row_bytes(widths.fold(model.hidden_size, usize::max));
+        for rule in model.delta_rules() {
+            fit(
+                state_bytes(rule).max(cache_bytes(rule.record_size(), RECORDS)),
+                "A layer's recurrent state",
+                other_model,
+            )?;
+        }
+        let widest = row_bytes(widest_row(model));
         fit(widest * FEWEST_ROWS as u64, "The model's widest layer", other_model)?;
         for matrix in model.matrices() {
             let smallest_piece = smallest_piece(weights.layout(matrix), model.shape(matrix).1);
             fit(smallest_piece, "The smallest piece of a weight matrix", other_model)?;
         }
 
-        let rows = (limit / widest).clamp(FEWEST_ROWS as u64, MAX_ROWS as u64) as usize;
+        let rows = (limit / widest).clamp(FEWEST_ROWS as u64, most_rows(model) as u64) as usize;
         let splits = MOST_BATCH_SPLITS.min(limit / split_bytes(model)) as usize;
         Ok(Self { model: model.clone(), slots, rows: rows - rows % FEWEST_ROWS, splits })
     }
@@ -74,21 +77,30 @@ impl Plan {
     }
 }
 
-fn check_layers(model: &ModelConfig) -> Result<()> {
-    let is_plain = |mixer| {
-        matches!(
-            mixer,
-            Mixer::Attention(Attention { head_size: ..=256, value_norm: false, gate: None, shared_kv: None, .. })
-        )
+/// The rows of a batch, where the device's limit allows them.
+pub(super) fn most_rows(model: &ModelConfig) -> usize {
+    if model.has_delta_rule() { MOST_SCANNED_ROWS } else { MAX_ROWS }
+}
+
+/// The most values in a row of activations.
+fn widest_row(model: &ModelConfig) -> usize {
+    let width = |layer: &Layer| match layer.mixer {
+        Mixer::Attention(attention) => attention.qkv_size(),
+        Mixer::ShortConvolution { .. } => 3 * model.hidden_size,
+        Mixer::DeltaRule(rule) => rule.record_size(),
     };
-    let has_extras = model.is_encoder() || model.soft_cap.is_some() || model.layer_embedding_size.is_some();
-    if has_extras || !model.layers.iter().all(|layer| is_plain(layer.mixer)) {
-        return Err(Error::new(
-            Code::UnsupportedModel,
-            "WebGPU cannot run this model's layers. Set `backend` to \"cpu\".",
-        ));
-    }
-    Ok(())
+    let layers = model.layers.iter().map(|layer| width(layer).max(layer.feed_forward_size));
+    layers.fold(model.hidden_size.max(model.shape(Matrix::LayerEmbedding).1), usize::max)
+}
+
+/// The most values that a slot has in one buffer.
+fn widest_slot(model: &ModelConfig) -> usize {
+    let width = |layer: &Layer| match layer.mixer {
+        Mixer::Attention(attention) => attention.kv_size(),
+        Mixer::ShortConvolution { .. } => model.hidden_size,
+        Mixer::DeltaRule(_) => 0,
+    };
+    model.layers.iter().map(width).fold(1, usize::max)
 }
 
 /// The length of a row of activations. Zeros fill it up to whole groups, as they do a row of weights.
@@ -101,9 +113,14 @@ pub(super) fn row_bytes(width: usize) -> u64 {
     stride(width) as u64 * 4
 }
 
-/// The bytes of one layer's keys, or its values, of this width.
+/// The bytes of so many rows of half floats: a layer's keys, its values, or the inputs of its filter.
 pub(super) fn cache_bytes(width: usize, slots: usize) -> u64 {
-    slots as u64 * width as u64 * 2
+    slots as u64 * width.next_multiple_of(2) as u64 * 2
+}
+
+/// The bytes of one layer's recurrent states.
+pub(super) fn state_bytes(rule: &DeltaRule) -> u64 {
+    (STATES * rule.key_size) as u64 * rule.output_size() as u64 * 4
 }
 
 /// The bytes that one split of attention leaves for merging.

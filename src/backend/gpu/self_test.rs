@@ -3,14 +3,14 @@
 use std::ops::Range;
 use std::rc::Rc;
 
-use futures_util::future::LocalBoxFuture;
+use futures_util::future::{FutureExt, LocalBoxFuture, TryFutureExt};
 
 use super::Device;
 use super::miniature::{VOCAB_SIZE, miniature};
 use super::transformer::Transformer;
 use crate::backend::cpu::Cpu;
 use crate::backend::{
-    Adjustment, Backend, Batch, Draw, Input, Penalties, Query, QueryKind, QueryResult, Run, Selection, Slot,
+    Adjustment, Backend, Batch, Draw, Input, Penalties, Query, QueryKind, QueryResult, Run, Scan, Selection, Slot,
 };
 use crate::model::{Layout, Matrix, ModelConfig, Planes, Vector, Weights};
 use crate::vocab::TokenMask;
@@ -39,20 +39,22 @@ async fn compare(device: &Device, model: &ModelConfig, weights: &dyn Weights) ->
     let mut cpu = Cpu::load(model, weights, slots, Rc::new(|| Box::pin(async {}))).await?;
 
     // All are submitted before any is awaited, since some browsers take 100 ms over each readback.
-    let (mut sequence, mut trials) = (Vec::new(), Vec::new());
-    for (index, rows) in BATCHES.into_iter().enumerate() {
-        // The last context sees each slot many times over, so that it is long enough to be split.
-        if index + 1 == BATCHES.len() {
-            sequence = sequence.repeat(4);
+    let mut trials = Vec::new();
+    if model.is_encoder() {
+        for rows in BATCHES {
+            let runs = batch((0..rows as Slot).collect(), rows).runs;
+            trials.push([gpu.encode(device, runs.clone()), cpu.encode(runs)]);
         }
-        let first: usize = BATCHES[..index].iter().sum();
-        sequence.extend(first as Slot..(first + rows) as Slot);
-        let batch = batch(sequence.clone(), rows);
-        trials.push((gpu.submit(device, batch.clone()), batch));
+    } else {
+        for batch in continuations() {
+            trials.push(
+                [gpu.submit(device, batch.clone()), cpu.submit(batch)]
+                    .map(|pending| pending.map_ok(numbers).boxed_local()),
+            );
+        }
     }
-    for (pending, batch) in trials {
-        let expected = numbers(cpu.submit(batch).await?);
-        let found = numbers(pending.await?);
+    for [found, expected] in trials {
+        let (expected, found) = (expected.await?, found.await?);
         if found.len() != expected.len() || !found.iter().zip(&expected).all(|(a, b)| (a - b).abs() <= TOLERANCE) {
             let name = device.adapter_name();
             let message = format!("The GPU ({name}) got a test wrong. Update its driver, or set `backend` to \"cpu\".");
@@ -60,6 +62,24 @@ async fn compare(device: &Device, model: &ModelConfig, weights: &dyn Weights) ->
         }
     }
     Ok(())
+}
+
+/// Batches that go on with one sequence, and with its recurrent state.
+fn continuations() -> Vec<Batch> {
+    let (mut sequence, mut batches) = (Vec::new(), Vec::new());
+    for (index, rows) in BATCHES.into_iter().enumerate() {
+        // The last context sees each slot many times over, so that it is long enough to be split.
+        if index + 1 == BATCHES.len() {
+            sequence = sequence.repeat(4);
+        }
+        let first = BATCHES[..index].iter().sum::<usize>() as Slot;
+        let (history, records): (_, Vec<_>) = ((0..first).collect(), (first..first + rows as Slot).collect());
+        sequence.extend(&records);
+        let mut batch = batch(sequence.clone(), rows);
+        batch.runs[0].scans = vec![Scan { from: (index > 0).then_some(0), to: Some(0), history, records, rows }];
+        batches.push(batch);
+    }
+    batches
 }
 
 /// Weights that give activations like a real model's: a few channels far above the rest, and a residual stream and
@@ -109,7 +129,7 @@ fn batch(slots: Vec<Slot>, rows: usize) -> Batch {
     let mut queries: Vec<_> = (0..rows).map(|row| Query::new(row, QueryKind::Logits)).collect();
     queries
         .extend([QueryKind::Top(selection), QueryKind::Logprobs(vec![3, 77])].map(|kind| Query::new(rows - 1, kind)));
-    Batch { runs: vec![Run { slots, inputs }], queries }
+    Batch { runs: vec![Run::new(slots, inputs)], queries }
 }
 
 /// The numbers to compare. Tokens are left out, since rounding may swap two that are close.

@@ -4,6 +4,7 @@ use bytemuck::{Pod, Zeroable};
 
 use super::plan::{IN_FLIGHT, MAX_QUERIES, MAX_ROWS, Plan};
 use super::row_tiles::RowTiles;
+use super::scans;
 use crate::backend::{
     self, Batch, CACHED_LOGITS, DEVICE_TOKENS, Draw, Input, MAX_TOP, QueryKind, Run, Selection, Source,
 };
@@ -32,6 +33,7 @@ struct Row {
     query_factor: f32,
     slots: u32,
     cos_sin: u32,
+    record: u32,
 }
 
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -81,6 +83,8 @@ pub(super) struct Header {
     splits: u32,
     lone_rows: u32,
     row_tiles: u32,
+    scans: u32,
+    scan_count: u32,
     outputs: [Output; MAX_QUERIES],
     pub queries: [Query; MAX_QUERIES],
     rows: [Row; MAX_ROWS],
@@ -122,6 +126,9 @@ impl Step {
         for run in &batch.runs {
             step.add_run(run, &plan.model);
         }
+        if plan.model.has_delta_rule() {
+            step.add_scans(&batch.runs);
+        }
         for query in &batch.queries {
             step.add_query(query, plan.model.vocab_size);
         }
@@ -151,9 +158,17 @@ impl Step {
             let end = if model.is_encoder() { run.slots.len() } else { position + 1 } as u32;
             let query_factor = model.query_factor(position);
             self.header.rows[self.extent.rows] =
-                Row { token, device_token, position: position as u32, end, query_factor, slots, cos_sin };
+                Row { token, device_token, position: position as u32, end, query_factor, slots, cos_sin, record: 0 };
             self.extent.rows += 1;
         }
+    }
+
+    fn add_scans(&mut self, runs: &[Run]) {
+        let scans: Vec<_> = runs.iter().flat_map(|run| &run.scans).collect();
+        for (row, &record) in self.header.rows.iter_mut().zip(scans.iter().flat_map(|scan| scan.written())) {
+            row.record = record;
+        }
+        (self.header.scans, self.header.scan_count) = (scans::encode(&scans, &mut self.lists), scans.len() as u32);
     }
 
     fn add_query(&mut self, query: &backend::Query, vocab_size: usize) {
@@ -234,7 +249,12 @@ fn is_valid(plan: &Plan, batch: &Batch) -> bool {
         Input::Token(token) => is_token(token),
         Input::DeviceToken(place) => *place < DEVICE_TOKENS,
     };
-    let is_run = |run: &Run| run.fits(plan.slots) && run.inputs.iter().all(is_input);
+    let is_run = |run: &Run| {
+        run.fits(plan.slots)
+            && run.inputs.iter().all(is_input)
+            && (!plan.model.has_delta_rule() || run.scans_fit())
+            && plan.model.encoder_positions.is_none_or(|positions| run.slots.len() <= positions)
+    };
     let is_ask = |kind: &QueryKind| match kind {
         QueryKind::Logprobs(tokens) => tokens.iter().all(is_token),
         QueryKind::Top(selection) => {

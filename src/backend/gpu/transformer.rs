@@ -1,12 +1,13 @@
 //! A loaded model, apart from its device.
 
-use futures_util::future::ready;
+use futures_util::future::{LocalBoxFuture, ready};
 
-use super::forward::Forward;
-use super::kernels::{Dispatch, Plan, Results, Runner, Step};
+use super::forward::forward;
+use super::kernels::{Buffer, Dispatch, Plan, Results, Runner, Step, stride};
+use super::pass::Pass;
 use super::{Device, pipeline};
 use crate::Result;
-use crate::backend::{Batch, Pending};
+use crate::backend::{Batch, Pending, Run};
 use crate::model::{ModelConfig, Weights};
 
 pub(super) struct Transformer {
@@ -14,6 +15,7 @@ pub(super) struct Transformer {
     pub dispatches: Vec<Dispatch>,
     pub runner: Runner,
     results: Results,
+    residual: Buffer,
 }
 
 impl Transformer {
@@ -21,10 +23,11 @@ impl Transformer {
         let plan = Plan::new(model, weights, slots, device.buffer_limit())?;
         let watch = device.watch();
         let (runner, results) = (Runner::new(device), Results::new(device, &plan));
-        let forward = Forward::new(device, &plan, weights, &results);
+        let mut pass = Pass::new(device, &plan, weights);
+        let residual = forward(&mut pass, &results);
         watch.end("set up the model").await?;
-        pipeline::compile(device, forward.dispatches.iter().map(|dispatch| &dispatch.pipeline)).await?;
-        Ok(Self { dispatches: forward.upload().await?, plan, runner, results })
+        pipeline::compile(device, pass.dispatches.iter().map(|dispatch| &dispatch.pipeline)).await?;
+        Ok(Self { dispatches: pass.upload().await?, plan, runner, results, residual })
     }
 
     pub fn submit(&mut self, device: &Device, batch: Batch) -> Pending {
@@ -35,5 +38,19 @@ impl Transformer {
         let (reads, decode) = self.results.request(&step, batch.queries);
         let words = self.runner.run(device, &self.dispatches, &step, &reads);
         Box::pin(async move { decode(&words.await?) })
+    }
+
+    pub fn encode(&mut self, device: &Device, runs: Vec<Run>) -> LocalBoxFuture<'static, Result<Vec<f32>>> {
+        let step = match device.loss.check().and_then(|()| Step::new(&self.plan, &Batch { runs, queries: Vec::new() }))
+        {
+            Ok(step) if step.extent.rows > 0 => step,
+            outcome => return Box::pin(ready(outcome.map(|_| Vec::new()))),
+        };
+        let width = self.plan.model.hidden_size;
+        let reads = [(&self.residual, 0..step.extent.rows * stride(width))];
+        let words = self.runner.run(device, &self.dispatches, &step, &reads);
+        Box::pin(async move {
+            Ok(words.await?.chunks(stride(width)).flat_map(|row| &row[..width]).copied().map(f32::from_bits).collect())
+        })
     }
 }

@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
-use super::forward::Forward;
+use super::forward::forward;
 use super::kernels::{Dispatch, Plan, Results, Runner, Step};
+use super::pass::Pass;
 use super::shaders::Kernel;
 use super::{Device, Variant, pipeline, timer};
-use crate::backend::{Batch, Input, Run, Slot};
+use crate::backend::{Batch, Input, Run, Scan, Slot};
 use crate::model::{ModelConfig, Weights};
 use crate::{Error, Result};
 
@@ -72,12 +73,17 @@ impl Trial {
             Variant::Matmul(_) if model.weight_count() > 2 * WEIGHTS => 64,
             Variant::Matmul(_) | Variant::PrefillAttention(_) => 128,
         };
-        let run = Run { slots: (0..CONTEXT as Slot).collect(), inputs: vec![Input::Token(0); rows.min(plan.rows)] };
+        let context = model.encoder_positions.unwrap_or(CONTEXT).min(CONTEXT);
+        let rows = rows.min(plan.rows).min(context);
+        let scans = vec![Scan { records: vec![0; rows], rows, ..Scan::default() }];
+        let run = Run { slots: (0..context as Slot).collect(), inputs: vec![Input::Token(0); rows], scans };
         let step = Step::new(&plan, &Batch { runs: vec![run], ..Batch::default() })?;
 
         let (watch, usual) = (device.watch(), device.variants());
         device.set_variants(usual.with(variant));
-        let mut dispatches = Forward::new(device, &plan, weights, &Results::new(device, &plan)).dispatches;
+        let mut pass = Pass::new(device, &plan, weights);
+        forward(&mut pass, &Results::new(device, &plan));
+        let mut dispatches = pass.dispatches;
         device.set_variants(usual);
         let runner = Runner::new(device);
         watch.end("set up a trial").await?;

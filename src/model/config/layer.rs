@@ -91,7 +91,7 @@ pub struct DeltaRule {
     pub key_size: usize,
     /// The width of a value head, within the same limits.
     pub value_size: usize,
-    /// The positions that the filter covers, the token's own included.
+    /// The positions that the filter covers, the token's own included: at most [`MAX_DELTA_TAPS`].
     pub taps: usize,
     /// Whether value head `h` reads key head `h % key_heads`, as in a GGUF, and not `h / (value_heads / key_heads)`.
     pub tiled_heads: bool,
@@ -99,6 +99,9 @@ pub struct DeltaRule {
 
 /// The widest head of the delta rule.
 pub const MAX_DELTA_HEAD_SIZE: usize = 128;
+
+/// The longest filter of the delta rule.
+pub const MAX_DELTA_TAPS: usize = 8;
 
 impl Layer {
     /// A layer that mixes by attention.
@@ -157,6 +160,11 @@ impl DeltaRule {
     /// The width of the queries, keys and values side by side, which is what the filter covers.
     pub fn qkv_size(&self) -> usize {
         2 * self.key_heads * self.key_size + self.output_size()
+    }
+
+    /// The width of all that a token gives the rule: queries, keys and values, then decays, then betas.
+    pub fn record_size(&self) -> usize {
+        self.qkv_size() + 2 * self.value_heads
     }
 
     /// The key head that a value head reads.

@@ -18,7 +18,7 @@ fn every_layout_unpacks_to_its_weights() {
         let (device_tokens, before) = (rig.buffer(&[0, tokens[2]]), rig.random(vocab_size, stride(hidden_size)));
 
         let (stack, residual) = (rig.stack(&model, &weights, &[Matrix::Embedding]), rig.padded(&before));
-        let dispatches = embed(&rig.device, &model, &stack, &device_tokens, &residual);
+        let dispatches = embed(&rig.device, (&stack, model.embedding_scale), &device_tokens, &residual);
         let actual = rig.run(&dispatches, &step(&model, vec![run]), &residual);
         let dense = reference::dequantize(&model, &weights, Matrix::Embedding);
         let expected = tokens.iter().map(|&token| sum(&dense[token as usize], &dense[token as usize])).collect();

@@ -49,6 +49,44 @@ pub fn positional_model() -> ModelConfig {
     model
 }
 
+/// Short convolutions round an attention with a gate for each head, as in LFM3.
+pub fn convolution_model() -> ModelConfig {
+    let gated = Attention { gate: Some(OutputGate::PerHead), ..plain_attention() };
+    let mixers = [Mixer::ShortConvolution { taps: 3 }, Mixer::Attention(gated), Mixer::ShortConvolution { taps: 7 }];
+    let layers = mixers.map(|mixer| Layer { mixer, feed_forward_size: 70 }).to_vec();
+    ModelConfig { hidden_size: 45, output_norms: true, layers, ..plain_model() }
+}
+
+/// The delta rule with both orders of heads, round an attention with a gate for each value, as in Qwen3.5.
+pub fn delta_model() -> ModelConfig {
+    let rule = DeltaRule { key_heads: 2, value_heads: 4, key_size: 36, value_size: 12, taps: 4, tiled_heads: false };
+    let tiled = DeltaRule { key_size: 8, value_size: 36, tiled_heads: true, ..rule };
+    let gated = Attention { gate: Some(OutputGate::PerValue), ..plain_attention() };
+    let mixers = [Mixer::DeltaRule(rule), Mixer::Attention(gated), Mixer::DeltaRule(tiled)];
+    ModelConfig { layers: mixers.map(|mixer| Layer { mixer, feed_forward_size: 70 }).to_vec(), ..plain_model() }
+}
+
+/// Layers of two sizes that share their keys and values with later ones, and per-layer embeddings, as in Gemma 4.
+pub fn sharing_model() -> ModelConfig {
+    let global = Attention { head_norms: true, value_norm: true, ..Attention::new(4, 2, 20) };
+    let sliding = Attention { heads: 3, kv_heads: 1, head_size: 16, rope: Some(1), window: Some(5), ..global };
+    let sharing = |attention, layer| Layer::attending(Attention { shared_kv: Some(layer), ..attention }, 90);
+    let layers =
+        vec![Layer::attending(sliding, 70), Layer::attending(global, 70), sharing(sliding, 0), sharing(global, 1)];
+    ModelConfig { soft_cap: Some(2.0), layer_embedding_size: Some(10), layers, ..ornate_model() }
+}
+
+/// A BERT.
+pub fn encoder_model() -> ModelConfig {
+    let attention = Attention { rope: None, qkv_bias: true, ..Attention::new(3, 3, 12) };
+    ModelConfig {
+        activation: Activation::Gelu,
+        encoder_positions: Some(24),
+        ropes: vec![],
+        ..model_with(attention, 70)
+    }
+}
+
 pub fn rope(pairs: usize, base: f32, magnitude: f32) -> Rope {
     Rope { frequencies: (0..pairs).map(|i| base.powf(-(i as f32) / pairs as f32)).collect(), magnitude }
 }

@@ -15,7 +15,7 @@ pub fn device_tokens_continue_without_waiting(load: Load) {
         QueryKind::Top(Selection { keep_as: Some(700), ..Selection::best(3) }),
     ];
     let first = Batch { runs: vec![run(0..4, &case.tokens)], queries: queries.map(|kind| Query::new(3, kind)).into() };
-    let picked = |slot, place| Run { slots: vec![0, 1, 2, 3, slot], inputs: vec![Input::DeviceToken(place)] };
+    let picked = |slot, place| Run::new(vec![0, 1, 2, 3, slot], vec![Input::DeviceToken(place)]);
     let queries = [0, 1].map(|row| Query::new(row, QueryKind::Logits)).into();
     let second = Batch { runs: vec![picked(4, 700), picked(5, 1)], queries };
 

@@ -1,13 +1,15 @@
 //! The gated short convolution. A slot holds its token's input to the filter, as it holds keys and values.
 
 use std::cell::RefCell;
+use std::ops::Range;
 
 use half::f16;
 
+use super::filter::filter;
 use crate::Result;
 use crate::backend::cpu::memory::reserve;
 use crate::backend::cpu::parameters::Parameters;
-use crate::backend::cpu::pointwise::{from_half, to_half};
+use crate::backend::cpu::pointwise::to_half;
 use crate::backend::{Run, Slot};
 use crate::model::{Matrix, Mixer, ModelConfig, Vector};
 
@@ -44,54 +46,53 @@ impl ConvolutionCache {
         Ok(())
     }
 
-    fn inputs(&mut self, layer: usize, slot: Slot) -> &mut [f16] {
-        let (slot, layers_before) = (slot as usize, self.layers.partition_point(|&other| other < layer));
-        let start = (slot % SLOTS_IN_PAGE * self.layers.len() + layers_before) * self.width;
-        &mut self.pages[slot / SLOTS_IN_PAGE][start..start + self.width]
+    fn inputs(&self, layer: usize, slot: Slot) -> &[f16] {
+        &self.pages[slot as usize / SLOTS_IN_PAGE][self.locate(layer, slot)]
+    }
+
+    fn write(&mut self, layer: usize, slot: Slot, inputs: impl Iterator<Item = f32>) {
+        let place = self.locate(layer, slot);
+        self.pages[slot as usize / SLOTS_IN_PAGE][place]
+            .iter_mut()
+            .zip(inputs)
+            .for_each(|(half, x)| *half = to_half(x));
+    }
+
+    /// Where a slot's inputs to a layer are within their page.
+    fn locate(&self, layer: usize, slot: Slot) -> Range<usize> {
+        let layers_before = self.layers.partition_point(|&other| other < layer);
+        let start = (slot as usize % SLOTS_IN_PAGE * self.layers.len() + layers_before) * self.width;
+        start..start + self.width
     }
 }
 
 /// Writes the whole batch's inputs to the cache, and then filters each row's.
 pub async fn convolution(
     parameters: &Parameters,
-    (layer, taps): (usize, usize),
+    layer: usize,
     cache: &RefCell<ConvolutionCache>,
     runs: &[Run],
     inputs: &[f32],
 ) -> Result<Vec<f32>> {
     let [projected] = parameters.multiply([Matrix::ConvolutionInput(layer)], inputs).await?;
-    let gated =
-        filter(&mut cache.borrow_mut(), (layer, taps), parameters.vector(Vector::Filter(layer)), runs, &projected);
-    let [output] = parameters.multiply([Matrix::ConvolutionOutput(layer)], &gated).await?;
-    Ok(output)
-}
-
-fn filter(
-    cache: &mut ConvolutionCache,
-    (layer, taps): (usize, usize),
-    weights: &[f32],
-    runs: &[Run],
-    projected: &[f32],
-) -> Vec<f32> {
-    let width = cache.width;
+    let width = parameters.model.hidden_size;
     let contexts = runs.iter().flat_map(|run| (run.start()..run.slots.len()).map(|position| &run.slots[..=position]));
     let rows = contexts.zip(projected.chunks(3 * width));
     for (slots, row) in rows.clone() {
         let products = row[..width].iter().zip(&row[2 * width..]).map(|(b, x)| b * x);
-        for (input, product) in cache.inputs(layer, slots[slots.len() - 1]).iter_mut().zip(products) {
-            *input = to_half(product);
-        }
+        cache.borrow_mut().write(layer, slots[slots.len() - 1], products);
     }
 
-    let mut outputs = vec![0.0; projected.len() / 3];
-    for ((slots, row), output) in rows.zip(outputs.chunks_mut(width)) {
-        for (tap, &slot) in (0..taps).rev().zip(slots.iter().rev()) {
-            for ((sum, &input), weights) in output.iter_mut().zip(&*cache.inputs(layer, slot)).zip(weights.chunks(taps))
-            {
-                *sum += weights[tap] * from_half(input);
-            }
-        }
+    let mut gated = vec![0.0; inputs.len()];
+    for ((slots, row), output) in rows.zip(gated.chunks_mut(width)) {
+        let cache = cache.borrow();
+        filter(
+            parameters.vector(Vector::Filter(layer)),
+            slots.iter().rev().map(|&slot| cache.inputs(layer, slot)),
+            output,
+        );
         output.iter_mut().zip(&row[width..]).for_each(|(sum, c)| *sum *= c);
     }
-    outputs
+    let [output] = parameters.multiply([Matrix::ConvolutionOutput(layer)], &gated).await?;
+    Ok(output)
 }

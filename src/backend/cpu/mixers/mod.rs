@@ -2,6 +2,11 @@
 
 mod attention;
 mod convolution;
+mod delta_cache;
+mod delta_rule;
+mod filter;
 
 pub use attention::{Places, attention};
 pub use convolution::{ConvolutionCache, convolution};
+pub use delta_cache::DeltaCache;
+pub use delta_rule::delta_rule;

@@ -1,12 +1,16 @@
 //! Each shader's bindings, constants and grid. They are public so that each can be tested alone.
 
 mod attention;
+mod pointwise;
 mod projection;
+mod recurrent;
 mod residual;
 mod top_k;
 
 pub use attention::{HeadVectors, KvCache, attend, rope};
+pub use pointwise::{Pointwise, SegmentNorm, pointwise, segment_norm};
 pub use projection::{Product, project};
+pub use recurrent::{convolution, delta_rule};
 pub use residual::{add_rms_norm, embed};
 pub use top_k::top_k;
 

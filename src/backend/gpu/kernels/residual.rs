@@ -10,12 +10,11 @@ use crate::model::ModelConfig;
 /// Looks up each row's token, or the device_token that stands for it.
 pub fn embed(
     device: &Device,
-    model: &ModelConfig,
-    stack: &Stack,
+    (stack, scale): (&Stack, f32),
     device_tokens: &Buffer,
     residual: &Buffer,
 ) -> Vec<Dispatch> {
-    let scale = Buffer::uniform(device, &[model.embedding_scale.to_bits()]);
+    let scale = Buffer::uniform(device, &[scale.to_bits()]);
     let groups = (stride(stack.columns) / STRIP).div_ceil(THREADS);
     let dispatch = |piece: &Piece| {
         let bindings = [
