@@ -16,6 +16,7 @@ const benchmarks = {
   limits: () => import("./limits.js"),
   readback: () => import("./readback.js"),
   tabs: () => import("./tabs.js"),
+  storage: () => import("./storage.js"),
   large: () => import("./large.js"),
 };
 type Name = keyof typeof benchmarks;
