@@ -1,5 +1,6 @@
 //! minijinja, made to behave as the Jinja2 that transformers renders chat templates with.
 
+mod errors;
 mod methods;
 mod python;
 
@@ -7,18 +8,16 @@ use std::fmt::Write as _;
 use std::io;
 
 use chrono::NaiveDateTime;
+use errors::{failure, invalid};
 use minijinja::syntax::SyntaxConfig;
 use minijinja::value::{Kwargs, ValueKind};
-use minijinja::{Environment, ErrorKind, State, Value};
+use minijinja::{Environment, State, Value};
 pub use python::{from_json, to_json};
 
 use crate::{Code, Error, Result, limits};
 
 /// It has no extension, so nothing is escaped as HTML.
 const NAME: &str = "chat template";
-
-/// A variable that no template can name. It holds the character that `tojson` must leave as it is.
-const ESCAPE_VARIABLE: &str = "escape character";
 
 /// A compiled template.
 pub struct Jinja(Environment<'static>);
@@ -37,6 +36,7 @@ impl Jinja {
         environment.set_unknown_method_callback(methods::call);
         environment.set_formatter(|out, _, value| Ok(out.write_str(&python::str(value)?)?));
         environment.add_function("joiner", minijinja_contrib::globals::joiner);
+        environment.add_function("dict", dict);
         environment.add_function("raise_exception", raise_exception);
         environment.add_filter("tojson", python::tojson);
         environment.add_filter("string", |value: &Value| python::str(value).map(String::from));
@@ -56,7 +56,7 @@ impl Jinja {
         escape: Option<char>,
     ) -> Result<String> {
         variables.push(("strftime_now", Value::from_function(move |format: &str| strftime(now, format))));
-        variables.push((ESCAPE_VARIABLE, escape.into()));
+        variables.push((python::ESCAPE_VARIABLE, escape.into()));
         let mut output = Capped(Vec::new());
         let template = self.0.get_template(NAME).map_err(failure)?;
         template.render_captured_to(Value::from_pairs(variables), &mut output).map_err(failure)?;
@@ -79,6 +79,15 @@ fn raise_exception(message: String) -> Result<Value, minijinja::Error> {
     Err(invalid(message))
 }
 
+/// Python also makes a dict of a list of pairs.
+fn dict(source: Option<Value>, more: Kwargs) -> Result<Value, minijinja::Error> {
+    let Some(list) = source.as_ref().filter(|it| matches!(it.kind(), ValueKind::Seq | ValueKind::Iterable)) else {
+        return minijinja::functions::dict(source, more);
+    };
+    let pairs = list.try_iter()?.map(|pair| Ok((pair.get_item_by_index(0)?, pair.get_item_by_index(1)?)));
+    minijinja::functions::dict(Some(Value::from_pairs(pairs.collect::<Result<Vec<_>, minijinja::Error>>()?)), more)
+}
+
 fn strftime(now: NaiveDateTime, format: &str) -> Result<String, minijinja::Error> {
     let mut text = String::new();
     write!(text, "{}", now.format(format)).map_err(|_| invalid("strftime_now was given an unknown format"))?;
@@ -95,31 +104,6 @@ fn int(state: &State, value: &Value, default: Option<Value>, named: Kwargs) -> R
 fn is_collection(value: &Value) -> bool {
     use ValueKind::*;
     matches!(value.kind(), Undefined | String | Seq | Map | Iterable)
-}
-
-fn escape_character(state: &State) -> Option<char> {
-    state.lookup(ESCAPE_VARIABLE)?.as_str()?.chars().next()
-}
-
-fn invalid(detail: impl Into<String>) -> minijinja::Error {
-    minijinja::Error::new(ErrorKind::InvalidOperation, detail.into())
-}
-
-fn failure(error: minijinja::Error) -> Error {
-    let error = match error.kind() {
-        ErrorKind::OutOfFuel => limits::TEMPLATE_FUEL.exceeded(),
-        ErrorKind::WriteFailure => limits::TEMPLATE_OUTPUT.exceeded(),
-        kind => {
-            let cause = error.detail().map_or_else(|| kind.to_string(), String::from);
-            let message = format!(
-                "The chat template refused the messages, at its line {}: {}. Change them, or pass another `chatTemplate`.",
-                error.line().unwrap_or(1),
-                cause.trim_end_matches(['.', '!']),
-            );
-            Error::new(Code::TemplateError, message)
-        }
-    };
-    error.at("messages")
 }
 
 /// Output that fails at the limit.

@@ -6,8 +6,11 @@ use std::fmt::Write;
 use minijinja::value::{Kwargs, ValueKind};
 use minijinja::{Error, State, Value};
 
-use super::{escape_character, invalid};
+use super::errors::invalid;
 use crate::limits;
+
+/// A variable that no template can name. It holds the character that `tojson` must leave as it is.
+pub const ESCAPE_VARIABLE: &str = "escape character";
 
 /// A template's view of JSON.
 pub fn from_json(json: &serde_json::Value) -> Value {
@@ -42,7 +45,7 @@ pub fn tojson(state: &State, value: &Value, ensure_ascii: Option<Value>, options
     let mut style = Style {
         ensure_ascii: option("ensure_ascii")?.or(ensure_ascii).is_some_and(|flag| flag.is_true()),
         sort_keys: option("sort_keys")?.is_some_and(|flag| flag.is_true()),
-        escape: escape_character(state),
+        escape: state.lookup(ESCAPE_VARIABLE).and_then(|escape| escape.as_str()?.chars().next()),
         ..Style::default()
     };
     if let Some(indent) = option("indent")? {
