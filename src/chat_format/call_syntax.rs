@@ -48,6 +48,15 @@ const LLAMA_TYPED: CallForm = CallForm { head: r#"{"type": "function", "name": "
 const MISTRAL: CallForm =
     CallForm { tag: "[TOOL_CALLS]", head: "NAME[ARGS]", tail: "", separator: Some("[TOOL_CALLS]"), ..BARE_JSON };
 
+const MISTRAL_LIST: CallForm = CallForm {
+    tag: MISTRAL.tag,
+    open: "[",
+    may_follow_arguments: r#"(, "id": "[A-Za-z0-9]{9}")?"#,
+    separator: Some(", "),
+    close: "]",
+    ..BARE_JSON
+};
+
 const PARAMETERS: ArgumentTags = ArgumentTags {
     before_key: "\n<parameter=",
     after_key: ">\n",
@@ -88,18 +97,9 @@ impl CallSyntax {
         ],
     };
 
-    /// A JSON list after a tag: Mistral 7B and Nemo.
-    pub const MISTRAL_LIST: Self = Self {
-        name: "Mistral list",
-        forms: &[CallForm {
-            tag: MISTRAL.tag,
-            open: "[",
-            may_follow_arguments: r#"(, "id": "[A-Za-z0-9]{9}")?"#,
-            separator: Some(", "),
-            close: "]",
-            ..BARE_JSON
-        }],
-    };
+    /// A JSON list after a tag: Mistral Nemo, and with a space between them Mistral 7B.
+    pub const MISTRAL_LIST: Self =
+        Self { name: "Mistral list", forms: &[MISTRAL_LIST, CallForm { open: " [", ..MISTRAL_LIST }] };
 
     /// A tag, a name and JSON: Ministral 3.
     pub const MISTRAL: Self = Self { name: "Mistral", forms: &[MISTRAL] };

@@ -43,7 +43,6 @@ pub const TAG_TOKENS: &[&str] = &[
     "[/THINK]",
     "[TOOL_CALLS]",
     "[ARGS]",
-    "[CALL_ID]",
     // LFM2
     "<|tool_call_start|>",
     "<|tool_call_end|>",

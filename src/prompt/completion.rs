@@ -4,7 +4,7 @@ use super::infill::Infill;
 use super::window::Window;
 use super::{Prompt, fit};
 use crate::request::{Request, Scope};
-use crate::vocab::{Escaped, TokenId, Vocab};
+use crate::vocab::{Escaped, TokenId, Vocab, common_length};
 use crate::{Code, Error, Result};
 
 /// Text is all prefix, and starts with the tokenizer's BOS once.
@@ -55,16 +55,26 @@ pub fn text(text: &str, request: &Request, vocab: &Vocab, context_length: usize)
 }
 
 /// Ids are taken as they are, so there is nothing to heal.
-pub fn tokens(tokens: &[TokenId], vocab: &Vocab, context_length: usize) -> Result<Prompt> {
+pub fn tokens(tokens: &[TokenId], request: &Request, vocab: &Vocab, context_length: usize) -> Result<Prompt> {
     if let Some(token) = tokens.iter().find(|&&token| token as usize >= vocab.size()) {
         let message = format!("`prompt` holds token {token}, but this model's ids are below {}.", vocab.size());
         return Err(Error::invalid("prompt", message));
     }
-    let mut prompt = Prompt {
-        tokens: fit::check(Some(tokens.into()), context_length, "prompt", "Shorten it")?,
-        ..Prompt::default()
+    let kept = if request.truncate {
+        truncate_tokens(tokens, fit::budget(request, context_length), vocab)?
+    } else {
+        tokens.into()
     };
+    let mut prompt =
+        Prompt { tokens: fit::check(Some(kept), context_length, "prompt", "Shorten it")?, ..Prompt::default() };
     let bytes: Vec<u8> = tokens.iter().flat_map(|&token| vocab.bytes(token)).copied().collect();
     prompt.echo.content = String::from_utf8_lossy(&bytes).into();
     Ok(prompt)
+}
+
+/// Drops ids from after the BOS, a quarter of the budget at a time, so that a prompt that grows mostly starts alike.
+fn truncate_tokens(tokens: &[TokenId], budget: usize, vocab: &Vocab) -> Result<Vec<TokenId>> {
+    let (leading, rest) = tokens.split_at(common_length(tokens, &vocab.leading_tokens()?));
+    let dropped = tokens.len().saturating_sub(budget).next_multiple_of((budget / 4).max(1));
+    Ok([leading, &rest[dropped.min(rest.len())..]].concat())
 }

@@ -15,7 +15,8 @@ mod template;
 mod turn;
 mod window;
 
-pub use prompter::{Prompter, TemplateSource, render_prompt};
+pub use prompter::{Prompter, render_prompt};
+pub use template::TemplateSource;
 
 use crate::chat_format::{ChatFormat, Thinking};
 use crate::request::Prefix;

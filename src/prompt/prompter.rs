@@ -5,26 +5,13 @@ use chrono::NaiveDateTime;
 use super::frame::History;
 use super::probe::{self, ToolSupport};
 use super::reshape::reshape;
-use super::template::Template;
+use super::template::{Template, TemplateSource};
 use super::turn::Turn;
 use super::{Prompt, calls, completion, escape, fit, instructions};
 use crate::chat_format::{CallParser, ReasoningTags, Thinking};
 use crate::request::{Chat, Input, Message, Request, ToolChoice};
 use crate::vocab::{TokenId, Vocab};
 use crate::{Code, Error, Result};
-
-/// A model's chat templates, and the tokens that they name.
-#[derive(Clone, Debug, Default)]
-pub struct TemplateSource {
-    /// The Jinja source. Without one, only text completions work.
-    pub template: Option<String>,
-    /// The source that takes its place when a request has tools.
-    pub tool_template: Option<String>,
-    /// The text of `bos_token`.
-    pub bos_token: Option<String>,
-    /// The text of `eos_token`.
-    pub eos_token: Option<String>,
-}
 
 /// Makes the prompts of one model.
 pub struct Prompter {
@@ -67,7 +54,7 @@ impl Prompter {
         let chat = match &request.input {
             Input::Chat(chat) => chat,
             Input::Text(text) => return completion::text(text, request, vocab, context_length),
-            Input::Tokens(tokens) => return completion::tokens(tokens, vocab, context_length),
+            Input::Tokens(tokens) => return completion::tokens(tokens, request, vocab, context_length),
         };
         let way_out = if chat.truncate { "Shorten the last turn" } else { "Shorten it, set `truncation: \"auto\"`" };
         let settings = Chat { messages: Vec::new(), ..Chat::clone(chat) };

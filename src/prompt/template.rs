@@ -3,10 +3,22 @@
 use chrono::NaiveDateTime;
 use minijinja::Value;
 
-use super::TemplateSource;
 use super::jinja::{Jinja, from_json};
 use crate::Result;
 use crate::request::{Chat, Message, PastCall, Role};
+
+/// A model's chat templates, and the tokens that they name.
+#[derive(Clone, Debug, Default)]
+pub struct TemplateSource {
+    /// The Jinja source. Without one, only text completions work.
+    pub template: Option<String>,
+    /// The source that takes its place when a request has tools.
+    pub tool_template: Option<String>,
+    /// The text of `bos_token`.
+    pub bos_token: Option<String>,
+    /// The text of `eos_token`.
+    pub eos_token: Option<String>,
+}
 
 /// A compiled chat template.
 pub struct Template {

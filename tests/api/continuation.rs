@@ -71,6 +71,15 @@ fn contradictions_are_refused() {
     refuse(&with(answered(json!({})), json!({ "continue_final_message": "content" })), "continue_final_message");
     refuse(&with(flagged.clone(), json!({ "continue_final_message": "name" })), "continue_final_message");
     refuse(&json!({ "messages": [user("Hi"), call] }), "messages[1].tool_calls");
+    let resumed =
+        |name, arguments| answered(json!({ "tool_calls": [{ "function": { "name": name, "arguments": arguments } }] }));
+    refuse(&resumed("price", "{"), "messages[1].tool_calls");
+    for (name, arguments, param) in
+        [("price", "{}", ""), ("other", "{", "[0].function.name"), ("price", "{a", "[0].function.arguments")]
+    {
+        let request = with(resumed(name, arguments), json!({ "tools": [crate::requests::tool("price")] }));
+        refuse(&request, &format!("messages[1].tool_calls{param}"));
+    }
     refuse(&with(flagged.clone(), json!({ "add_generation_prompt": true })), "add_generation_prompt");
     refuse(&with(flagged.clone(), json!({ "prefix": "B" })), "prefix");
     refuse(&with(flagged, json!({ "response_prefix": "B" })), "response_prefix");

@@ -165,7 +165,9 @@ fn a_text_completion_takes_one_prompt() {
         (json!({}), "prompt"),
         (json!({ "prompt": ["a", 1] }), "prompt"),
         (json!({ "prompt": [1, -1] }), "prompt[1]"),
-        (json!({ "prompt": "a", "suffix": "b" }), "suffix"),
+        (json!({ "prompt": [1], "suffix": "b" }), "suffix"),
+        (json!({ "prompt": "a", "suffix": "b", "echo": true, "logprobs": 1 }), "suffix"),
+        (json!({ "prompt": "a", "truncation": "auto", "echo": true, "logprobs": 1 }), "truncation"),
         (json!({ "prompt": "a", "best_of": 2 }), "best_of"),
         (json!({ "prompt": "a", "logprobs": true }), "logprobs"),
     ] {

@@ -115,7 +115,9 @@ fn a_prefix_may_end_anywhere_in_a_call_in_any_of_its_forms() {
     ];
     let nemo = r#"[TOOL_CALLS][{"name": "weather", "arguments": {"city": "Oslo"}, "id": "abc123XYZ"}]"#;
     let nemotron = call(CallSyntax::QWEN3_5, "weather", r#"{"city": "Oslo"}"#) + "\n";
-    let others = [(CallSyntax::MISTRAL_LIST, nemo), (CallSyntax::QWEN3_5, &nemotron)];
+    let spaced = nemo.replace("][", "] [");
+    let others =
+        [(CallSyntax::MISTRAL_LIST, nemo), (CallSyntax::MISTRAL_LIST, &spaced), (CallSyntax::QWEN3_5, &nemotron)];
     for (syntax, text) in llama.map(|text| (CallSyntax::LLAMA3, text)).into_iter().chain(others) {
         for end in 0..=text.len() {
             let ask = Ask { prefix: text[..end].into(), ..ask(syntax, ToolChoice::Auto) };

@@ -8,6 +8,7 @@ mod calls;
 #[path = "../support/cases.rs"]
 mod cases;
 mod constraints;
+mod editors;
 #[path = "../support/fixtures.rs"]
 mod fixtures;
 mod healing;

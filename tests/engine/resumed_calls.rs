@@ -3,7 +3,8 @@
 use std::rc::Rc;
 
 use incipit::api;
-use incipit::chat_format::Splitter;
+use incipit::chat_format::{Kind, Splitter};
+use incipit::constraint::Compiler;
 use incipit::output::{FinishReason, StopCause};
 use incipit::reply::Reply;
 use incipit::request::Endpoint;
@@ -65,7 +66,29 @@ fn resuming(request: &Value, message: Value) -> Value {
     with(request.clone(), json!({"messages": [user("Hi"), with(message, json!({"prefix": true}))]}))
 }
 
-/// Each seed gives every character of a reply another `tool_choice`, so three seeds try them all.
+/// Checks, without running a model, that a resumed prompt is one that the model had on its way through the script,
+/// and that the constraint allows the rest. Returns the calls that the reply then holds.
+fn calls_after_the_rest(rig: &Rig, compiler: &mut Compiler, request: &Value, script: &str) -> Vec<(String, Value)> {
+    let prompt = rig.runtime.render(&request.to_string(), Default::default()).unwrap();
+    let turn = prompt.text.text.rsplit_once("assistant:").unwrap().1;
+    let mut rest = script.strip_prefix(turn).unwrap_or_else(|| panic!("{turn:?} from {request}")).as_bytes();
+    let parsed = api::parse(Endpoint::Chat, &request.to_string()).unwrap();
+    let mut splitter = Splitter::new(prompt.format.reasoning, prompt.thinking, &prompt.text.text);
+    splitter.push(prompt.undecided());
+    let phase = splitter.phase();
+    let spans = splitter.push(rest);
+    let mut reply = Reply::new(&parsed, &prompt);
+    reply.push(rest, None, phase, |_| Ok(spans.clone())).unwrap();
+    reply.finish(StopCause::Eos, splitter.finish());
+
+    let answer = spans.last().filter(|(kind, _)| *kind == Kind::Answer).map_or(0, |&(_, length)| length);
+    rest = &rest[rest.len() - answer..];
+    let mut matcher = compiler.matcher(&parsed, &prompt).unwrap().unwrap();
+    assert!(matcher.accept(rest).is_ok() && matcher.can_end(), "{request}");
+    parsed_calls(&Outcome { choices: [(0, Vec::from_iter(reply.take_delta()))].into(), ..Outcome::default() })
+}
+
+/// Every cut is checked, with a seeded `tool_choice`. A share of them also runs through the engine and its healing.
 #[test]
 fn a_reply_cut_at_any_character_resumes_as_text_and_as_its_message() {
     for family in &FAMILIES {
@@ -83,10 +106,11 @@ fn a_reply_cut_at_any_character_resumes_as_text_and_as_its_message() {
             assert_eq!((parsed_calls(&uncut).as_slice(), uncut.content().as_str()), (expected, text), "{script}");
             assert_eq!(uncut.reasoning().trim_end(), "So");
 
+            let mut compiler = Compiler::new(Rc::clone(&rig.vocab));
             let mut previous = Value::Null;
             for end in script.char_indices().map(|(at, c)| at + c.len_utf8()) {
-                let first = fastrand::Rng::with_seed(end as u64).u64(..3);
-                if (0..cases(1)).all(|seed| (first + seed) % 3 != way as u64) {
+                let mut random = fastrand::Rng::with_seed(end as u64);
+                if (0..cases(1)).all(|_| random.usize(..3) != way) {
                     continue;
                 }
                 let message = returned_message(&rig, &request, &script[..end]);
@@ -95,7 +119,15 @@ fn a_reply_cut_at_any_character_resumes_as_text_and_as_its_message() {
                     .into_iter()
                     .chain(is_new.then_some(message))
                 {
-                    let id = rig.try_start(Endpoint::Chat, &resuming(&request, prefix.clone()));
+                    let resumed = resuming(&request, prefix.clone());
+                    // A lone `<` starts the answer, so the model leaves the script there.
+                    if end > 1 {
+                        assert_eq!(calls_after_the_rest(&rig, &mut compiler, &resumed, &script), expected, "{resumed}");
+                    }
+                    if end > 1 && random.u64(..16) >= cases(1) {
+                        continue;
+                    }
+                    let id = rig.try_start(Endpoint::Chat, &resumed);
                     let reply = rig.finish(id.unwrap_or_else(|error| panic!("{choice} {prefix}: {error}")));
                     assert_eq!(parsed_calls(&reply), expected, "{choice} {prefix}: {:?}", reply.error);
                     assert_eq!(reply.finish(), FinishReason::ToolCalls, "{choice} {prefix}");

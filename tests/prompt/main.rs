@@ -4,6 +4,7 @@
 mod calls;
 #[path = "../support/cases.rs"]
 mod cases;
+mod completion;
 mod controls;
 mod fit;
 mod frame;

@@ -12,8 +12,10 @@ use serde_json::Value;
 pub use tokens::{TokenSource, parse_detokenize, parse_tokenize};
 
 use super::json;
-use super::wire::{ChatRequest, CommonFields, JsonInput, PromptItem, Read, ScoreRequest, TextPrompt, TextRequest};
-use crate::request::{Constraint, Endpoint, Input, Request, Shape};
+use super::wire::{
+    ChatRequest, CommonFields, JsonInput, PromptItem, Read, ScoreRequest, TextPrompt, TextRequest, Truncation,
+};
+use crate::request::{Constraint, Endpoint, Input, Request, Scope, Shape};
 use crate::{Error, Result, limits};
 
 /// Reads and checks the JSON of a request to `endpoint`.
@@ -52,15 +54,23 @@ fn chat(body: ChatRequest) -> Result<Request> {
 }
 
 fn text(body: TextRequest) -> Result<Request> {
-    let has_suffix = body.suffix.is_some_and(|suffix| !suffix.is_empty());
-    refuse(has_suffix, "suffix", "is not supported: text is continued at its end. Remove it")?;
     let picks_best = body.best_of > body.generation.n.or(Some(1));
     refuse(picks_best, "best_of", "is not supported. Ask for `n` replies with `logprobs`, and pick one")?;
     let logprobs = body.logprobs.map(|count| generation::alternatives(count, "logprobs")).transpose()?;
-    let constraint = constraint::parse(body.constraint)?;
+    // A completion's prompt is seldom a part of what has to match.
+    let constraint = constraint::parse(body.constraint)?
+        .map(|it| Constraint { scope: it.scope.or(Some(Scope::Continuation)), ..it });
     let (input, more_inputs) = raw_prompts(required(body.prompt, "prompt")?)?;
-    let request = Request { more_inputs, ..common(input, body.common) };
-    generation::apply(body.generation, Request { logprobs, constraint, ..request })
+    let (suffix, truncate) = (body.suffix.unwrap_or_default(), body.truncation == Some(Truncation::Auto));
+    let has_ids = more_inputs.iter().chain([&input]).any(|input| matches!(input, Input::Tokens(_)));
+    refuse(has_ids && !suffix.is_empty(), "suffix", "needs a `prompt` of text, not of token ids")?;
+    let request = Request { more_inputs, suffix, truncate, logprobs, constraint, ..common(input, body.common) };
+    let request = generation::apply(body.generation, request)?;
+    for (is_set, name) in [(!request.suffix.is_empty(), "suffix"), (truncate, "truncation")] {
+        let complaint = "changes the prompt whose logprobs `echo` and `logprobs` ask for. Remove one of the three";
+        refuse(is_set && request.wants_prompt_logprobs(), name, complaint)?;
+    }
+    Ok(request)
 }
 
 fn score(body: ScoreRequest) -> Result<Request> {
