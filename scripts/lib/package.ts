@@ -26,7 +26,11 @@ export async function buildPackage(profile: Profile): Promise<void> {
     // Split, so that the entry points share one copy of the engine.
     build({
       ...common,
-      entryPoints: { index: "./pkg/src/index.ts", cli: "./pkg/src/cli/main.ts" },
+      entryPoints: {
+        index: "./pkg/src/index.ts",
+        cli: "./pkg/src/cli/main.ts",
+        "prompt-api": "./pkg/src/prompt-api/index.ts",
+      },
       splitting: true,
       // The rest is bundled, since a page may load these files as they are.
       external: ["node:*", ...Object.keys(manifest.dependencies)],

@@ -59,6 +59,18 @@ export async function ensureRuff(): Promise<void> {
   throw new Error(`Linting needs Ruff. Install it with \`pip install ruff~=${RUFF_VERSION}.0\`.`);
 }
 
+/** The path of an nginx. */
+export async function ensureNginx(): Promise<string> {
+  const folder = inCache("nginx");
+  const find = () =>
+    [which("nginx"), "/usr/sbin/nginx", join(folder, "sbin", "nginx")].find((path) => path && existsSync(path));
+  if (!find() && which("micromamba")) await condaInstall(folder, "nginx");
+  if (!find() && canUseApt()) await aptInstall("nginx-light");
+  const path = find();
+  if (!path) throw new Error("The test of the cluster example needs nginx. Install it, or micromamba.");
+  return path;
+}
+
 /** The path of a Chromium or Chrome. `CHROMIUM` names one that is not on the PATH. */
 export async function ensureChromium(): Promise<string> {
   const { chromium } = await import("playwright-core");

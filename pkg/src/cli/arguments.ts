@@ -15,6 +15,7 @@ Server:
 
 Engine:
   --backend NAME          auto, webgpu or cpu (default: auto)
+  --threads N             Threads of the CPU backend (default: chosen from the cores)
   --context-length N      The most tokens of prompt and reply (default: the model's, at most 4096)
   --quantize FORMAT       q8_0 or q4_0, applied to float weights while loading
   --chat-template FILE    A Jinja template that replaces the model's
@@ -32,6 +33,7 @@ const FLAGS = {
   log: { type: "boolean" },
   cors: { type: "string", multiple: true },
   backend: { type: "string" },
+  threads: { type: "string" },
   "context-length": { type: "string" },
   quantize: { type: "string" },
   "chat-template": { type: "string" },
@@ -74,6 +76,7 @@ export function parseCommand(args: string[], env: Record<string, string | undefi
     engine: {
       model,
       backend: oneOf("backend", values.backend, ["auto", "webgpu", "cpu"]),
+      threads: values.threads ? integer("threads", values.threads, 1, 1024) : undefined,
       contextLength: contextLength ? integer("context-length", contextLength, 1, 2 ** 31) : undefined,
       quantize: oneOf("quantize", values.quantize, ["q8_0", "q4_0"]),
       revision: values.revision,

@@ -32,6 +32,10 @@ test("the AI SDK starts each step with its own prefix, and the schema holds", as
   assert.deepEqual(lines, ["Let me look that up. Snow in Oslo.", "{ city: 'Oslo', sky: 'Snow' }"]);
 });
 
+test("a program for the Prompt API picks a choice in a clone, and finishes a word", async () => {
+  assert.deepEqual(await outputOf("prompt-api.ts"), ["Paris", "is."]);
+});
+
 // On the tiny model, since the real one is slow on a software adapter.
 test("Deno's edge worker continues a prefix on WebGPU, as the CPU does", async (t) => {
   const source = await readFile(inProject("examples", "edge-worker.ts"), "utf8");

@@ -65,7 +65,11 @@ for (const [way, create] of Object.entries(WAYS)) {
     const messages = [...HELLO, { role: "assistant", content: first.content }, result];
     const second = await create({ ...ask, messages, tools, tool_choice: { type: "none" } });
     const past = { id: call.id, function: { name: "weather", arguments: call.input } };
-    const chat = [...HELLO, { role: "assistant", tool_calls: [past] }, { role: "tool", content: "Snow" }];
+    const chat = [
+      ...HELLO,
+      { role: "assistant", tool_calls: [past] },
+      { role: "tool", tool_call_id: call.id, content: "Snow" },
+    ];
     assert.equal(second.content[0].text, await referenceText(engine, chat, { tools: CHAT_TOOLS, tool_choice: "none" }));
   });
 

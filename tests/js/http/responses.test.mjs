@@ -58,7 +58,11 @@ for (const [way, create] of Object.entries(WAYS)) {
 
     const input = [...HELLO, ...output, { type: "function_call_output", call_id, output: "Snow" }];
     const past = { id: call_id, function: { name, arguments: json } };
-    const chat = [...HELLO, { role: "assistant", tool_calls: [past] }, { role: "tool", content: "Snow" }];
+    const chat = [
+      ...HELLO,
+      { role: "assistant", tool_calls: [past] },
+      { role: "tool", tool_call_id: call_id, content: "Snow" },
+    ];
     assert.equal(
       textOf(await create({ ...ask, input, tools, tool_choice: "none" })),
       await referenceText(engine, chat, { tools: CHAT_TOOLS, tool_choice: "none" }),

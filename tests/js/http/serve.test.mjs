@@ -1,5 +1,4 @@
 import assert from "node:assert/strict";
-import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { cp, symlink } from "node:fs/promises";
 import { request as httpRequest } from "node:http";
@@ -12,32 +11,13 @@ import { temporaryFolder } from "../support/folders.mjs";
 import { fixture, inProject, realModel } from "../support/paths.mjs";
 import { deno, runInDeno } from "../support/processes.mjs";
 import { script } from "../support/scripts.mjs";
+import { incipit, serve, TINY } from "./command.mjs";
 import { runPython } from "./python.mjs";
 import { QUICK_SORT, QUICK_SORT_START } from "./quick-sort.mjs";
 
 await (await script("tools")).ensureDeno();
 const RUNTIMES = { Node: [process.execPath], Deno: ["deno", "run", "--no-lock", "--allow-all"] };
 const HELLO = { messages: [{ role: "user", content: "Hello" }], max_tokens: 2 };
-const TINY = ["serve", fixture("llama"), "--backend", "cpu", "--port", "0"];
-
-/** Starts the command. `ended` resolves to its exit code and all that it printed. */
-function incipit(t, args, [program, ...flags] = RUNTIMES.Node) {
-  const child = spawn(program, [...flags, inProject("pkg", "dist", "cli.js"), ...args]);
-  t.after(() => child.kill("SIGKILL"));
-  const printed = { stdout: "", stderr: "" };
-  for (const name of Object.keys(printed)) child[name].on("data", (data) => (printed[name] += data));
-  return { child, ended: once(child, "close").then(([code]) => ({ code, ...printed })) };
-}
-
-async function serve(t, args, runtime) {
-  const { child, ended } = incipit(t, args, runtime);
-  const line = await Promise.race([once(child.stdout, "data"), ended.then(({ stderr }) => stderr)]);
-  const url = /at (http:\S+)/.exec(line)?.[1];
-  assert.ok(url, `${line}`);
-  const chat = (body, init) =>
-    fetch(`${url}/chat/completions`, { method: "POST", body: JSON.stringify(body), ...init });
-  return { child, ended, url, chat };
-}
 
 /** `fetch` does not let a caller set `Host`. */
 async function statusForHost(url, host, headers) {
@@ -124,6 +104,8 @@ test("a mistake on the command line is one clear message", async (t) => {
     [[...TINY, "--port", "http"], 2, /--port takes a whole number/],
     [[...TINY, "--quantize", "q3"], 2, /q8_0, q4_0/],
     [[...TINY, "--api-key", ""], 2, /--api-key is empty/],
+    [[...TINY, "--api-key", "a", "--api-key", ""], 2, /--api-key is empty/],
+    [[...TINY, "--threads", "0"], 2, /--threads takes a whole number/],
     [[...TINY, "--cors", "localhost:3000"], 2, /--cors takes an origin/],
     [[...TINY, "--chat-template", fixture("absent")], 2, /--chat-template takes a file/],
     [[...TINY, "--port", port], 1, /it is in use/],
