@@ -111,13 +111,13 @@ fn weigh(before: Softmax, thread: u32) -> Softmax {
     return Softmax(top, weight);
 }
 
-fn add_values(team: u32, quad: u32) {
+fn add_values(positions: u32, team: u32, quad: u32) {
     for (var block = 0u; block < BLOCKS; block++) {
         let old = sums[block];
         let by = decays[block];
         sums[block] = mat4x4f(old[0] * by.x, old[1] * by.y, old[2] * by.z, old[3] * by.w);
     }
-    for (var turn = 0u; turn < LANES / VALUES_AHEAD; turn++) {
+    for (var turn = 0u; turn * TEAMS * VALUES_AHEAD < positions; turn++) {
         let own = turn * TEAMS + team;
         var loaded: array<vec2u, VALUES_AHEAD>;
         for (var index = 0u; index < VALUES_AHEAD; index++) {
@@ -197,7 +197,7 @@ fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_index
         entries[thread / VALUES_AHEAD][thread % VALUES_AHEAD] = entry;
         softmax = weigh(softmax, thread);
         workgroupBarrier();
-        add_values(team, min(quad, QUADS - 1u));
+        add_values(min(THREADS, end - first), team, min(quad, QUADS - 1u));
     }
 
     softmaxes[thread] = softmax;

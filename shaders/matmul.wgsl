@@ -37,9 +37,9 @@ fn add_four_tokens(sums: mat4x4f, lines: mat4x4f, quad: u32, down: u32, first: u
     );
 }
 
-fn add_tiles(so_far: Products, across: u32, down: u32) -> Products {
+fn add_tiles(so_far: Products, quads: u32, across: u32, down: u32) -> Products {
     var products = so_far;
-    for (var quad = 0u; quad < QUADS; quad++) {
+    for (var quad = 0u; quad < quads; quad++) {
         let tile = &line_tile[quad / 4u][quad % 4u];
         let lines = mat4x4f((*tile)[0][across], (*tile)[1][across], (*tile)[2][across], (*tile)[3][across]);
         products.first_four = add_four_tokens(products.first_four, lines, quad, down, 0u);
@@ -63,23 +63,21 @@ fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_index
     let down = thread / ACROSS % DOWN;
     var products: Products;
     var squares = 0.0;
-    for (var group = 0u; ; group++) {
+    for (var group = 0u; group <= piece.groups; group++) {
         let loaded = load_group(source, group);
-        if multiplies && group > 0u {
-            products = add_tiles(products, across, down);
+        if multiplies {
+            // In the first turn the tiles are empty.
+            products = add_tiles(products, select(QUADS, 0u, group == 0u), across, down);
         }
-        if group == piece.groups {
-            break;
-        }
+        var inputs = weigh(loaded.inputs, loaded.norm);
         if NORMED {
+            // The turn after the last group leaves the sums of squares in the tile.
+            inputs[0].x = select(inputs[0].x, squares, group == piece.groups);
             squares = add_strip_dot(squares, loaded.inputs, loaded.inputs);
         }
         workgroupBarrier();
-        fill_tiles(thread, unpack_line(source, loaded.line, group), weigh(loaded.inputs, loaded.norm));
+        fill_tiles(thread, unpack_line(source, loaded.line, group), inputs);
         workgroupBarrier();
     }
-    workgroupBarrier();
-    fill_tiles(thread, mat4x4f(), mat4x4f(vec4f(squares), vec4f(), vec4f(), vec4f()));
-    workgroupBarrier();
     finish_tile(workgroup, thread, products);
 }

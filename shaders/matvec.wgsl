@@ -8,12 +8,9 @@
 // There is a sum for each four lines, and one for the squares.
 const TERMS = (LINES / 4u + 1u) * THREADS;
 
-// A lane's share of its team's sums.
-struct Share {
-    first_four: vec4f,
-    second_four: vec4f,
-    squares: f32,
-}
+// A lane's share of its team's sums: the products with each four lines, and the squares.
+var<private> products: array<vec4f, LINES / 4u>;
+var<private> squares: f32;
 
 fn add_strip(so_far: f32, strip: Strip, x: mat4x4f, sum_of_x: f32) -> f32 {
     return fma(strip.scale, add_strip_dot(0.0, strip.codes, x), fma(strip.offset, sum_of_x, so_far));
@@ -28,32 +25,28 @@ fn add_lines(so_far: vec4f, strips: array<Strip, 4>, x: mat4x4f, sum_of_x: f32) 
     );
 }
 
-fn add_side(so_far: Share, lines: array<Lines, 2>, start: u32, group: u32, side: u32) -> Share {
+fn add_side(first: Lines, group: u32, side: u32) {
     let quad = group * 8u + side * 4u;
-    let raw = load_inputs(start + quad);
+    let raw = load_inputs(input_start(0u) + quad);
     let x = weigh(raw, load_norm(quad));
     let sums = (x[0] + x[1]) + (x[2] + x[3]);
     let sum_of_x = (sums.x + sums.y) + (sums.z + sums.w);
-
-    var share = so_far;
-    share.first_four = add_lines(share.first_four, read_lines(lines[0], group, side), x, sum_of_x);
-    if LINES > 4u {
-        share.second_four = add_lines(share.second_four, read_lines(lines[1], group, side), x, sum_of_x);
+    for (var four = 0u; four < LINES / 4u; four++) {
+        // The next four lines lie four rows further on, or two rows each of gate and up.
+        let strips = read_lines(first, group + four * select(4u, 2u, GATED) * piece.groups, side);
+        products[four] = add_lines(products[four], strips, x, sum_of_x);
     }
     if NORMED {
-        share.squares = add_strip_dot(share.squares, raw, raw);
+        squares = add_strip_dot(squares, raw, raw);
     }
-    return share;
 }
 
-fn walk(format: u32, line: u32, lane: u32) -> Share {
-    let lines = array<Lines, 2>(lines_at(locate(line), format), lines_at(locate(line + 4u), format));
-    let start = input_start(0u);
-    var share: Share;
+fn walk(format: u32, line: u32, lane: u32) {
+    let first = lines_at(locate(line), format);
     for (var group = lane; group < piece.groups; group += projection.lanes) {
-        share = add_side(add_side(share, lines, start, group, 0u), lines, start, group, 1u);
+        add_side(first, group, 0u);
+        add_side(first, group, 1u);
     }
-    return share;
 }
 
 @compute @workgroup_size(THREADS)
@@ -62,29 +55,17 @@ fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_index
     let team = thread / lanes;
     let lane = thread % lanes;
     let line = (workgroup.y * (THREADS / lanes) + team) * LINES;
+    walk_part(line, lane);
 
-    // Each format has a loop of its own, so that no branch comes between the loads of a turn.
-    let part = locate(line).part;
-    var share: Share;
-    if !GATED && FORMAT_1 != FORMAT_0 && part == 1u {
-        share = walk(FORMAT_1, line, lane);
-    } else if !GATED && FORMAT_2 != FORMAT_0 && part == 2u {
-        share = walk(FORMAT_2, line, lane);
-    } else {
-        share = walk(FORMAT_0, line, lane);
-    }
-
-    contribute(0u, thread, lanes, share.first_four);
-    if LINES > 4u {
-        contribute(1u, thread, lanes, share.second_four);
+    for (var four = 0u; four < LINES / 4u; four++) {
+        contribute(four, thread, lanes, products[four]);
     }
     if NORMED {
-        contribute(LINES / 4u, thread, lanes, vec4f(share.squares, 0.0, 0.0, 0.0));
+        contribute(LINES / 4u, thread, lanes, vec4f(squares, 0.0, 0.0, 0.0));
     }
     workgroupBarrier();
 
     if lane < LINES / 4u {
-        var squares = 0.0;
         if NORMED {
             squares = total(LINES / 4u, team, lanes).x;
         }

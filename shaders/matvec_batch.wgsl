@@ -31,6 +31,7 @@ var<workgroup> square_terms: array<array<array<f32, LANES>, 4>, 4>;
 // Indexed by constants only, which keeps it in registers.
 var<private> shares: array<Share, 4>;
 var<private> team: u32;
+var<private> first_token: u32;
 
 fn add_token(so_far: Sums, strips: Strips, token: u32) -> Sums {
     var sums = so_far;
@@ -78,10 +79,12 @@ fn add_side(lines: array<Strip, 4>, first_quad: u32, token: u32) {
     }
 }
 
-fn walk(lines: Lines, lane: u32, token: u32) {
+fn walk(format: u32, line: u32, lane: u32) {
+    let lines = lines_at(locate(line), format);
     for (var group = lane; group < piece.groups; group += LANES) {
-        add_side(read_lines(lines, group, 0u), group * 8u, token);
-        add_side(read_lines(lines, group, 1u), group * 8u + 4u, token);
+        for (var side = 0u; side < 2u; side++) {
+            add_side(read_lines(lines, group, side), group * 8u + side * 4u, first_token);
+        }
     }
 }
 
@@ -113,17 +116,12 @@ fn finish_four_tokens(share: Share, first: Place, token: u32, lane: u32) {
 fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_index) thread: u32) {
     team = thread / LANES;
     let lane = thread % LANES;
-    let first = locate((workgroup.y * 4u + team) * 4u);
+    let line = (workgroup.y * 4u + team) * 4u;
     let token = workgroup.x * TOKENS;
+    first_token = token;
+    walk_part(line, lane);
 
-    if !GATED && FORMAT_1 != FORMAT_0 && first.part == 1u {
-        walk(lines_at(first, FORMAT_1), lane, token);
-    } else if !GATED && FORMAT_2 != FORMAT_0 && first.part == 2u {
-        walk(lines_at(first, FORMAT_2), lane, token);
-    } else {
-        walk(lines_at(first, FORMAT_0), lane, token);
-    }
-
+    let first = locate(line);
     finish_four_tokens(shares[0], first, token, lane);
     if TOKENS > 4u {
         finish_four_tokens(shares[1], first, token + 4u, lane);

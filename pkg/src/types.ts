@@ -70,6 +70,14 @@ export interface EngineInfo {
   readonly fallbackReason: string | null;
   /** Whether the model will open with no network next time. It is false when storage is full or missing. */
   readonly cached: boolean;
+  /** How the GPU runs each of its main kernels. It is empty on the CPU. The names may change with any release. */
+  readonly kernels: readonly {
+    readonly kernel: string;
+    /** The variant in use. */
+    readonly variant: string;
+    /** What this GPU measured, if it has. `milliseconds` is `null` for a variant that failed. */
+    readonly times: readonly { readonly variant: string; readonly milliseconds: number | null }[];
+  }[];
 }
 
 /** What loading a model would take. */

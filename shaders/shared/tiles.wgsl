@@ -79,13 +79,12 @@ fn finish_tile(workgroup: vec3u, thread: u32, products: Products) {
     let first = locate(workgroup.y * LINES + thread % ACROSS * 4u);
     var left = products;
     // A loop over the tokens keeps the code small. Moving the columns along keeps their indices constant.
-    for (var index = 0u; index < OWN_TOKENS; index++) {
-        let token = thread / ACROSS * OWN_TOKENS + index;
+    let first_token = thread / ACROSS * OWN_TOKENS;
+    let end = min(first_token + OWN_TOKENS, token_count() - workgroup.x * TOKENS);
+    for (var token = first_token; token < end; token++) {
         let a = left.first_four;
         let b = left.second_four;
-        if workgroup.x * TOKENS + token < token_count() {
-            finish(workgroup.x * TOKENS + token, first, a[0], squares_of(token));
-        }
+        finish(workgroup.x * TOKENS + token, first, a[0], squares_of(token));
         left = Products(mat4x4f(a[1], a[2], a[3], b[0]), mat4x4f(b[1], b[2], b[3], vec4f()));
     }
 }

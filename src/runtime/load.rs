@@ -1,16 +1,20 @@
-//! From a model's files to a running engine. Whatever can be refused is refused before the weights download.
+//! From a model's files to a running engine. A model that cannot fit is refused before its weights download.
 
 use std::rc::Rc;
+use std::time::Duration;
 
-use futures_util::future::LocalBoxFuture;
+use futures_channel::oneshot;
+use futures_util::FutureExt;
+use futures_util::future::{LocalBoxFuture, try_join};
 use serde::{Deserialize, Serialize};
 
 use super::Runtime;
 use super::placement::{BackendChoice, Placement};
+use super::warm_up::warm_up;
 use crate::Result;
 use crate::backend::Backend;
 use crate::backend::cpu::{Cpu, Executor, InProcess, Pause, kernel_memory};
-use crate::backend::gpu::Gpu;
+use crate::backend::gpu::{Gpu, KernelChoice};
 use crate::engine::{Engine, ModelInfo, cache_slots};
 use crate::model::{Files, Layout, LoadOptions, Model};
 
@@ -26,6 +30,15 @@ pub trait Host: Files {
 
     /// Resolves once the event loop has had a turn.
     fn pause(&self) -> LocalBoxFuture<'static, ()>;
+
+    /// Resolves after a time.
+    fn sleep(&self, time: Duration) -> LocalBoxFuture<'_, ()>;
+
+    /// What [`Host::remember_tuning`] was last given under a key, or an empty text. It may have been damaged.
+    fn recall_tuning<'a>(&'a self, key: &'a str) -> LocalBoxFuture<'a, String>;
+
+    /// Stores what a GPU has measured of its kernels, if there is storage.
+    fn remember_tuning<'a>(&'a self, key: &'a str, text: &'a str) -> LocalBoxFuture<'a, ()>;
 
     /// Tells the developer of something that is not an error.
     fn warn(&self, message: &str);
@@ -78,6 +91,8 @@ pub struct Info {
     pub context_length: usize,
     /// Why the CPU was taken when the choice was left open.
     pub fallback_reason: Option<String>,
+    /// The variants that the GPU runs, and what it measured to choose them.
+    pub kernels: Vec<KernelChoice>,
 }
 
 /// Reads a model's small files and headers.
@@ -104,15 +119,30 @@ pub async fn load(host: Rc<dyn Host>, options: Options) -> Result<Runtime> {
     let slots = cache_slots(config, context_length);
     let mut info = Info { model: options.name, architecture, context_length, ..Info::default() };
 
-    let mut placement = Placement::choose(options.backend, config, &*weights, slots).await?;
-    host.download(weight_files).await;
+    let placement = Placement::choose(options.backend, config, &*weights, slots).await?;
+    let (done, is_done) = oneshot::channel();
+    let download = async {
+        host.download(weight_files).await;
+        _ = done.send(());
+        Ok(())
+    };
+    let prepare = async {
+        let Placement::Gpu(mut device) = placement else { return Ok((placement, vec![])) };
+        match warm_up(&*host, &mut device, (config, &*weights), is_done.map(drop)).await {
+            Ok(kernels) => Ok((Placement::Gpu(device), kernels)),
+            Err(error) => {
+                Placement::fall_back(options.backend, error, config, &*weights, slots).map(|cpu| (cpu, vec![]))
+            }
+        }
+    };
+    let ((), (mut placement, kernels)) = try_join(download, prepare).await?;
     let backend: Box<dyn Backend> = loop {
         match placement {
             Placement::Gpu(device) => {
                 let adapter = device.adapter_name();
                 match Gpu::load(*device, config, &*weights, slots).await {
                     Ok(gpu) => {
-                        (info.backend, info.adapter) = ("webgpu", Some(adapter));
+                        (info.backend, info.adapter, info.kernels) = ("webgpu", Some(adapter), kernels);
                         break Box::new(gpu);
                     }
                     Err(error) => placement = Placement::fall_back(options.backend, error, config, &*weights, slots)?,

@@ -5,6 +5,7 @@ mod inspect;
 mod load;
 mod lookup;
 mod placement;
+mod warm_up;
 
 use std::cell::RefCell;
 use std::collections::HashMap;

@@ -27,7 +27,7 @@ pub(super) enum Placement {
 }
 
 impl Placement {
-    /// A backend that can hold the model and computes it rightly. No weight is read.
+    /// A backend that can hold the model. No weight is read.
     pub async fn choose(
         choice: BackendChoice,
         config: &ModelConfig,
@@ -40,9 +40,8 @@ impl Placement {
         }
         let open = async {
             let options = DeviceOptions { allow_software: choice == BackendChoice::WebGpu, ..Default::default() };
-            let mut device = Device::open(options).await?;
+            let device = Device::open(options).await?;
             device.check(config, weights, slots)?;
-            device.self_test(config, weights).await?;
             Ok(Self::Gpu(Box::new(device)))
         };
         open.await.or_else(|error| Self::fall_back(choice, error, config, weights, slots))

@@ -1,6 +1,7 @@
 //! What JavaScript does for a model: its files, the CPU kernels, and turns of the event loop.
 
 use std::rc::Rc;
+use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
@@ -33,6 +34,15 @@ extern "C" {
 
     #[wasm_bindgen(method, js_name = pause)]
     async fn next_turn(this: &Imports);
+
+    #[wasm_bindgen(method, js_name = sleep)]
+    async fn wait(this: &Imports, milliseconds: u32);
+
+    #[wasm_bindgen(method, js_name = recallTuning)]
+    async fn read_tuning(this: &Imports, key: &str) -> JsValue;
+
+    #[wasm_bindgen(method, js_name = rememberTuning)]
+    async fn write_tuning(this: &Imports, key: &str, text: &str);
 }
 
 impl Files for Imports {
@@ -59,6 +69,18 @@ impl Host for Imports {
     fn pause(&self) -> LocalBoxFuture<'static, ()> {
         let imports = self.clone();
         async move { imports.next_turn().await }.boxed_local()
+    }
+
+    fn sleep(&self, time: Duration) -> LocalBoxFuture<'_, ()> {
+        self.wait(time.as_millis() as u32).boxed_local()
+    }
+
+    fn recall_tuning<'a>(&'a self, key: &'a str) -> LocalBoxFuture<'a, String> {
+        self.read_tuning(key).map(|text| text.as_string().unwrap_or_default()).boxed_local()
+    }
+
+    fn remember_tuning<'a>(&'a self, key: &'a str, text: &'a str) -> LocalBoxFuture<'a, ()> {
+        self.write_tuning(key, text).boxed_local()
     }
 
     fn warn(&self, message: &str) {

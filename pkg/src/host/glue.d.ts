@@ -37,6 +37,9 @@ export interface Imports {
   download(files: string[]): Promise<void>;
   openKernels(mostBytes: number): Promise<Executor>;
   pause(): Promise<void>;
+  sleep(milliseconds: number): Promise<void>;
+  recallTuning(key: string): Promise<string>;
+  rememberTuning(key: string, text: string): Promise<void>;
 }
 
 /** Runs the CPU kernels. Rust's trait of the same name describes the members. */

@@ -2,6 +2,7 @@ import type { ModelSource } from "../source/index.js";
 import type { Progress } from "../types.js";
 import type { Executor, Imports } from "./glue.js";
 import { pause } from "./pause.js";
+import { recallTuning, rememberTuning } from "./tunings.js";
 
 /** Gives Rust a model's files, and reports the progress of both phases. A failure aborts `life`. */
 export class ModelImports implements Imports {
@@ -51,6 +52,9 @@ export class ModelImports implements Imports {
   }
 
   pause = pause;
+  sleep = (milliseconds: number) => new Promise<void>((resolve) => setTimeout(resolve, milliseconds));
+  recallTuning = recallTuning;
+  rememberTuning = rememberTuning;
 
   /** Counts bytes of the weights as loaded, up to their total. */
   advance(bytes: number): void {

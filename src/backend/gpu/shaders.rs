@@ -16,8 +16,12 @@ pub(super) enum Kernel {
     Embed,
     Matvec {
         lines: usize,
+        mixed: bool,
     },
-    MatvecBatch(BatchShape),
+    MatvecBatch {
+        shape: BatchShape,
+        mixed: bool,
+    },
     Matmul(MatmulShape),
     Rope {
         quads: usize,
@@ -50,7 +54,7 @@ impl Kernel {
         match self {
             Self::Embed => wgsl!("shared/formats", "embed"),
             Self::Matvec { .. } => wgsl!("shared/formats", "shared/projection", "matvec"),
-            Self::MatvecBatch(_) => wgsl!("shared/formats", "shared/projection", "matvec_batch"),
+            Self::MatvecBatch { .. } => wgsl!("shared/formats", "shared/projection", "matvec_batch"),
             Self::Matmul(shape) if shape.f16 => {
                 wgsl!("shared/formats", "shared/projection", "shared/tiles", "matmul_f16")
             }
@@ -75,8 +79,8 @@ impl Kernel {
     fn sizes(self) -> Vec<(&'static str, usize)> {
         let part_lines = ("PART_LINES", PART_LINES);
         match self {
-            Self::Matvec { lines } => vec![part_lines, ("THREADS", MatvecShape::THREADS), ("LINES", lines)],
-            Self::MatvecBatch(shape) => vec![part_lines, ("THREADS", shape.threads), ("TOKENS", shape.tokens)],
+            Self::Matvec { lines, .. } => vec![part_lines, ("THREADS", MatvecShape::THREADS), ("LINES", lines)],
+            Self::MatvecBatch { shape, .. } => vec![part_lines, ("THREADS", shape.threads), ("TOKENS", shape.tokens)],
             Self::Matmul(shape) => vec![part_lines, ("LINES", MatmulShape::LINES), ("TOKENS", shape.tokens)],
             Self::Rope { quads, heads } => vec![("QUADS", quads), ("HEADS", heads)],
             Self::Attention { shape, quads, rows, heads } => vec![
@@ -118,7 +122,12 @@ impl Kernel {
             (true, false) => wgsl!("shared/sum_plain"),
             (true, true) => wgsl!("shared/sum_subgroup"),
         };
-        source + &[wgsl!("shared/step") as &[_], sums, self.files()].concat().concat()
+        let parts: &[&str] = match self {
+            Self::Matvec { mixed: true, .. } | Self::MatvecBatch { mixed: true, .. } => wgsl!("shared/parts_mixed"),
+            Self::Matvec { .. } | Self::MatvecBatch { .. } => wgsl!("shared/parts_alike"),
+            _ => &[],
+        };
+        source + &[wgsl!("shared/step") as &[_], sums, parts, self.files()].concat().concat()
     }
 }
 

@@ -112,6 +112,11 @@ impl Piece {
         self.parts.iter().map(|part| part.rows.len().next_multiple_of(PART_LINES)).sum()
     }
 
+    /// Whether its parts differ in format.
+    pub fn is_mixed(&self) -> bool {
+        self.parts.windows(2).any(|pair| pair[0].layout != pair[1].layout)
+    }
+
     /// The constants that tell `formats.wgsl` what it reads. An absent part repeats the first, and so adds no code.
     pub fn formats(&self) -> Overrides {
         let layouts = self.parts.iter().chain(self.parts.first().into_iter().cycle()).map(|part| part.layout);

@@ -114,7 +114,7 @@ impl Trial {
 fn runs(variant: Variant, kernel: Kernel) -> bool {
     match variant {
         Variant::Matvec(_) => matches!(kernel, Kernel::Matvec { .. }),
-        Variant::MatvecBatch(_) => matches!(kernel, Kernel::MatvecBatch(_)),
+        Variant::MatvecBatch(_) => matches!(kernel, Kernel::MatvecBatch { .. }),
         Variant::Matmul(_) => matches!(kernel, Kernel::Matmul(_)),
         Variant::DecodeAttention(_) | Variant::PrefillAttention(_) => matches!(kernel, Kernel::Attention { .. }),
     }

@@ -69,7 +69,8 @@ pub fn project(
             Read(norm.unwrap_or(input)),
             Write(output),
         ];
-        for Tiling { kernel, sizes, tokens, lines } in tilings(variants, lanes, is_queried) {
+        let mixed = !is_gated && piece.is_mixed();
+        for Tiling { kernel, sizes, tokens, lines } in tilings(variants, lanes, mixed, is_queried) {
             let line_tiles = piece.lines().div_ceil(lines);
             let grid = move |extent: Extent| {
                 let count = if is_queried { extent.outputs } else { extent.rows };
@@ -90,9 +91,14 @@ struct Tiling {
     lines: usize,
 }
 
-fn tilings(Variants { matvec, matvec_batch, matmul, .. }: Variants, lanes: usize, is_queried: bool) -> [Tiling; 4] {
+fn tilings(
+    Variants { matvec, matvec_batch, matmul, .. }: Variants,
+    lanes: usize,
+    mixed: bool,
+    is_queried: bool,
+) -> [Tiling; 4] {
     let batch = |shape: BatchShape, sizes| Tiling {
-        kernel: Kernel::MatvecBatch(shape),
+        kernel: Kernel::MatvecBatch { shape, mixed },
         sizes,
         tokens: shape.tokens,
         lines: BatchShape::LINES,
@@ -101,7 +107,7 @@ fn tilings(Variants { matvec, matvec_batch, matmul, .. }: Variants, lanes: usize
     let matmul = if is_queried { MatmulShape::NARROW } else { matmul };
     [
         Tiling {
-            kernel: Kernel::Matvec { lines: matvec.lines },
+            kernel: Kernel::Matvec { lines: matvec.lines, mixed },
             sizes: 1..=1,
             tokens: 1,
             lines: MatvecShape::THREADS / lanes * matvec.lines,

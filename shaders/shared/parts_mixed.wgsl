@@ -1,0 +1,14 @@
+// For a product whose parts differ in format. Each format gets its own copy of the kernel's loop, so that no branch
+// comes between the loads of a turn. Compilers take their time over the copies even if they are never reached, so
+// other products use `parts_alike.wgsl`.
+
+fn walk_part(line: u32, lane: u32) {
+    let part = locate(line).part;
+    if FORMAT_1 != FORMAT_0 && part == 1u {
+        walk(FORMAT_1, line, lane);
+    } else if FORMAT_2 != FORMAT_0 && part == 2u {
+        walk(FORMAT_2, line, lane);
+    } else {
+        walk(FORMAT_0, line, lane);
+    }
+}

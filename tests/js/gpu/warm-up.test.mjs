@@ -1,0 +1,70 @@
+// What a GPU does before the first token: it compiles in the background, and times its kernels once.
+
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { sharedChromium } from "../support/chromium.mjs";
+
+const openPage = sharedChromium();
+
+test("pipelines compile asynchronously, beside the download, and a software adapter times nothing", async () => {
+  const { run } = await openPage();
+  const { calls, kernels } = await run(async ({ createEngine }) => {
+    const calls = { blocking: 0, background: 0 };
+    const { promise: downloading, resolve: onProgress } = Promise.withResolvers();
+    const { createComputePipeline, createComputePipelineAsync } = GPUDevice.prototype;
+    GPUDevice.prototype.createComputePipeline = function (descriptor) {
+      calls.blocking++;
+      return createComputePipeline.call(this, descriptor);
+    };
+    // If the download waited for the pipelines, these would never be ready.
+    GPUDevice.prototype.createComputePipelineAsync = async function (descriptor) {
+      calls.background++;
+      await downloading;
+      return createComputePipelineAsync.call(this, descriptor);
+    };
+    const model = `${location.origin}/fixtures/llama`;
+    const engine = await createEngine({ model, backend: "webgpu", worker: false, onProgress });
+    await engine.dispose();
+    return { calls, kernels: engine.info.kernels };
+  });
+  assert.equal(calls.blocking, 0);
+  assert.ok(calls.background > 0);
+  assert.deepEqual(
+    kernels.map(({ kernel, times }) => [kernel, times]),
+    ["matvec", "matmul", "decode attention", "batched matvec", "prefill attention"].map((kernel) => [kernel, []]),
+  );
+});
+
+test("a GPU stores what it measured, and the next load runs the winners", async () => {
+  const { run } = await openPage();
+  const { choices, kernels, afterDamage } = await run(async ({ createEngine }) => {
+    const hardware = { vendor: "acme", architecture: "one", description: "", isFallbackAdapter: false };
+    for (const [name, value] of Object.entries(hardware))
+      Object.defineProperty(GPUAdapterInfo.prototype, name, { value });
+    async function load() {
+      const engine = await createEngine({ model: `${location.origin}/fixtures/llama`, worker: false });
+      await engine.dispose();
+      return engine.info;
+    }
+    async function replaceStored(text) {
+      let folder = await navigator.storage.getDirectory();
+      for (const name of ["incipit", "kernels", "v1"]) folder = await folder.getDirectoryHandle(name);
+      const [entry] = await Array.fromAsync(folder.values());
+      const writable = await (await entry.getFileHandle("tuning.json")).createWritable();
+      await writable.write(text);
+      await writable.close();
+    }
+
+    const choices = (await load()).kernels.map(({ kernel, variant: usual }) => {
+      const variant = kernel === "matmul" ? "32 tokens, f32" : usual;
+      return { kernel, variant, times: [{ variant, milliseconds: 1.5 }] };
+    });
+    await replaceStored(JSON.stringify({ choices, interruptions: 0 }));
+    const { kernels } = await load();
+    await replaceStored('{"choices": [{"ker');
+    return { choices, kernels, afterDamage: (await load()).backend };
+  });
+  assert.equal(choices.length, 5);
+  assert.deepEqual(kernels, choices);
+  assert.equal(afterDamage, "webgpu");
+});
