@@ -31,11 +31,13 @@ export async function run({ rounds, ggufs }: Settings): Promise<void> {
   await memory([folder, ...ggufs]);
 }
 
-export async function checksums(model: string, cache: string, rounds: number): Promise<void> {
+async function checksums(model: string, cache: string, rounds: number): Promise<void> {
   await downloadModel({ model });
   const files = (await readdir(cache, { recursive: true })).filter((file) => file.endsWith(".xxh64"));
   const [checked, unchecked] = [[] as number[], [] as number[]];
   for (let round = 0; round < rounds; round++) {
+    // Not timed, since it pays for the garbage and the writes of the load before.
+    await timeToLastWeight(model);
     checked.push(await timeToLastWeight(model));
     // The load puts them back, after the time is taken.
     for (const file of files) await writeFile(join(cache, file), "");
@@ -55,7 +57,7 @@ async function timeToLastWeight(model: string): Promise<number> {
   return end - start;
 }
 
-export async function uncached(model: string, size: number): Promise<void> {
+async function uncached(model: string, size: number): Promise<void> {
   const { fetch } = globalThis;
   let [requests, bytes] = [0, 0];
   globalThis.fetch = async (url, init) => {
@@ -72,7 +74,7 @@ export async function uncached(model: string, size: number): Promise<void> {
   ]);
 }
 
-export async function memory(models: string[]): Promise<void> {
+async function memory(models: string[]): Promise<void> {
   await ensureAdapter();
   const rows = [];
   for (const model of models) {

@@ -3,12 +3,12 @@
  * GPU. Both are seen from outside, so that they can be compared with the engine's own estimate.
  */
 export async function watchMemory(): Promise<() => number> {
-  const memories = new Set<WebAssembly.Memory>();
+  const [heaps, imported] = [new Set<WebAssembly.Memory>(), new Set<WebAssembly.Memory>()];
   const { instantiate } = WebAssembly;
   WebAssembly.instantiate = (async (module: WebAssembly.Module, imports: WebAssembly.Imports) => {
     const instance = await instantiate(module, imports);
-    const values = [instance.exports ?? {}, ...Object.values(imports ?? {})].flatMap((each) => Object.values(each));
-    for (const value of values) if (value instanceof WebAssembly.Memory) memories.add(value);
+    if (instance.exports?.renderPrompt) heaps.add(instance.exports.memory as WebAssembly.Memory);
+    if (imports?.env?.memory instanceof WebAssembly.Memory) imported.add(imports.env.memory);
     return instance;
   }) as typeof instantiate;
 
@@ -29,7 +29,19 @@ export async function watchMemory(): Promise<() => number> {
     WebAssembly.instantiate = instantiate;
     Object.assign(Device.prototype, { createBuffer });
     Object.assign(Buffer.prototype, { destroy });
-    const sizes = [...[...memories].map(({ buffer }) => buffer.byteLength), ...[...buffers].map(({ size }) => size)];
+    const sizes = [
+      ...[...heaps].map(({ buffer }) => buffer.byteLength),
+      ...[...imported].map(writtenBytes),
+      ...[...buffers].map(({ size }) => size),
+    ];
     return sizes.reduce((sum, size) => sum + size, 0);
   };
+}
+
+/** The CPU kernels' memory doubles as it grows, and is filled from its start. The rest is only address space. */
+function writtenBytes({ buffer }: WebAssembly.Memory): number {
+  const words = new Uint32Array(buffer);
+  let end = words.length;
+  while (end > 0 && words[end - 1] === 0) end--;
+  return end * words.BYTES_PER_ELEMENT;
 }
