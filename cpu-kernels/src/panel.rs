@@ -97,11 +97,12 @@ pub(crate) struct Group<'a> {
 }
 
 impl<'a> Group<'a> {
-    /// The group of a block that has this index.
+    /// The group among some blocks that has this index.
     #[inline(always)]
-    pub fn new(spec: Spec, block: &'a [Vector], index: usize) -> Self {
+    pub fn new(spec: Spec, blocks: &'a [Vector], index: usize) -> Self {
+        let block = &blocks[index / spec.block * spec.block_length()..][..spec.block_length()];
         let (floats, groups) = block.split_at(2 * spec.floats);
-        Self { spec, floats, vectors: &groups[index * spec.group_length()..][..spec.group_length()] }
+        Self { spec, floats, vectors: &groups[index % spec.block * spec.group_length()..][..spec.group_length()] }
     }
 
     /// The words of its codes.

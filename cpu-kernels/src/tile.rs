@@ -45,15 +45,13 @@ fn multiply<const F: usize, const TOKENS: usize>(blocks: &[Vector], inputs: &[Fi
     // number of turns is hidden from LLVM, which would otherwise unroll their loop.
     let turns = PAIRS / pairs_in_turn(spec, TOKENS);
     let turns = black_box(turns).clamp(1, turns);
-    for (block, inputs) in blocks.chunks_exact(spec.block_length()).zip(inputs.chunks_exact(spec.block)) {
-        for (index, inputs) in inputs.iter().enumerate() {
-            let group = Group::new(spec, block, index);
-            let sums = sum_group::<F, TOKENS>(group, inputs, turns);
-            for token in 0..TOKENS {
-                totals[token] += sums[token].to_float::<F32x8>() * group.scale() * inputs[token].scale;
-                for index in 0..spec.offsets() {
-                    totals[token] += group.offset(index) * inputs[token].float_sums[index];
-                }
+    for (index, inputs) in inputs.iter().enumerate() {
+        let group = Group::new(spec, blocks, index);
+        let sums = sum_group::<F, TOKENS>(group, inputs, turns);
+        for token in 0..TOKENS {
+            totals[token] += sums[token].to_float::<F32x8>() * group.scale() * inputs[token].scale;
+            for index in 0..spec.offsets() {
+                totals[token] += group.offset(index) * inputs[token].float_sums[index];
             }
         }
     }

@@ -39,25 +39,22 @@ impl Room {
 fn widen<const F: usize>(blocks: &[Vector], room: &mut [Vector]) {
     let spec = const { SPECS[F] };
     let floats = 1 + spec.offsets();
-    let length = 2 * (floats + PAIRS);
-    for (block, room) in blocks.chunks_exact(spec.block_length()).zip(room.chunks_exact_mut(spec.block * length)) {
-        for (index, wide) in room.chunks_exact_mut(length).enumerate() {
-            let group = Group::new(spec, block, index);
-            set_word(wide, 0, group.scale().bitcast());
-            for index in 0..spec.offsets() {
-                set_word(wide, 1 + index, group.offset(index).bitcast());
-            }
-            let both = |subscale: I32x8| (subscale & 0xFFFF | subscale << 16).bitcast::<I16x16>();
-            let subscales = if spec.scales_halves() {
-                [both(group.half_subscale(0)), both(group.half_subscale(1))]
-            } else {
-                [splat(1); 2]
-            };
-            unrolled!(for pair in ..PAIRS => {
-                let codes = (group.codes(group.words(), pair) * spec.step - spec.zero) * subscales[pair / (PAIRS / 2)];
-                set_word(wide, floats + pair, codes.bitcast());
-            });
+    for (index, wide) in room.chunks_exact_mut(2 * (floats + PAIRS)).enumerate() {
+        let group = Group::new(spec, blocks, index);
+        set_word(wide, 0, group.scale().bitcast());
+        for index in 0..spec.offsets() {
+            set_word(wide, 1 + index, group.offset(index).bitcast());
         }
+        let both = |subscale: I32x8| (subscale & 0xFFFF | subscale << 16).bitcast::<I16x16>();
+        let subscales = if spec.scales_halves() {
+            [both(group.half_subscale(0)), both(group.half_subscale(1))]
+        } else {
+            [splat(1); 2]
+        };
+        unrolled!(for pair in ..PAIRS => {
+            let codes = (group.codes(group.words(), pair) * spec.step - spec.zero) * subscales[pair / (PAIRS / 2)];
+            set_word(wide, floats + pair, codes.bitcast());
+        });
     }
 }
 
