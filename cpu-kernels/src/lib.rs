@@ -5,6 +5,7 @@
 
 #![no_std]
 
+pub mod activation;
 pub mod attention;
 mod fixed;
 pub mod format;

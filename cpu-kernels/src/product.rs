@@ -7,11 +7,14 @@ pub use crate::fixed::Fixed;
 use crate::format::{Format, GROUP};
 use crate::panel::{PANEL, Panels, Vector};
 use crate::simd::*;
-use crate::tile::{self, TILE};
+use crate::tile::{DIRECT_TILE, TILE, direct_kernel, wide_kernel};
 use crate::widen::{Room, STRIP};
 
 /// The tokens that share one widening of a panel.
 const TOKENS_AT_ONCE: usize = 32 * TILE;
+
+/// Up to this many tokens read the codes as they are, and so compute while they wait for memory.
+const MOST_DIRECT: usize = 2 * DIRECT_TILE;
 
 /// Rounds tokens for [`Multiply`].
 #[repr(C)]
@@ -28,8 +31,9 @@ pub struct Round {
 impl Round {
     pub(crate) unsafe fn run(&self, token: usize) {
         let (tokens, groups) = (self.values.length() / self.columns, self.columns.div_ceil(GROUP));
-        let first = token / TILE * TILE;
-        let in_tile = TILE.min(tokens - first);
+        let tile = if tokens <= MOST_DIRECT { DIRECT_TILE } else { TILE };
+        let first = token / tile * tile;
+        let in_tile = tile.min(tokens - first);
         for (group, values) in unsafe { self.values.chunk(token, self.columns).get() }.chunks(GROUP).enumerate() {
             let place = self.inputs.chunk(first * groups + group * in_tile + token - first, 1);
             unsafe { place.get_mut()[0] = Fixed::new(values) };
@@ -66,20 +70,23 @@ impl Multiply {
             let count = product.matrix.count();
             let panels = units.start.saturating_sub(first)..units.end.saturating_sub(first).min(count);
             first += count;
-            match tile::kernel(product.matrix.format, self.tokens) {
+            match self.tokens {
                 _ if panels.is_empty() => {}
-                Some(kernel) => unsafe { product.multiply_directly(panels, inputs, self.tokens, kernel) },
-                None => unsafe { product.multiply_widened(panels, inputs, self.tokens) },
+                ..=MOST_DIRECT => unsafe { product.multiply_directly(panels, inputs, self.tokens) },
+                _ => unsafe { product.multiply_widened(panels, inputs, self.tokens) },
             }
         }
     }
 }
 
 impl Product {
-    unsafe fn multiply_directly(&self, panels: Range<usize>, inputs: &[Fixed], tokens: usize, kernel: tile::Kernel) {
+    unsafe fn multiply_directly(&self, panels: Range<usize>, inputs: &[Fixed], tokens: usize) {
+        let groups = inputs.len() / tokens;
         for index in panels {
-            let totals = &mut [splat(0.0); TILE][..tokens];
-            kernel(unsafe { self.matrix.panel(index).get() }, inputs, totals);
+            let (panel, totals) = (unsafe { self.matrix.panel(index).get() }, &mut [splat(0.0); MOST_DIRECT][..tokens]);
+            for (inputs, totals) in inputs.chunks(DIRECT_TILE * groups).zip(totals.chunks_mut(DIRECT_TILE)) {
+                direct_kernel(self.matrix.format, totals.len())(panel, inputs, totals);
+            }
             unsafe { self.write(index, 0, totals) };
         }
     }
@@ -119,7 +126,7 @@ fn multiply_panel(format: Format, panel: &[Vector], inputs: &[Fixed], room: &mut
         let strip = room.widen(format, panel, start..end);
         for (inputs, totals) in inputs.chunks(TILE * groups).zip(totals.chunks_mut(TILE)) {
             let tokens = totals.len();
-            tile::wide_kernel(format, tokens)(strip, &inputs[start * tokens..end * tokens], totals);
+            wide_kernel(format, tokens)(strip, &inputs[start * tokens..end * tokens], totals);
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use core::ops::Range;
 
+use crate::activation::Gate;
 use crate::attention::Attention;
 use crate::kv::Store;
 use crate::pack::Pack;
@@ -16,6 +17,8 @@ pub enum Task {
     Multiply(Multiply),
     /// Rounds the inputs of a product. A unit is a token.
     Round(Round),
+    /// Applies an activation and a gate. A unit is a token.
+    Gate(Gate),
     /// Turns rows from a file into panels. A unit is a panel.
     Pack(Pack),
     /// Reads rows of a matrix as floats. A unit is a row.
@@ -40,6 +43,7 @@ impl Task {
             match self {
                 Self::Multiply(task) => task.run(units),
                 Self::Round(task) => units.for_each(|token| task.run(token)),
+                Self::Gate(task) => units.for_each(|token| task.run(token)),
                 Self::Pack(task) => units.for_each(|panel| task.run(panel)),
                 Self::Rows(task) => task.run(units),
                 Self::Store(task) => units.for_each(|token| task.run(token)),

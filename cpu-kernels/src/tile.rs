@@ -16,13 +16,13 @@ pub const TILE: usize = 4;
 /// Adds the products of some blocks and a tile of tokens to the tokens' totals.
 pub type Kernel = fn(&[Vector], &[Fixed], &mut [F32x8]);
 
-/// The kernel that reads a format as it is, if the tokens are too few to be worth widening it for.
-pub fn kernel(format: Format, tokens: usize) -> Option<Kernel> {
-    match tokens {
-        1 => Some(for_format!(format, F => multiply::<F, 1>)),
-        2 => Some(for_format!(format, F => multiply::<F, 2>)),
-        _ => None,
-    }
+/// The tokens in a tile of the kernels that read a format as it is. Extracting the codes takes registers too.
+pub const DIRECT_TILE: usize = 2;
+
+/// The kernel that reads a format as it is.
+pub fn direct_kernel(format: Format, tokens: usize) -> Kernel {
+    let kernels: [Kernel; DIRECT_TILE] = for_format!(format, F => [multiply::<F, 1>, multiply::<F, 2>]);
+    kernels[tokens - 1]
 }
 
 /// The kernel for a format once it has been widened.

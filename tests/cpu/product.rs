@@ -96,7 +96,7 @@ fn a_token_has_the_same_outputs_in_any_batch() {
         let case = Case::random(layout, &mut rng);
         let columns = case.floats[0].len();
         let inputs = random(&mut rng, 7 * columns, 1.0);
-        for tokens in [1, 2, 3] {
+        for tokens in [1, 2, 3, 4] {
             let apart: Vec<f32> = inputs.chunks(tokens * columns).flat_map(|inputs| case.multiply(inputs)).collect();
             assert_eq!(apart, case.multiply(&inputs), "{layout:?} in batches of {tokens}");
         }

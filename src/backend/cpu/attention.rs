@@ -3,7 +3,7 @@
 use cpu_kernels::Task;
 use cpu_kernels::attention::{self as kernel, LANES, Query, SEGMENT, Tile};
 
-use super::dispatcher::{Dispatcher, Job};
+use super::dispatcher::{Dispatcher, Job, Work};
 use super::kv_cache::CachedLayer;
 use crate::Result;
 use crate::backend::Run;
@@ -48,11 +48,10 @@ pub async fn attend(
         outputs: job.room(queries.len())?,
     };
     let position_cost = 2 * LANES * attention.head_size;
+    let attend = Work { task: Task::Attend(task), units, cost: position_cost * longest.div_ceil(splits) };
+    let merge = Work { task: Task::Merge(task), units: tiles.len(), cost: position_cost * splits };
     // SAFETY: each unit writes its own part of a room, and no two queries have the same index.
-    unsafe {
-        job.run(Task::Attend(task), units, position_cost * longest.div_ceil(splits)).await?;
-        job.run(Task::Merge(task), tiles.len(), position_cost * splits).await?;
-    }
+    unsafe { job.run(&[attend, merge]).await? };
     Ok(job.receive(task.outputs))
 }
 

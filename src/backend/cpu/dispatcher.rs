@@ -1,6 +1,7 @@
 //! The one parallel loop. It sends a task and its arguments to the executor, and yields while the task runs.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
+use std::mem::MaybeUninit;
 use std::rc::Rc;
 use std::slice;
 
@@ -19,24 +20,45 @@ const ALIGNMENT: usize = 64;
 
 const LEAST_SCRATCH: usize = 1 << 20;
 
+/// Up to this many bytes cost less to copy once more than to send in a call of their own.
+const SMALL_SENDING: usize = 1 << 14;
+
 /// An executor, and the memory that holds the arguments and results of its tasks.
 pub struct Dispatcher {
     executor: Rc<dyn Executor>,
     pub(super) pace: Rc<Pace>,
     scratch: Cell<Span<u8>>,
-    /// The bytes of the scratch that the present job has taken.
-    taken: Cell<usize>,
+    /// What the present job has left of the scratch.
+    free: Cell<Span<u8>>,
     is_running: Cell<bool>,
 }
 
 /// Some tasks in a row. What it sends and the room that it takes last until the next job begins.
-pub struct Job<'a>(&'a Dispatcher);
+pub struct Job<'a> {
+    dispatcher: &'a Dispatcher,
+    outbox: RefCell<Outbox>,
+}
+
+/// Neighbouring arguments that have yet to be written.
+#[derive(Default)]
+struct Outbox {
+    address: usize,
+    bytes: Vec<MaybeUninit<u8>>,
+}
+
+/// A task, as the threads are to share it.
+pub struct Work {
+    pub task: Task,
+    pub units: usize,
+    /// About how many multiplications a unit is worth.
+    pub cost: usize,
+}
 
 impl Dispatcher {
     /// A dispatcher that has taken no memory yet.
     pub fn new(executor: Rc<dyn Executor>, pause: Pause) -> Self {
-        let (pace, scratch) = (Rc::new(Pace::new(pause)), Cell::new(Span::new(0, 0)));
-        Self { executor, pace, scratch, taken: Cell::new(0), is_running: Cell::new(false) }
+        let (pace, scratch) = (Rc::new(Pace::new(pause)), Cell::new(Span::new(ALIGNMENT, 0)));
+        Self { executor, pace, free: scratch.clone(), scratch, is_running: Cell::new(false) }
     }
 
     pub(super) fn threads(&self) -> usize {
@@ -52,41 +74,47 @@ impl Dispatcher {
     /// Begins a job, once the last one is finished.
     pub(super) async fn job(&self) -> Job<'_> {
         self.finish().await;
-        self.taken.set(0);
-        Job(self)
+        self.free.set(self.scratch.get());
+        Job { dispatcher: self, outbox: RefCell::default() }
     }
 
     /// Helps with the task that is running, if there is one, until it is finished.
     pub(super) async fn finish(&self) {
-        while self.is_running.get() {
-            self.is_running.set(!self.executor.work(self.pace.time_left()));
-            self.pace.maybe_yield().await;
+        if self.is_running.replace(false) {
+            while !self.executor.work(self.pace.time_left()) {
+                self.pace.maybe_yield().await;
+            }
         }
     }
 }
 
 impl Job<'_> {
-    /// Room for what a task writes.
+    /// Room for what a task writes. It comes from the end of the scratch, so that what is sent lies together.
     pub fn room<T>(&self, length: usize) -> Result<Span<T>> {
-        let Dispatcher { scratch, taken, .. } = self.0;
-        let bytes = length.saturating_mul(size_of::<T>()).max(1);
-        if bytes > scratch.get().length() - taken.get() {
-            // The old scratch is never freed, so what this job has there stays valid. Doubling bounds the waste.
-            let wanted = bytes.max(scratch.get().length()).saturating_mul(2).max(LEAST_SCRATCH);
-            scratch.set(self.0.allocate(wanted / ALIGNMENT * ALIGNMENT)?);
-            taken.set(0);
-        }
-        let start = taken.replace(taken.get() + bytes.next_multiple_of(ALIGNMENT));
-        Ok(Span::new(scratch.get().address() + start, length))
+        let (free, bytes) = self.make_room::<T>(length)?;
+        self.dispatcher.free.set(free.part(0..free.length() - bytes));
+        Ok(Span::new(free.address() + free.length() - bytes, length))
     }
 
-    /// A copy of some items in the executor's memory.
+    /// A copy of some items in the executor's memory, which is there by the time that a task starts.
     pub fn send<T: Copy>(&self, items: &[T]) -> Result<Span<T>> {
-        let span = self.room(items.len())?;
-        // SAFETY: the room is as large as the items, and no task is running, since `start` takes the job.
-        unsafe {
-            self.0.executor.write(span.address(), slice::from_raw_parts(items.as_ptr().cast(), size_of_val(items)))
-        };
+        let (free, taken) = self.make_room::<T>(items.len())?;
+        self.dispatcher.free.set(free.part(taken..free.length()));
+        let span = Span::new(free.address(), items.len());
+        // SAFETY: any value is valid as bytes that may be uninitialized.
+        let bytes = unsafe { slice::from_raw_parts(items.as_ptr().cast(), size_of_val(items)) };
+        if bytes.len() > SMALL_SENDING {
+            self.write(span.address(), bytes);
+        } else {
+            let mut outbox = self.outbox.borrow_mut();
+            if span.address() != outbox.address + outbox.bytes.len() {
+                self.flush(&mut outbox);
+                outbox.address = span.address();
+            }
+            outbox.bytes.extend_from_slice(bytes);
+            let padded = outbox.bytes.len().next_multiple_of(ALIGNMENT);
+            outbox.bytes.resize(padded, MaybeUninit::uninit());
+        }
         Ok(span)
     }
 
@@ -95,20 +123,23 @@ impl Job<'_> {
         let mut floats = Vec::with_capacity(span.length());
         // SAFETY: the span is this job's, and reading fills as many floats as it has.
         unsafe {
-            self.0.executor.read(span.address(), &mut floats.spare_capacity_mut()[..span.length()]);
+            self.dispatcher.executor.read(span.address(), &mut floats.spare_capacity_mut()[..span.length()]);
             floats.set_len(span.length());
         }
         floats
     }
 
-    /// Runs a task whose units each take about as long as `cost` multiplications.
+    /// Runs tasks, each when the one before it is finished.
     ///
     /// # Safety
     ///
     /// That of [`Task::run`], with spans that come from this job or its dispatcher.
-    pub async unsafe fn run(&self, task: Task, units: usize, cost: usize) -> Result<()> {
-        unsafe { Job(self.0).start(task, units, cost)? };
-        self.0.finish().await;
+    pub async unsafe fn run(&self, works: &[Work]) -> Result<()> {
+        let tasks = works.iter().map(|work| self.send(&[work.task])).collect::<Result<Vec<_>>>()?;
+        for (work, task) in works.iter().zip(tasks) {
+            unsafe { self.offer(work, task) };
+            self.dispatcher.finish().await;
+        }
         Ok(())
     }
 
@@ -117,10 +148,40 @@ impl Job<'_> {
     /// # Safety
     ///
     /// That of [`Self::run`].
-    pub unsafe fn start(self, task: Task, units: usize, cost: usize) -> Result<()> {
-        let task = self.send(&[task])?;
-        unsafe { self.0.executor.start(task.address(), units, (WORK_IN_PIECE / cost.max(1)).max(1)) };
-        self.0.is_running.set(true);
+    pub unsafe fn start(self, work: Work) -> Result<()> {
+        unsafe { self.offer(&work, self.send(&[work.task])?) };
         Ok(())
+    }
+
+    /// The free part of the scratch, once it holds so many items, and the bytes that they take of it.
+    fn make_room<T>(&self, length: usize) -> Result<(Span<u8>, usize)> {
+        let Dispatcher { scratch, free, .. } = self.dispatcher;
+        let lines = length.saturating_mul(size_of::<T>()).div_ceil(ALIGNMENT);
+        if lines > free.get().length() / ALIGNMENT {
+            // The old scratch is never freed, so what this job has there stays valid. Doubling bounds the waste.
+            let wanted = lines.max(scratch.get().length() / ALIGNMENT).saturating_mul(2 * ALIGNMENT);
+            scratch.set(self.dispatcher.allocate(wanted.max(LEAST_SCRATCH))?);
+            free.set(scratch.get());
+        }
+        Ok((free.get(), lines * ALIGNMENT))
+    }
+
+    unsafe fn offer(&self, work: &Work, task: Span<Task>) {
+        self.flush(&mut self.outbox.borrow_mut());
+        let grain = (WORK_IN_PIECE / work.cost.max(1)).max(1);
+        unsafe { self.dispatcher.executor.start(task.address(), work.units, grain) };
+        self.dispatcher.is_running.set(true);
+    }
+
+    fn flush(&self, outbox: &mut Outbox) {
+        if !outbox.bytes.is_empty() {
+            self.write(outbox.address, &outbox.bytes);
+            outbox.bytes.clear();
+        }
+    }
+
+    fn write(&self, address: usize, bytes: &[MaybeUninit<u8>]) {
+        // SAFETY: the bytes are for this job's own room, and no task is running, since `start` takes the job.
+        unsafe { self.dispatcher.executor.write(address, bytes) };
     }
 }

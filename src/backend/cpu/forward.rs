@@ -10,7 +10,7 @@ use super::layer_embedding::{LayerEmbedding, LayerInputs};
 use super::logits_cache::LogitsCache;
 use super::mixers::{ConvolutionCache, DeltaCache, Places, attention, convolution, delta_rule};
 use super::parameters::Parameters;
-use super::pointwise::{gate, scale, select_rows, soft_cap};
+use super::pointwise::{scale, select_rows, soft_cap};
 use crate::backend::{Query, QueryResult, Run, Source, answer};
 use crate::model::{Matrix, Mixer, ModelConfig, Vector, Weights};
 use crate::vocab::TokenId;
@@ -102,7 +102,8 @@ impl Transformer {
         for layer in layers {
             let output = self.mix(layer, &places, &parameters.normed(stream, Vector::MixerNorm(layer))).await?;
             parameters.join(stream, output, Vector::MixerOutputNorm(layer));
-            let output = self.feed_forward(layer, &parameters.normed(stream, Vector::FeedForwardNorm(layer))).await?;
+            let output =
+                parameters.feed_forward(layer, &parameters.normed(stream, Vector::FeedForwardNorm(layer))).await?;
             parameters.join(stream, output, Vector::FeedForwardOutputNorm(layer));
             if let Some(layer_inputs) = layer_inputs {
                 layer_inputs.apply(parameters, layer, stream).await?;
@@ -120,13 +121,6 @@ impl Transformer {
             }
             Mixer::DeltaRule(rule) => delta_rule(parameters, (layer, rule), &self.delta_cache, runs, inputs).await,
         }
-    }
-
-    async fn feed_forward(&self, layer: usize, inputs: &[f32]) -> Result<Vec<f32>> {
-        let [mut gates, ups] = self.parameters.multiply([Matrix::Gate(layer), Matrix::Up(layer)], inputs).await?;
-        gate(&mut gates, &ups, self.parameters.model.activation);
-        let [output] = self.parameters.multiply([Matrix::Down(layer)], &gates).await?;
-        Ok(output)
     }
 
     async fn logits(&self, stream: &[f32]) -> Result<Vec<f32>> {

@@ -3,7 +3,7 @@
 use cpu_kernels::Task;
 use cpu_kernels::kv::{KvLayer, SLOTS_IN_PAGE, Store};
 
-use super::dispatcher::Dispatcher;
+use super::dispatcher::{Dispatcher, Work};
 use crate::Result;
 use crate::backend::Slot;
 use crate::model::ModelConfig;
@@ -66,6 +66,6 @@ impl CachedLayer {
         let (pages, keys, values) = (job.send(&self.pages)?, job.send(keys)?, job.send(values)?);
         let task = Task::Store(Store { layer, pages, slots: job.send(slots)?, keys, values });
         // SAFETY: each token writes only its own slot, whose page the kernel looks up with a check.
-        unsafe { job.run(task, slots.len(), STORE_COST * layer.heads * layer.head_size).await }
+        unsafe { job.run(&[Work { task, units: slots.len(), cost: STORE_COST * layer.heads * layer.head_size }]).await }
     }
 }

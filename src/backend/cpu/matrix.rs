@@ -1,13 +1,14 @@
 //! A weight matrix in the kernels' memory.
 
-use cpu_kernels::Task;
+use cpu_kernels::activation::{Curve, Gate};
 use cpu_kernels::format::Format;
 use cpu_kernels::pack::{Pack, Source};
 use cpu_kernels::panel::{PANEL, Panels, Vector};
 use cpu_kernels::product::{Multiply, Product, Round};
 use cpu_kernels::widen::Rows;
+use cpu_kernels::{Span, Task};
 
-use super::dispatcher::Dispatcher;
+use super::dispatcher::{Dispatcher, Job, Work};
 use crate::Result;
 use crate::model::{GROUP, Layout, Matrix, ModelConfig, Planes, Weights, row_ranges};
 
@@ -43,7 +44,7 @@ impl Packed {
             let planes = [job.send(&codes)?, job.send(&high)?, job.send(&scales)?, job.send(&subscales)?];
             let task = Task::Pack(Pack { source, planes, panels });
             // SAFETY: it writes only these rows' own panels.
-            unsafe { job.start(task, panels.count(), CONVERSION_COST * PANEL * columns)? };
+            unsafe { job.start(Work { task, units: panels.count(), cost: CONVERSION_COST * PANEL * columns })? };
         }
         Ok(Self(whole))
     }
@@ -54,28 +55,53 @@ impl Packed {
         let outputs = job.room(rows.len() * self.0.columns)?;
         let task = Task::Rows(Rows { matrix: self.0, rows: job.send(rows)?, outputs });
         // SAFETY: it writes only its own room.
-        unsafe { job.run(task, rows.len(), CONVERSION_COST * PANEL * self.0.columns).await? };
+        unsafe { job.run(&[Work { task, units: rows.len(), cost: CONVERSION_COST * PANEL * self.0.columns }]).await? };
         Ok(job.receive(outputs))
     }
 
     /// Multiplies each token's values by matrices that have as many columns. A product is one token after another.
     pub async fn multiply(dispatcher: &Dispatcher, matrices: &[&Self], values: &[f32]) -> Result<Vec<Vec<f32>>> {
-        let (job, columns) = (dispatcher.job().await, matrices[0].0.columns);
-        let tokens = values.len() / columns;
-        let product = |Self(matrix): &&Self| Ok(Product { matrix: *matrix, outputs: job.room(tokens * matrix.rows)? });
-        let products = matrices.iter().map(product).collect::<Result<Vec<_>>>()?;
-        let panels = products.iter().map(|product| product.matrix.count()).sum();
-
-        let inputs = job.room(tokens * columns.div_ceil(GROUP))?;
-        let round = Task::Round(Round { columns, values: job.send(values)?, inputs });
-        let multiply = Task::Multiply(Multiply { products: job.send(&products)?, inputs, tokens });
-        // SAFETY: each writes only rooms of its own.
-        unsafe {
-            job.run(round, tokens, CONVERSION_COST * columns).await?;
-            job.run(multiply, panels, PANEL * values.len()).await?;
-        }
-        Ok(products.iter().map(|product| job.receive(product.outputs)).collect())
+        let job = dispatcher.job().await;
+        let (works, outputs) = plan_products(&job, matrices, job.send(values)?)?;
+        // SAFETY: each task writes only rooms of its own.
+        unsafe { job.run(&works).await? };
+        Ok(outputs.into_iter().map(|outputs| job.receive(outputs)).collect())
     }
+
+    /// `down × (activation(gate × values) ∘ (up × values))`, whose wide middle never leaves the kernels' memory.
+    pub async fn feed_forward(
+        dispatcher: &Dispatcher,
+        [gate, up, down]: [&Self; 3],
+        curve: Curve,
+        values: &[f32],
+    ) -> Result<Vec<f32>> {
+        let (job, columns) = (dispatcher.job().await, down.0.columns);
+        let ([round, expand], middle) = plan_products(&job, &[gate, up], job.send(values)?)?;
+        let (gates, ups) = (middle[0], middle[1]);
+        let task = Task::Gate(Gate { curve, columns, gates, ups });
+        let activate = Work { task, units: round.units, cost: CONVERSION_COST * columns };
+        let ([round_again, contract], outputs) = plan_products(&job, &[down], gates)?;
+        // SAFETY: each task writes only rooms of this job, and none that it reads for another unit.
+        unsafe { job.run(&[round, expand, activate, round_again, contract]).await? };
+        Ok(job.receive(outputs[0]))
+    }
+}
+
+/// The tasks that round some values and multiply them by matrices, and where each matrix's outputs will be.
+fn plan_products(job: &Job, matrices: &[&Packed], values: Span<f32>) -> Result<([Work; 2], Vec<Span<f32>>)> {
+    let columns = matrices[0].0.columns;
+    let tokens = values.length() / columns;
+    let product = |Packed(matrix): &&Packed| Ok(Product { matrix: *matrix, outputs: job.room(tokens * matrix.rows)? });
+    let products = matrices.iter().map(product).collect::<Result<Vec<_>>>()?;
+    let inputs = job.room(tokens * columns.div_ceil(GROUP))?;
+    let round =
+        Work { task: Task::Round(Round { columns, values, inputs }), units: tokens, cost: CONVERSION_COST * columns };
+    let multiply = Work {
+        task: Task::Multiply(Multiply { products: job.send(&products)?, inputs, tokens }),
+        units: products.iter().map(|product| product.matrix.count()).sum(),
+        cost: PANEL * values.length(),
+    };
+    Ok(([round, multiply], products.iter().map(|product| product.outputs).collect()))
 }
 
 fn format_of(layout: Layout) -> (Source, Format) {

@@ -7,7 +7,7 @@ use std::{array, mem};
 use super::dispatcher::Dispatcher;
 use super::matrix::Packed;
 use super::pace::Pace;
-use super::pointwise::{add, rms_norm};
+use super::pointwise::{add, curve_of, rms_norm};
 use crate::Result;
 use crate::model::{Matrix, ModelConfig, Vector, Weights};
 use crate::vocab::TokenId;
@@ -44,6 +44,13 @@ impl Parameters {
         let matrices = matrices.map(|matrix| &self.matrices[&matrix]);
         let mut products = Packed::multiply(&self.dispatcher, &matrices, values).await?;
         Ok(array::from_fn(|index| mem::take(&mut products[index])))
+    }
+
+    /// A layer's gated feed-forward block.
+    pub async fn feed_forward(&self, layer: usize, values: &[f32]) -> Result<Vec<f32>> {
+        let matrices =
+            [Matrix::Gate(layer), Matrix::Up(layer), Matrix::Down(layer)].map(|matrix| &self.matrices[&matrix]);
+        Packed::feed_forward(&self.dispatcher, matrices, curve_of(self.model.activation), values).await
     }
 
     /// A vector that the model has.

@@ -1,5 +1,6 @@
 //! The kernels that treat each token by itself. A slice holds tokens, or heads, one after another.
 
+use cpu_kernels::activation::{Curve, sigmoids};
 use half::f16;
 
 use crate::backend::simd::*;
@@ -37,37 +38,21 @@ pub fn sigmoid(x: f32) -> f32 {
 
 /// Turns each value into `activation(value)`.
 pub fn activate(values: &mut [f32], activation: Activation) {
-    for four in values.chunks_mut(4) {
-        let x = load(four, 0.0);
-        let share = match activation {
-            Activation::Silu => sigmoids(x),
-            // 1 + tanh(u) = 2 × sigmoid(2u)
-            Activation::GeluTanh => sigmoids(x * (x * (1.595_769 * 0.044_715) * x + 1.595_769)),
-            Activation::Gelu => normal_distribution(x),
-        };
-        store(x * share, four);
-    }
+    curve_of(activation).apply(values);
 }
 
 /// Turns each gate into `activation(gate) × up`.
 pub fn gate(gates: &mut [f32], ups: &[f32], activation: Activation) {
-    activate(gates, activation);
-    gates.iter_mut().zip(ups).for_each(|(gate, up)| *gate *= up);
+    curve_of(activation).gate(gates, ups);
 }
 
-#[inline(always)]
-fn sigmoids(x: F32x4) -> F32x4 {
-    let small = exp(-x.abs());
-    x.simd_lt(0.0).select(small, splat(1.0)) / (small + 1.0)
-}
-
-/// The share of a standard normal distribution below `x`, by formula 26.2.17 of Abramowitz and Stegun.
-#[inline(always)]
-fn normal_distribution(x: F32x4) -> F32x4 {
-    let t = (x.abs() * 0.231_641_9 + 1.0).recip();
-    let series = ((((t * 1.330_274_4 - 1.821_256) * t + 1.781_477_9) * t - 0.356_563_78) * t + 0.319_381_53) * t;
-    let tail = exp(x * x * -0.5) * 0.398_942_3 * series;
-    x.simd_lt(0.0).select(tail, -tail + 1.0)
+/// An activation in the kernels' terms.
+pub fn curve_of(activation: Activation) -> Curve {
+    match activation {
+        Activation::Silu => Curve::Silu,
+        Activation::GeluTanh => Curve::GeluTanh,
+        Activation::Gelu => Curve::Gelu,
+    }
 }
 
 /// Turns each logit into `cap × tanh(logit / cap)`. One that is not finite stays so.

@@ -2,9 +2,11 @@ import type { Executor } from "../glue.js";
 import { CONTROL_BYTES, type KernelExports, Loop, type ThreadSetup } from "./loop.js";
 
 const PAGE = 1 << 16;
-const MOST_PAGES = 1 << 16;
+/** One short of 4 GiB, so that the end of every block is an address too. */
+const MOST_PAGES = (1 << 16) - 1;
 /** More than the module's own data and stack. */
 const FIRST_PAGES = 16;
+const LEAST_GROWTH = 256;
 /** As large as the stack that the module is linked with. */
 const STACK_BYTES = 1 << 17;
 const ALIGNMENT = 64;
@@ -55,7 +57,7 @@ export class Kernels implements Executor {
     const address = Math.ceil(this.#free / ALIGNMENT) * ALIGNMENT;
     const [pages, needed] = [this.#bytes.length / PAGE, Math.ceil((address + bytes) / PAGE)];
     // In large steps, since V8 answers each with a garbage collection. Pages cost nothing until they are written.
-    const ample = Math.max(needed, Math.min(2 * pages, this.#mostPages - 1));
+    const ample = Math.max(needed, Math.min(pages + Math.max(LEAST_GROWTH, pages >> 4), this.#mostPages));
     if (needed > pages && !this.#grow(ample - pages) && !this.#grow(needed - pages)) return undefined;
     this.#free = address + bytes;
     return address;
