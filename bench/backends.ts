@@ -2,10 +2,9 @@
 
 import { basename } from "node:path";
 import { createEngine } from "incipit";
-import { outputOf } from "../scripts/lib/shell.js";
 import { ensureAdapter } from "../scripts/lib/tools.js";
 import { ask, contentOf, stepTime } from "./lib/chat.js";
-import { ensureGguf, ensureLlamaCpp } from "./lib/gguf.js";
+import { ensureGguf, llamaBench } from "./lib/gguf.js";
 import { filler, median, STEADY } from "./lib/measure.js";
 import { printTable } from "./lib/report.js";
 import type { Settings } from "./lib/settings.js";
@@ -13,7 +12,7 @@ import type { Settings } from "./lib/settings.js";
 // Short, so that a software adapter gets through them.
 const [PROMPT, REPLY] = [64, 16];
 
-export async function run({ rounds, ggufs }: Settings): Promise<void> {
+export async function run({ rounds, threads, ggufs }: Settings): Promise<void> {
   await ensureAdapter();
   const files = [...ggufs];
   for (const type of ggufs.length > 0 ? [] : ["Q8_0", "Q4_0", "Q4_K_M"]) files.push(await ensureGguf(type));
@@ -21,7 +20,7 @@ export async function run({ rounds, ggufs }: Settings): Promise<void> {
   const rows = [];
   for (const model of files) {
     for (const backend of ["cpu", "webgpu"] as const) {
-      const engine = await createEngine({ model, backend });
+      const engine = await createEngine({ model, backend, threads });
       const capital = await engine.chat.completions.create(
         ask("What is the capital of France?", "The capital of France is", { max_tokens: 1 }),
       );
@@ -41,16 +40,16 @@ export async function run({ rounds, ggufs }: Settings): Promise<void> {
         replies.map(({ usage, incipit }) => (1000 * (usage?.prompt_tokens ?? 0)) / (incipit?.prefill_ms ?? 0)),
       );
       const decode = median(replies.map((reply) => 1000 / stepTime(reply)));
-      const [peerPrefill = Number.NaN, peerDecode = Number.NaN] = await llamaCpp(model, backend, rounds);
-      const device = engine.info.adapter ?? "CPU, one thread";
+      const peer = await llamaBench(model, { prefill: PROMPT, decode: REPLY, rounds, threads, gpu: backend !== "cpu" });
+      const device = engine.info.adapter ?? `${engine.info.threads} CPU threads`;
       rows.push([
         basename(model),
         device,
         JSON.stringify(contentOf(capital)),
         prefill,
-        prefill / peerPrefill,
+        prefill / peer.prefill,
         decode,
-        decode / peerDecode,
+        decode / peer.decode,
       ]);
     }
   }
@@ -58,14 +57,4 @@ export async function run({ rounds, ggufs }: Settings): Promise<void> {
     ["File", "Device", "The capital of France is", "Prefill", "To llama.cpp", "Decode", "To llama.cpp"],
     ...rows,
   ]);
-}
-
-async function llamaCpp(model: string, backend: string, rounds: number): Promise<number[]> {
-  // llama.cpp passes over a software adapter unless it is named.
-  process.env.GGML_VK_VISIBLE_DEVICES ??= "0";
-  const device = backend === "cpu" ? ["--device", "none", "-ngl", "0"] : ["-ngl", "999"];
-  const sizes = ["-p", PROMPT, "-n", REPLY, "-r", rounds, "-t", 1].map(String);
-  const output = outputOf(await ensureLlamaCpp("llama-bench"), "-m", model, ...device, ...sizes, "-o", "json");
-  if (!output) throw new Error("llama-bench failed.");
-  return (JSON.parse(output) as { samples_ts: number[] }[]).map((test) => median(test.samples_ts));
 }

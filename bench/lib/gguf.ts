@@ -3,11 +3,12 @@ import { mkdir, rename, rm } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { ensureModel, MODEL_NAME } from "../../scripts/lib/model.js";
 import { inCache, inProject } from "../../scripts/lib/paths.js";
-import { run, which } from "../../scripts/lib/shell.js";
+import { outputOf, run, which } from "../../scripts/lib/shell.js";
 import { condaInstall } from "../../scripts/lib/tools.js";
+import { median } from "./measure.js";
 
 /** The path of one of llama.cpp's programs. */
-export async function ensureLlamaCpp(program: string): Promise<string> {
+async function ensureLlamaCpp(program: string): Promise<string> {
   return which(program) ?? join(await ensureEnvironment("llama.cpp", "llama.cpp=*=cpu*"), program);
 }
 
@@ -15,15 +16,51 @@ export async function ensureLlamaCpp(program: string): Promise<string> {
 export async function ensureGguf(type: string): Promise<string> {
   const path = inCache("models", "gguf", `${MODEL_NAME}-${type}.gguf`);
   if (existsSync(path)) return path;
-  const python = join(await ensureEnvironment("converter", "python=3.12", "pytorch-cpu", "pip"), "python");
-  await run(python, "-m", "pip", "install", "--quiet", "transformers", "gguf", "sentencepiece");
-
+  const python = await ensurePython();
   const [floats, partial] = [`${path}.f16`, `${path}.partial`];
   await mkdir(dirname(path), { recursive: true });
   await run(python, inProject("tests", "fixtures", "generator", "to_gguf.py"), await ensureModel(), floats);
   await run(await ensureLlamaCpp("llama-quantize"), floats, partial, type);
   await Promise.all([rename(partial, path), rm(floats)]);
   return path;
+}
+
+/** Random weights in so many layers of Llama 3.2 1B, which has 16, with the real model's tokenizer. */
+export async function ensureRandomGguf(type: string, layers: number): Promise<string> {
+  const path = inCache("models", "gguf", `random-${layers}-layers-${type}.gguf`);
+  if (existsSync(path)) return path;
+  const [tokenizer, partial] = [await ensureGguf("Q8_0"), `${path}.partial`];
+  await run(await ensurePython(), inProject("bench", "lib", "random_gguf.py"), tokenizer, type, `${layers}`, partial);
+  await rename(partial, path);
+  return path;
+}
+
+/** Native llama.cpp's median tokens a second. */
+export async function llamaBench(
+  model: string,
+  {
+    prefill,
+    decode,
+    rounds,
+    threads,
+    gpu,
+  }: { prefill: number; decode: number; rounds: number; threads: number; gpu: boolean },
+): Promise<{ prefill: number; decode: number }> {
+  // llama.cpp passes over a software adapter unless it is named.
+  process.env.GGML_VK_VISIBLE_DEVICES ??= "0";
+  const device = gpu ? ["-ngl", "999"] : ["--device", "none", "-ngl", "0"];
+  const sizes = ["-p", prefill, "-n", decode, "-r", rounds, "-t", threads].map(String);
+  const output = outputOf(await ensureLlamaCpp("llama-bench"), "-m", model, ...device, ...sizes, "-o", "json");
+  if (!output) throw new Error("llama-bench failed.");
+  const [prompt, reply] = JSON.parse(output) as [{ samples_ts: number[] }, { samples_ts: number[] }];
+  return { prefill: median(prompt.samples_ts), decode: median(reply.samples_ts) };
+}
+
+/** A Python with the packages that write GGUF files. */
+async function ensurePython(): Promise<string> {
+  const python = join(await ensureEnvironment("converter", "python=3.12", "pytorch-cpu", "pip"), "python");
+  await run(python, "-m", "pip", "install", "--quiet", "transformers", "gguf", "sentencepiece");
+  return python;
 }
 
 async function ensureEnvironment(name: string, ...packages: string[]): Promise<string> {

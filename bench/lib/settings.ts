@@ -5,7 +5,7 @@ export interface Settings {
   profile: Profile;
   /** How many times a timing is taken. The median is reported. */
   rounds: number;
-  /** The peer's threads. Incipit always has one. */
+  /** The CPU threads of Incipit and of its peers, where a benchmark does not ask for one. */
   threads: number;
   /** The files to compare on, in place of the usual ones. */
   ggufs: string[];

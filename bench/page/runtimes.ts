@@ -21,8 +21,9 @@ export interface Runtime {
 const CONTEXT = 4096;
 
 export const runtimes = {
-  async Incipit({ url, gpu }: Load): Promise<Runtime> {
-    const engine = await createEngine({ model: url, backend: gpu ? "webgpu" : "cpu", contextLength: CONTEXT });
+  async Incipit({ url, gpu, threads }: Load): Promise<Runtime> {
+    const engine = await createEngine({ model: url, backend: gpu ? "webgpu" : "cpu", contextLength: CONTEXT, threads });
+    if (!gpu && engine.info.threads !== threads) throw new Error(`Incipit has ${engine.info.threads} threads.`);
     return {
       text: async (request) => (await engine.completions.create(request)).usage?.completion_tokens ?? 0,
       chat: async (request) => (await engine.chat.completions.create(request)).usage.completion_tokens,
@@ -33,6 +34,7 @@ export const runtimes = {
   async wllama({ url, gpu, threads }: Load): Promise<Runtime> {
     const wllama = new Wllama({ default: "/wllama/wasm/wllama.wasm" }, { suppressNativeLog: true });
     await wllama.loadModelFromUrl(url, { n_ctx: CONTEXT, n_threads: threads, n_gpu_layers: gpu ? 999 : 0 });
+    if (wllama.getNumThreads() !== threads) throw new Error(`wllama has ${wllama.getNumThreads()} threads.`);
     return {
       text: async (request) => (await wllama.createCompletion(request)).usage.completion_tokens,
       chat: async (request) => (await wllama.createChatCompletion(request)).usage.completion_tokens,

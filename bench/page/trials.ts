@@ -18,17 +18,17 @@ function loaded(): Runtime {
 }
 
 /** Tokens a second, from the difference between a reply of one token and a longer one, with the prompt cached. */
-async function decodeSpeed(generate: (max_tokens: number) => Promise<number>): Promise<number> {
+async function decodeSpeed(generate: (max_tokens: number) => Promise<number>, length = 64): Promise<number> {
   await generate(1);
   const [, first] = await timed(() => generate(1));
-  const [tokens, all] = await timed(() => generate(65));
+  const [tokens, all] = await timed(() => generate(length + 1));
   return (1000 * (tokens - 1)) / (all - first);
 }
 
 /** Each round has a last word of its own, since a reply that was written before would come partly from the cache. */
-function decodeAfter(start: string, round: number): Promise<number> {
+function decodeAfter(start: string, round: number, length?: number): Promise<number> {
   const prompt = start + filler(1, round);
-  return decodeSpeed((max_tokens) => loaded().text({ prompt, ...STEADY, max_tokens }));
+  return decodeSpeed((max_tokens) => loaded().text({ prompt, ...STEADY, max_tokens }), length);
 }
 
 export const trials = {
@@ -39,12 +39,15 @@ export const trials = {
     return time;
   },
 
-  async prefill(round: number): Promise<number> {
-    const [, time] = await timed(() => loaded().text({ prompt: filler(256, round + 2), max_tokens: 1 }));
-    return 256_000 / time;
+  /** Lets the browser optimize both the prefill and the decode kernels. */
+  warmUp: () => loaded().text({ prompt: `:${filler(5, 0)}`, ...STEADY, max_tokens: 2 }),
+
+  async prefill(round: number, length = 256): Promise<number> {
+    const [, time] = await timed(() => loaded().text({ prompt: filler(length, round + 2), max_tokens: 1 }));
+    return (1000 * length) / time;
   },
 
-  decode: (round: number) => decodeAfter(filler(15, 0), round),
+  decode: (round: number, length?: number) => decodeAfter(filler(1, 0), round, length),
 
   decodeLong: (round: number) => decodeAfter(filler(2047, 1), round),
 

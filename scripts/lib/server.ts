@@ -3,6 +3,12 @@ import { createServer } from "node:http";
 import type { AddressInfo } from "node:net";
 import send from "send";
 
+/** The headers that make a page cross-origin isolated, so that the CPU backend can have threads. */
+export const ISOLATION = {
+  "Cross-Origin-Opener-Policy": "same-origin",
+  "Cross-Origin-Embedder-Policy": "require-corp",
+};
+
 export interface StaticServer {
   /** The origin, with no slash at its end. */
   url: string;

@@ -146,12 +146,10 @@ test("a rebuild that fails rejects its request, and is tried again", async () =>
 
 test("a model that does not fit in wasm's memory is an error with the size needed", async () => {
   const error = await Node.run(({ createEngine }, model) => {
-    const { instantiate } = WebAssembly;
-    WebAssembly.instantiate = async (...args) => {
-      const instance = await instantiate(...args);
-      // In pages of 64 KiB: all of the 4 GiB but 128 MiB.
-      instance.exports.memory.grow(2 ** 16 - 2 ** 11);
-      return instance;
+    const { grow } = WebAssembly.Memory.prototype;
+    WebAssembly.Memory.prototype.grow = function (pages) {
+      // In pages of 64 KiB: the memory of the weights gets 128 MiB.
+      return grow.call(this, this.buffer.byteLength / 2 ** 16 + pages > 2 ** 11 ? 2 ** 16 : pages);
     };
     return createEngine({ model, backend: "cpu" }).catch((error) => ({ ...error, message: error.message }));
   }, Node.real);

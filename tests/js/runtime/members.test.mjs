@@ -20,7 +20,7 @@ test("the package exports only its public names", () => {
 });
 
 test("info describes the engine", async (t) => {
-  const { info } = await tinyEngine(t);
+  const { info } = await tinyEngine(t, { threads: 2 });
   assert.deepEqual(info, {
     model: fixture("llama"),
     architecture: "llama",
@@ -28,6 +28,9 @@ test("info describes the engine", async (t) => {
     adapter: null,
     contextLength: 2048,
     fallbackReason: null,
+    threads: 2,
+    cached: true,
+    kernels: [],
   });
 });
 

@@ -1,4 +1,4 @@
 import { script } from "./scripts.mjs";
 
 /** `await serve({ "/mount/": folder }, { headers })` gives `{ url, close }`: a loopback server with range requests. */
-export const { serve } = await script("server");
+export const { ISOLATION, serve } = await script("server");

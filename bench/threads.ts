@@ -1,0 +1,73 @@
+// What threads give the CPU backend in Node, on a quiet machine and beside a busy process.
+
+import { spawn } from "node:child_process";
+import { Session } from "node:inspector/promises";
+import { basename } from "node:path";
+import { createEngine, type Engine } from "incipit";
+import { ensureGguf } from "./lib/gguf.js";
+import { median } from "./lib/measure.js";
+import { printTable } from "./lib/report.js";
+import type { Settings } from "./lib/settings.js";
+import { decodeSpeed, prefillSpeed } from "./lib/speed.js";
+
+const TRIALS = {
+  "Prefill of 96": (engine: Engine) => prefillSpeed(engine, 96),
+  "Decode of 24": (engine: Engine) => decodeSpeed(engine, 24),
+};
+type Trial = (engine: Engine) => Promise<number>;
+
+export async function run({ rounds, threads, ggufs }: Settings): Promise<void> {
+  const model = ggufs[0] ?? (await ensureGguf("Q8_0"));
+  const one = await createEngine({ model, backend: "cpu", threads: 1 });
+  const all = await createEngine({ model, backend: "cpu", threads });
+
+  /** The two engines take turns, and each pair of turns gives a ratio. */
+  async function compare(trial: Trial): Promise<number[]> {
+    const pairs = [];
+    for (let round = 0; round < rounds; round++) pairs.push({ one: await trial(one), all: await trial(all) });
+    return [pairs.map(({ one }) => one), pairs.map(({ all }) => all), pairs.map(({ one, all }) => all / one)].map(
+      median,
+    );
+  }
+
+  const rows = [];
+  for (const [name, trial] of Object.entries(TRIALS)) {
+    for (const engine of [one, all]) await trial(engine);
+    const quiet = await compare(trial);
+    const [, , busy = Number.NaN] = await besideBusyProcess(() => compare(trial));
+    rows.push([name, ...quiet, busy, 100 * (await serialShare(() => trial(one)))]);
+  }
+  await Promise.all([one.dispose(), all.dispose()]);
+  printTable(`${basename(model)}, tokens a second`, [
+    ["", "1 thread", `${all.info.threads} threads`, "Ratio", "Ratio beside a busy process", "Serial share, %"],
+    ...rows,
+  ]);
+}
+
+async function besideBusyProcess<T>(work: () => Promise<T>): Promise<T> {
+  const busy = spawn(process.execPath, ["--eval", "for (;;);"]);
+  return work().finally(() => busy.kill());
+}
+
+/** The share of a profile's samples that are outside the parallel loop. */
+async function serialShare(work: () => Promise<unknown>): Promise<number> {
+  const session = new Session();
+  session.connect();
+  await session.post("Profiler.enable");
+  await session.post("Profiler.start");
+  await work();
+  const { nodes } = (await session.post("Profiler.stop")).profile;
+  session.disconnect();
+
+  const byId = new Map(nodes.map((node) => [node.id, node]));
+  const samplesUnder = (id: number): number => {
+    const { hitCount = 0, children = [] } = byId.get(id) ?? {};
+    return children.reduce((sum, child) => sum + samplesUnder(child), hitCount);
+  };
+  const samplesIn = (name: string) =>
+    nodes.filter((node) => node.callFrame.functionName === name).reduce((sum, { id }) => sum + samplesUnder(id), 0);
+  const parallel = samplesIn("#takePiece");
+  if (parallel === 0) throw new Error("The profile has no parallel loop. Has it been renamed?");
+  // The profiler's own commands run under `post`.
+  return 1 - parallel / (samplesIn("(root)") - samplesIn("post"));
+}
