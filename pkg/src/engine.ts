@@ -27,6 +27,7 @@ export async function createEngine(options: EngineOptions): Promise<Engine> {
   return {
     chat: { completions: { create: method("chat") }, score: method("score") },
     completions: { create: method("text") },
+    embeddings: { create: method("embeddings") },
     render: method("render"),
     tokenize: async (prompt) => (await lookUp("tokenize", { prompt, add_special_tokens: false })).tokens,
     detokenize: async (ids) =>

@@ -5,6 +5,9 @@ import type {
   ChatChunk,
   ChatCompletion,
   ChatRequest,
+  Embedding,
+  EmbeddingList,
+  EmbeddingRequest,
   Score,
   ScoreRequest,
   TextCompletion,
@@ -115,6 +118,20 @@ export interface Create<Request, Reply, Chunk> {
   (request: Request, options?: RequestOptions): Promise<Reply | AsyncIterableIterator<Chunk>>;
 }
 
+/** A reply whose vectors are the bytes of their little-endian 32-bit floats. */
+type Base64EmbeddingList = Omit<EmbeddingList, "data"> & {
+  data: (Omit<Embedding, "embedding"> & { embedding: string })[];
+};
+
+export interface CreateEmbeddings {
+  (request: EmbeddingRequest & { encoding_format: "base64" }, options?: RequestOptions): Promise<Base64EmbeddingList>;
+  (
+    request: EmbeddingRequest & { encoding_format?: "float" | null | undefined },
+    options?: RequestOptions,
+  ): Promise<EmbeddingList>;
+  (request: EmbeddingRequest, options?: RequestOptions): Promise<EmbeddingList | Base64EmbeddingList>;
+}
+
 export interface RenderedPrompt {
   text: string;
   tokens: number[];
@@ -132,6 +149,10 @@ export interface Engine extends AsyncDisposable {
   readonly completions: {
     /** Continues raw text, with no template. */
     readonly create: Create<TextRequest, TextCompletion, TextCompletion>;
+  };
+  readonly embeddings: {
+    /** Turns texts into vectors. The engine's model must be an embedding model. */
+    readonly create: CreateEmbeddings;
   };
   /** The prompt of a request and its token ids, without running the model. */
   render(request: ChatRequest): Promise<RenderedPrompt>;

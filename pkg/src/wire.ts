@@ -340,6 +340,65 @@ export type Details = {
 };
 
 /**
+ * The vector of one input.
+ */
+export type Embedding = {
+  /** The kind of object. */
+  object: "embedding",
+  /** The place of its input. */
+  index: number,
+  /** The vector. */
+  embedding: Array<number>,
+};
+
+/**
+ * The reply of `embeddings.create`.
+ */
+export type EmbeddingList = {
+  /** The kind of object. */
+  object: "list",
+  /** One for each input, in their order. */
+  data: Array<Embedding>,
+  /** The model's name. */
+  model: string,
+  /** The counts of tokens. */
+  usage: EmbeddingUsage,
+};
+
+/**
+ * A request to `embeddings.create`.
+ */
+export type EmbeddingRequest = {
+  /** A text or its token ids, or a list of either. */
+  input: TextPrompt,
+  /** `"float"`, the default, gives each vector as numbers. `"base64"` gives the bytes of its 32-bit floats. */
+  encoding_format?: EncodingFormat | null,
+  /** `"auto"` drops the end of a text that is too long. By default such a text is refused. */
+  truncation?: Truncation | null,
+  /** If given, it must be the size of the model's vectors. */
+  dimensions?: number | null,
+  /** Not checked: an engine has one model. */
+  model?: string | null,
+  /** Ignored. */
+  user?: string | null,
+};
+
+/**
+ * The tokens of all inputs, as they were run.
+ */
+export type EmbeddingUsage = {
+  /** With the tokens that go round each text, and without any that were truncated. */
+  prompt_tokens: number,
+  /** The same number. */
+  total_tokens: number,
+};
+
+/**
+ * How the vectors of a reply are written.
+ */
+export type EncodingFormat = "float" | "base64";
+
+/**
  * Why a choice ended, in OpenAI's terms.
  */
 export type FinishReason = "stop" | "length" | "tool_calls";

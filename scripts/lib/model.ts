@@ -16,6 +16,17 @@ export async function ensureModel(repository = `HuggingFaceTB/${MODEL_NAME}`, fi
   return folder;
 }
 
+/** The folder of an embedding model, with the files in which sentence-transformers describes it. */
+export function ensureEncoder(repository: string): Promise<string> {
+  const files = FILES.filter((file) => file !== "generation_config.json");
+  return ensureModel(repository, [...files, "modules.json", "sentence_bert_config.json", "1_Pooling/config.json"]);
+}
+
+/** The folder of granite-4.0-350m. */
+export function ensureGranite(): Promise<string> {
+  return ensureModel("ibm-granite/granite-4.0-350m", [...FILES, "chat_template.jinja"]);
+}
+
 async function download(url: string, path: string): Promise<void> {
   console.log(`Fetching ${url}`);
   const response = await fetch(url);

@@ -8,5 +8,5 @@ mod responder;
 pub mod wire;
 
 pub use adapters::{translate_messages, translate_responses};
-pub use parse::{TokenSource, parse, parse_detokenize, parse_tokenize};
+pub use parse::{TokenSource, parse, parse_detokenize, parse_embeddings, parse_tokenize};
 pub use responder::{Output, Responder};

@@ -4,8 +4,8 @@ use serde::Serialize;
 
 use super::wire::{
     ChatChoice, ChatChunk, ChatCompletion, ChatLogprobs, ChunkChoice, ChunkDelta, CompletionTokensDetails,
-    FunctionCall, FunctionCallDelta, PromptTokensDetails, ReplyHead, ReplyMessage, ReplyTail, TextChoice,
-    TextCompletion, TextLogprobs, ToolCall, ToolCallDelta, Usage,
+    EmbeddingList, FunctionCall, FunctionCallDelta, PromptTokensDetails, ReplyHead, ReplyMessage, ReplyTail,
+    TextChoice, TextCompletion, TextLogprobs, ToolCall, ToolCallDelta, Usage,
 };
 use crate::output::{CallDelta, Delta, FinishReason, PromptProgress, PromptToken, Score, Summary};
 use crate::request::{Input, Request};
@@ -25,6 +25,8 @@ pub enum Output {
     Text(TextCompletion),
     /// The reply of `chat.score`.
     Scores(Vec<Score>),
+    /// The reply of `embeddings.create`.
+    Embeddings(EmbeddingList),
 }
 
 /// Shapes the deltas of one request.

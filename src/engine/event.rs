@@ -1,7 +1,8 @@
 //! What the engine says of a request.
 
-use crate::Error;
+use super::embeddings::Embeddings;
 use crate::output::{Delta, PromptProgress, PromptToken, Score, Summary};
+use crate::{Error, Result};
 
 /// Something that a request has produced.
 #[derive(Clone, Debug)]
@@ -28,6 +29,8 @@ pub enum Event {
     Done(Summary),
     /// The result of `chat.score`, and its only event.
     Scores(Vec<Score>),
+    /// The outcome of a request for embeddings, and its only event.
+    Embeddings(Result<Embeddings>),
     /// The request cannot go on. This is the last event.
     Failed(Error),
 }

@@ -7,6 +7,7 @@ mod batch_builder;
 mod branch_logprobs;
 mod chunk_size;
 mod decode_step;
+mod embeddings;
 mod event;
 mod generation_config;
 mod healing;
@@ -31,7 +32,10 @@ use std::rc::Rc;
 
 use batch_builder::{BatchBuilder, ScheduledItem};
 use chrono::NaiveDateTime;
+use embeddings::EmbeddingQueue;
+pub use embeddings::{EmbeddingInput, EmbeddingRequest, Embeddings};
 pub use event::Event;
+use futures_util::future::{LocalBoxFuture, ready};
 use generation_config::GenerationConfig;
 use job::Job;
 pub use model_info::{ModelInfo, cache_slots};
@@ -62,6 +66,8 @@ pub struct Engine {
     next_job: u32,
     prompt_lists: PromptLists,
     pipeline: Pipeline,
+    /// An encoder has these in place of jobs.
+    embeddings: EmbeddingQueue,
 }
 
 impl Engine {
@@ -76,6 +82,7 @@ impl Engine {
             next_job: 0,
             prompt_lists: PromptLists::default(),
             pipeline: Pipeline::new(&capacity, lost_devices),
+            embeddings: EmbeddingQueue::default(),
             model_info,
             backend,
         }
@@ -90,21 +97,22 @@ impl Engine {
     pub fn queue(&self) -> (usize, usize) {
         let running = self.jobs.iter().filter(|job| !job.paused).count();
         let running = running.min(scheduler::MOST_RUNNING).min(self.cache.most_sequences());
-        (running, self.jobs.len() - running)
+        (running + self.embeddings.pending(), self.jobs.len() - running)
     }
 
     /// The prompt of a request.
     pub fn render(&self, request: &Request, now: NaiveDateTime) -> Result<Prompt> {
+        if self.model_info.config.is_encoder() {
+            let message =
+                "This model makes embeddings, and cannot write text. Use `embeddings.create`, or a chat model.";
+            return Err(Error::invalid("model", message));
+        }
         self.model_info.prompter.prepare(request, &self.model_info.vocab, self.model_info.context_length, now)
     }
 
     /// Takes on a request under an id that has not been used, or refuses it. `entropy` seeds one that has no seed.
     pub fn start(&mut self, id: u32, mut request: Request, now: NaiveDateTime, entropy: u64) -> Result<()> {
-        if self.jobs.iter().filter(|job| !job.paused).count() >= MOST_REQUESTS {
-            let message =
-                format!("{MOST_REQUESTS} requests are already running or queued. Retry when some have finished.");
-            return Err(Error::new(Code::QueueFull, message));
-        }
+        self.check_room()?;
         let more_inputs = std::mem::take(&mut request.more_inputs);
         let mut jobs = vec![self.plan(id, &request, 0, now, entropy)?];
         for (index, input) in (1..).zip(more_inputs) {
@@ -116,10 +124,17 @@ impl Engine {
         Ok(())
     }
 
+    /// The same, for a request for embeddings.
+    pub fn start_embedding(&mut self, id: u32, request: EmbeddingRequest) -> Result<()> {
+        self.check_room()?;
+        self.embeddings.start(id, request, &self.model_info, self.backend.capacity())
+    }
+
     /// Drops a request. What has run stays cached.
     pub fn abort(&mut self, id: u32) {
         self.jobs.retain(|job| job.id != id);
         self.prompt_lists.forget(id);
+        self.embeddings.abort(id);
     }
 
     /// Leaves a request out of the batches, or takes it in again.
@@ -153,6 +168,20 @@ impl Engine {
         }
     }
 
+    /// What [`Engine::submit`] is for a model that writes text. The result is the batch's hidden states.
+    pub fn submit_embedding(&mut self) -> Option<LocalBoxFuture<'static, Result<Vec<f32>>>> {
+        if self.embeddings.pending() == 0 {
+            return None;
+        }
+        let runs = self.embeddings.next_batch(&self.model_info, self.backend.capacity());
+        Some(if runs.is_empty() { Box::pin(ready(Ok(Vec::new()))) } else { self.backend.encode(runs) })
+    }
+
+    /// Takes the result that [`Engine::submit_embedding`] last returned.
+    pub fn complete_embedding(&mut self, outcome: Result<Vec<f32>>) {
+        self.embeddings.complete(outcome, &self.model_info);
+    }
+
     /// What the requests have produced since the last call, with their ids.
     pub fn take_events(&mut self) -> Vec<(u32, Event)> {
         let mut events = Vec::new();
@@ -160,7 +189,8 @@ impl Engine {
             events.extend(job.take_events().into_iter().map(|event| (job.id, event)));
         }
         self.jobs.retain(|job| !job.is_over());
-        let events = self.prompt_lists.merge(events);
+        let mut events = self.prompt_lists.merge(events);
+        events.extend(self.embeddings.take_finished().into_iter().map(|(id, result)| (id, Event::Embeddings(result))));
         // One prompt's failure ends the others of its list.
         self.jobs.retain(|job| !events.iter().any(|(id, event)| *id == job.id && matches!(event, Event::Failed(_))));
         events
@@ -171,6 +201,15 @@ impl Engine {
         self.pipeline.abandon();
         self.jobs.iter_mut().for_each(Job::reschedule);
         self.cache = PrefixCache::new(&self.model_info.config, self.backend.capacity());
+    }
+
+    fn check_room(&self) -> Result<()> {
+        if self.jobs.iter().filter(|job| !job.paused).count() + self.embeddings.pending() >= MOST_REQUESTS {
+            let message =
+                format!("{MOST_REQUESTS} requests are already running or queued. Retry when some have finished.");
+            return Err(Error::new(Code::QueueFull, message));
+        }
+        Ok(())
     }
 
     /// The job of a request's prompt, which has this index in its list.

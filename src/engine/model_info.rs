@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use crate::Result;
-use crate::model::{Model, ModelConfig, Weights};
+use crate::model::{EmbeddingConfig, Model, ModelConfig, Weights};
 use crate::prompt::{Prompter, TemplateSource};
 use crate::request::Sampling;
 use crate::vocab::Vocab;
@@ -20,6 +20,8 @@ pub struct ModelInfo {
     pub prompter: Prompter,
     /// Its sampling defaults.
     pub sampling: Sampling,
+    /// How its vectors are made, if it is an encoder.
+    pub embedding: Option<EmbeddingConfig>,
 }
 
 impl ModelInfo {
@@ -29,8 +31,8 @@ impl ModelInfo {
             Some(_) => TemplateSource { template: chat_template, tool_template: None, ..model.templates },
             None => model.templates,
         })?;
-        let Model { config, context_length, vocab, sampling, weights, .. } = model;
-        Ok((Self { config, context_length, vocab: Rc::new(vocab), prompter, sampling }, weights))
+        let Model { config, context_length, vocab, sampling, embedding, weights, .. } = model;
+        Ok((Self { config, context_length, vocab: Rc::new(vocab), prompter, sampling, embedding }, weights))
     }
 }
 

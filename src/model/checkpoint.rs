@@ -1,13 +1,12 @@
 //! What a model's files say, in the same terms for either format.
 
-use tokenizers::Tokenizer;
-
+use super::EmbeddingConfig;
 use super::names::Format;
 use super::settings::Settings;
 use super::tensor::Tensors;
 use crate::prompt::TemplateSource;
 use crate::request::Sampling;
-use crate::vocab::TokenId;
+use crate::vocab::{TokenId, Tokenizer};
 
 /// A model as read, before its parts are checked against each other.
 pub(super) struct Checkpoint {
@@ -18,4 +17,5 @@ pub(super) struct Checkpoint {
     pub eos: Vec<TokenId>,
     pub templates: TemplateSource,
     pub sampling: Sampling,
+    pub embedding: Option<EmbeddingConfig>,
 }

@@ -130,7 +130,7 @@ const fn even(low_bits: u8, high_bits: u8, zero: u8, scaling: Scaling) -> Quanti
 
 impl Layout {
     /// Every layout that loading can produce.
-    pub const ALL: [Self; 13] = [
+    pub const ALL: [Self; 17] = [
         Self::F32,
         Self::F16,
         Self::Bf16,
@@ -144,10 +144,11 @@ impl Layout {
         Self::Q4_K,
         Self::Q5_K,
         Self::Q6_K,
+        Self::IQ4_NL,
+        Self::IQ4_XS,
+        Self::Q1_0,
+        Self::Q2_0,
     ];
-
-    /// The layouts that loading can produce and the backends cannot yet run.
-    pub const WITHOUT_KERNELS: [Self; 4] = [Self::IQ4_NL, Self::IQ4_XS, Self::Q1_0, Self::Q2_0];
 
     pub(super) fn is_float(self) -> bool {
         !matches!(self, Self::Quantized(_))

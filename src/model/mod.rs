@@ -2,6 +2,7 @@
 
 mod checkpoint;
 mod config;
+mod embedding;
 mod families;
 mod family;
 mod faults;
@@ -26,6 +27,7 @@ mod transformers;
 mod weights;
 
 pub use config::*;
+pub use embedding::{EmbeddingConfig, Pooling};
 pub use files::Files;
 #[cfg(not(target_arch = "wasm32"))]
 pub use folder::Folder;

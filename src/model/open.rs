@@ -6,7 +6,7 @@ use std::rc::Rc;
 use super::checkpoint::Checkpoint;
 use super::names::Names;
 use super::stored::StoredWeights;
-use super::{Files, Layout, ModelConfig, Weights, gguf, transformers};
+use super::{EmbeddingConfig, Files, Layout, ModelConfig, Weights, gguf, transformers};
 use crate::prompt::TemplateSource;
 use crate::request::Sampling;
 use crate::vocab::{TokenId, Vocab};
@@ -38,6 +38,8 @@ pub struct Model {
     pub templates: TemplateSource,
     /// How it asks to be sampled.
     pub sampling: Sampling,
+    /// How its vectors are made, if it is an encoder.
+    pub embedding: Option<EmbeddingConfig>,
     /// Its weights.
     pub weights: Box<dyn Weights>,
     /// The files that `weights` will read.
@@ -58,7 +60,8 @@ impl Model {
         let Checkpoint { format, settings, tensors, .. } = checkpoint;
 
         let own = settings.longest_context();
-        let context_length = options.context_length.unwrap_or(own.min(DEFAULT_CONTEXT));
+        let usual = checkpoint.embedding.and_then(|embedding| embedding.trained_length).unwrap_or(DEFAULT_CONTEXT);
+        let context_length = options.context_length.unwrap_or(own.min(usual));
         let config = settings.describe(context_length)?;
         if !(1..=own).contains(&context_length) {
             let message = format!("contextLength is {context_length}, and must be from 1 to the model's own {own}.");
@@ -70,10 +73,11 @@ impl Model {
         Ok(Self {
             architecture: settings.family.name.into(),
             context_length,
-            vocab: Vocab::new(checkpoint.tokenizer, config.vocab_size, distinct(checkpoint.eos))?,
+            vocab: Vocab::of(checkpoint.tokenizer, config.vocab_size, distinct(checkpoint.eos))?,
             config,
             templates: checkpoint.templates,
             sampling: checked(checkpoint.sampling)?,
+            embedding: checkpoint.embedding,
             weight_files: weights.file_names(),
             weights: Box::new(weights),
         })

@@ -4,7 +4,7 @@ use std::array;
 
 use half::f16;
 
-use super::repack::{block, with_room};
+use super::repack::block;
 use super::{GROUP, Layout, Planes};
 
 /// Decodes stored floats into the start of `values`.
@@ -24,7 +24,9 @@ pub(super) fn floats(layout: Layout, bytes: &[u8], values: &mut [f32]) {
 /// Quantizes rows of `stored` floats to `layout`, which is Q8_0 or Q4_0.
 pub(super) fn quantize(stored: Layout, bytes: &[u8], columns: usize, layout: Layout) -> Planes {
     let rows = bytes.chunks_exact(columns * block(stored).1);
-    let mut planes = with_room(layout, rows.len(), columns);
+    let sizes = layout.row_bytes(columns);
+    let plane = |row_bytes: usize| Vec::with_capacity(rows.len() * row_bytes);
+    let mut planes = Planes { codes: plane(sizes.codes), scales: plane(sizes.scales), ..Planes::default() };
     let mut values = vec![0.0; columns.next_multiple_of(GROUP)];
     let eight_bits = layout == Layout::Q8_0;
     for row in rows {

@@ -1,11 +1,11 @@
 //! Stored rows to planes, without loss. This is the one place that knows how ggml lays out its blocks.
-
-use std::array;
+//!
+//! The functions for one block are inlined and use plain loops, so that they become straight code in a wasm build too.
 
 use super::{GROUP, GROUPS_IN_BLOCK, Layout, Planes};
 
-/// A byte for each weight of a group, of which only the lowest bits count.
-type Codes = [u8; GROUP];
+/// Each plane, from the place of one block on.
+type Parts<'a> = Planes<&'a mut [u8]>;
 
 /// The weights and the bytes in one stored block.
 pub(super) fn block(layout: Layout) -> (usize, usize) {
@@ -29,177 +29,224 @@ pub(super) fn block(layout: Layout) -> (usize, usize) {
     }
 }
 
-/// Empty planes that `rows` rows will fill.
-pub(super) fn with_room(layout: Layout, rows: usize, columns: usize) -> Planes {
-    let Planes { codes, high, scales, subscales } = layout.row_bytes(columns);
-    let plane = |row_bytes: usize| Vec::with_capacity(rows * row_bytes);
-    Planes { codes: plane(codes), high: plane(high), scales: plane(scales), subscales: plane(subscales) }
-}
-
 /// The planes of whole stored rows.
 pub(super) fn repack(layout: Layout, bytes: Vec<u8>, columns: usize) -> Planes {
-    if layout.is_float() && columns.is_multiple_of(GROUP) {
-        return Planes { codes: bytes, ..Planes::default() };
-    }
-    let (weights, block_bytes) = block(layout);
-    let rows = bytes.chunks_exact(columns / weights * block_bytes);
-    let mut planes = with_room(layout, rows.len(), columns);
     match layout {
         Layout::F32 | Layout::F16 | Layout::Bf16 => {
-            for row in rows {
-                planes.codes.extend_from_slice(row);
-                planes.codes.resize(planes.codes.len().next_multiple_of(GROUP * block_bytes), 0);
-            }
+            Planes { codes: pad_floats(bytes, columns, block(layout).1), ..Planes::default() }
         }
-        Layout::Q8_0 => each_block(&bytes, &mut planes, q8_0),
-        Layout::Q1_0 => each_block(&bytes, &mut planes, q1_0),
-        Layout::Q2_0 => each_block(&bytes, &mut planes, q2_0),
-        Layout::Q4_0 | Layout::IQ4_NL => each_block(&bytes, &mut planes, q4::<18>),
-        Layout::Q4_1 => each_block(&bytes, &mut planes, q4::<20>),
-        Layout::Q5_0 => each_block(&bytes, &mut planes, q5::<22>),
-        Layout::Q5_1 => each_block(&bytes, &mut planes, q5::<24>),
-        Layout::Q2_K => each_block(&bytes, &mut planes, q2_k),
-        Layout::Q3_K => each_block(&bytes, &mut planes, q3_k),
-        Layout::Q4_K => each_block(&bytes, &mut planes, q4_k),
-        Layout::Q5_K => each_block(&bytes, &mut planes, q5_k),
-        Layout::IQ4_XS => each_block(&bytes, &mut planes, iq4_xs),
-        _ => each_block(&bytes, &mut planes, q6_k),
+        Layout::Q8_0 => each_block(layout, &bytes, q8_0),
+        Layout::Q1_0 => each_block(layout, &bytes, q1_0),
+        Layout::Q2_0 => each_block(layout, &bytes, q2_0),
+        Layout::Q4_0 | Layout::IQ4_NL => each_block(layout, &bytes, q4::<18, 2>),
+        Layout::Q4_1 => each_block(layout, &bytes, q4::<20, 4>),
+        Layout::Q5_0 => each_block(layout, &bytes, q5::<22, 2>),
+        Layout::Q5_1 => each_block(layout, &bytes, q5::<24, 4>),
+        Layout::Q2_K => each_block(layout, &bytes, q2_k),
+        Layout::Q3_K => each_block(layout, &bytes, q3_k),
+        Layout::Q4_K => each_block(layout, &bytes, q4_k),
+        Layout::Q5_K => each_block(layout, &bytes, q5_k),
+        Layout::IQ4_XS => each_block(layout, &bytes, iq4_xs),
+        _ => each_block(layout, &bytes, q6_k),
+    }
+}
+
+/// Fills each row up to whole groups.
+fn pad_floats(bytes: Vec<u8>, columns: usize, float_bytes: usize) -> Vec<u8> {
+    if columns.is_multiple_of(GROUP) {
+        return bytes;
+    }
+    let mut padded = Vec::new();
+    for row in bytes.chunks_exact(columns * float_bytes) {
+        padded.extend_from_slice(row);
+        padded.resize(padded.len().next_multiple_of(GROUP * float_bytes), 0);
+    }
+    padded
+}
+
+fn each_block<const N: usize>(layout: Layout, bytes: &[u8], split: impl Fn(&[u8; N], Parts)) -> Planes {
+    let (blocks, sizes) = (bytes.as_chunks().0, layout.row_bytes(block(layout).0));
+    let plane = |size: usize| vec![0; blocks.len() * size];
+    let mut planes = Planes {
+        codes: plane(sizes.codes),
+        high: plane(sizes.high),
+        scales: plane(sizes.scales),
+        subscales: plane(sizes.subscales),
+    };
+    for (index, block) in blocks.iter().enumerate() {
+        let parts = Planes {
+            codes: &mut planes.codes[index * sizes.codes..],
+            high: &mut planes.high[index * sizes.high..],
+            scales: &mut planes.scales[index * sizes.scales..],
+            subscales: &mut planes.subscales[index * sizes.subscales..],
+        };
+        split(block, parts);
     }
     planes
 }
 
-fn each_block<const N: usize>(bytes: &[u8], planes: &mut Planes, append: impl Fn(&[u8; N], &mut Planes)) {
-    bytes.as_chunks().0.iter().for_each(|block| append(block, planes));
-}
-
 /// A scale, then signed codes.
-fn q8_0(block: &[u8; 34], planes: &mut Planes) {
-    planes.scales.extend_from_slice(&block[..2]);
-    planes.codes.extend(block[2..].iter().map(|code| code ^ 0x80));
-}
-
-/// A scale, perhaps an offset, then codes that are already in the planes' order.
-fn q4<const N: usize>(block: &[u8; N], planes: &mut Planes) {
-    planes.scales.extend_from_slice(&block[..N - 16]);
-    planes.codes.extend_from_slice(&block[N - 16..]);
-}
-
-/// As [`q4`], with a word of high bits before the codes.
-fn q5<const N: usize>(block: &[u8; N], planes: &mut Planes) {
-    planes.scales.extend_from_slice(&block[..N - 20]);
-    planes.high.extend(bits_in_plane_order(array::from_fn(|byte| block[N - 20 + byte])));
-    planes.codes.extend_from_slice(&block[N - 16..]);
-}
-
-/// A scale, then a bit for each weight.
-fn q1_0(block: &[u8; 18], planes: &mut Planes) {
-    planes.scales.extend_from_slice(&block[..2]);
-    for &group in block[2..].as_chunks().0 {
-        planes.codes.extend(bits_in_plane_order(group));
+#[inline(always)]
+fn q8_0(block: &[u8; 34], parts: Parts) {
+    copy::<2>(block, parts.scales);
+    let codes = &mut parts.codes[..GROUP];
+    for at in 0..GROUP {
+        codes[at] = block[2 + at] ^ 0x80;
     }
 }
 
-/// Reorders a group whose bits are in the order of its weights: every fourth bit is gathered into a byte.
-fn bits_in_plane_order(group: [u8; 4]) -> [u8; 4] {
-    array::from_fn(|byte| {
-        let bits = u32::from_le_bytes(group) >> byte & 0x1111_1111;
-        let pairs = (bits | bits >> 3) & 0x0303_0303;
-        let nibbles = (pairs | pairs >> 6) & 0x000F_000F;
-        (nibbles | nibbles >> 12) as u8
-    })
+/// A scale, perhaps an offset, then codes that are already in the planes' order.
+#[inline(always)]
+fn q4<const N: usize, const SCALES: usize>(block: &[u8; N], parts: Parts) {
+    copy::<SCALES>(block, parts.scales);
+    copy::<16>(&block[N - 16..], parts.codes);
+}
+
+/// As [`q4`], with a word of high bits before the codes.
+#[inline(always)]
+fn q5<const N: usize, const SCALES: usize>(block: &[u8; N], parts: Parts) {
+    copy::<SCALES>(block, parts.scales);
+    gather_bits(word(block, SCALES), parts.high);
+    copy::<16>(&block[N - 16..], parts.codes);
+}
+
+/// A scale, then a bit for each weight.
+#[inline(always)]
+fn q1_0(block: &[u8; 18], parts: Parts) {
+    copy::<2>(block, parts.scales);
+    for group in 0..4 {
+        gather_bits(word(block, 2 + 4 * group), &mut parts.codes[4 * group..]);
+    }
 }
 
 /// A scale, then codes in the order of their weights. Every eighth code is gathered into a byte.
-fn q2_0(block: &[u8; 18], planes: &mut Planes) {
-    planes.scales.extend_from_slice(&block[..2]);
-    for &group in block[2..].as_chunks().0 {
-        planes.codes.extend(array::from_fn::<_, 8, _>(|byte| {
-            let codes = u64::from_le_bytes(group) >> (2 * byte) & 0x0003_0003_0003_0003;
+#[inline(always)]
+fn q2_0(block: &[u8; 18], parts: Parts) {
+    copy::<2>(block, parts.scales);
+    for group in 0..2 {
+        let all = u64::from(word(block, 2 + 8 * group)) | u64::from(word(block, 6 + 8 * group)) << 32;
+        for byte in 0..8 {
+            let codes = all >> (2 * byte) & 0x0003_0003_0003_0003;
             let pairs = codes | codes >> 14;
-            (pairs | pairs >> 28) as u8
-        }));
+            parts.codes[8 * group + byte] = (pairs | pairs >> 28) as u8;
+        }
     }
 }
 
 /// A scale, subscales of 2 + 4 bits, then codes that are already in the planes' order.
-fn iq4_xs(block: &[u8; 136], planes: &mut Planes) {
-    planes.scales.extend_from_slice(&block[..2]);
-    let (high, low) = (&block[2..4], &block[4..8]);
-    let subscale = |i: usize| (low[i / 2] >> (i % 2 * 4) & 15) | (high[i / 4] >> (i % 4 * 2) & 3) << 4;
-    planes.subscales.extend(array::from_fn::<_, 16, _>(|half| subscale(half / 2).wrapping_sub(32)));
-    planes.codes.extend_from_slice(&block[8..]);
+#[inline(always)]
+fn iq4_xs(block: &[u8; 136], parts: Parts) {
+    copy::<2>(block, parts.scales);
+    for group in 0..GROUPS_IN_BLOCK {
+        let subscale =
+            (block[4 + group / 2] >> (group % 2 * 4) & 15) | (block[2 + group / 4] >> (group % 4 * 2) & 3) << 4;
+        copy::<2>(&[subscale.wrapping_sub(32); 2], &mut parts.subscales[2 * group..]);
+    }
+    copy::<128>(&block[8..], parts.codes);
 }
 
 /// Subscales, codes, scales.
-fn q2_k(block: &[u8; 84], planes: &mut Planes) {
-    planes.subscales.extend_from_slice(&block[..16]);
-    transpose::<2>(&block[16..80], &mut planes.codes);
-    planes.scales.extend_from_slice(&block[80..]);
+#[inline(always)]
+fn q2_k(block: &[u8; 84], parts: Parts) {
+    copy::<16>(block, parts.subscales);
+    unstack::<2>(&block[16..80], parts.codes);
+    copy::<4>(&block[80..], parts.scales);
 }
 
 /// High bits, codes, subscales of 4 + 2 bits, a scale.
-fn q3_k(block: &[u8; 110], planes: &mut Planes) {
-    transpose::<1>(&block[..32], &mut planes.high);
-    transpose::<2>(&block[32..96], &mut planes.codes);
-    let (low, high) = (&block[96..104], &block[104..108]);
-    let subscale = |i: usize| (low[i % 8] >> (i / 8 * 4) & 15) | (high[i % 4] >> (i / 4 * 2) & 3) << 4;
-    planes.subscales.extend((0..16).map(|i| subscale(i).wrapping_sub(32)));
-    planes.scales.extend_from_slice(&block[108..]);
+#[inline(always)]
+fn q3_k(block: &[u8; 110], parts: Parts) {
+    unstack::<1>(&block[..32], parts.high);
+    unstack::<2>(&block[32..96], parts.codes);
+    for half in 0..16 {
+        let subscale =
+            (block[96 + half % 8] >> (half / 8 * 4) & 15) | (block[104 + half % 4] >> (half / 4 * 2) & 3) << 4;
+        parts.subscales[half] = subscale.wrapping_sub(32);
+    }
+    copy::<2>(&block[108..], parts.scales);
 }
 
 /// Scales, subscales, codes.
-fn q4_k(block: &[u8; 144], planes: &mut Planes) {
-    scales_with_six_bit_pairs(&block[..16], planes);
-    transpose::<4>(&block[16..], &mut planes.codes);
+#[inline(always)]
+fn q4_k(block: &[u8; 144], parts: Parts) {
+    copy::<4>(block, parts.scales);
+    six_bit_pairs(&block[4..16], parts.subscales);
+    unstack::<4>(&block[16..], parts.codes);
 }
 
 /// Scales, subscales, high bits, codes.
-fn q5_k(block: &[u8; 176], planes: &mut Planes) {
-    scales_with_six_bit_pairs(&block[..16], planes);
-    transpose::<1>(&block[16..48], &mut planes.high);
-    transpose::<4>(&block[48..], &mut planes.codes);
+#[inline(always)]
+fn q5_k(block: &[u8; 176], parts: Parts) {
+    copy::<4>(block, parts.scales);
+    six_bit_pairs(&block[4..16], parts.subscales);
+    unstack::<1>(&block[16..48], parts.high);
+    unstack::<4>(&block[48..], parts.codes);
 }
 
 /// Codes, high bits, subscales, a scale. Groups share their codes' bytes with the next but one.
-fn q6_k(block: &[u8; 210], planes: &mut Planes) {
-    for pair in block[..128].as_chunks::<GROUP>().0.chunks_exact(2) {
-        for (codes, shift) in [(&pair[0], 0), (&pair[1], 0), (&pair[0], 4), (&pair[1], 4)] {
-            pack::<4>(codes, shift, &mut planes.codes);
-        }
+#[inline(always)]
+fn q6_k(block: &[u8; 210], parts: Parts) {
+    for group in 0..GROUPS_IN_BLOCK {
+        let run = group / 4 * 2 + group % 2;
+        pack::<4>(&block[run * GROUP..], group / 2 % 2 * 4, &mut parts.codes[16 * group..]);
     }
-    transpose::<2>(&block[128..192], &mut planes.high);
-    planes.subscales.extend_from_slice(&block[192..208]);
-    planes.scales.extend_from_slice(&block[208..]);
+    unstack::<2>(&block[128..192], parts.high);
+    copy::<16>(&block[192..], parts.subscales);
+    copy::<2>(&block[208..], parts.scales);
 }
 
-/// Two f16, then 12 bytes. The first four groups have their pairs in the low bits of 8 of those. The other groups have
-/// a nibble each in the last 4, and their top bits in what the first four left free.
-fn scales_with_six_bit_pairs(head: &[u8], planes: &mut Planes) {
-    planes.scales.extend_from_slice(&head[..4]);
-    let (s, t, rest) = (&head[4..8], &head[8..12], &head[12..16]);
-    for i in 0..4 {
-        planes.subscales.extend([s[i] & 63, t[i] & 63]);
-    }
-    for i in 0..4 {
-        planes.subscales.extend([rest[i] & 15 | s[i] >> 6 << 4, rest[i] >> 4 | t[i] >> 6 << 4]);
+/// The first four groups have their pairs in the low bits of 8 bytes. The other groups have a nibble each in 4 more,
+/// and their top bits in what the first four left free.
+#[inline(always)]
+fn six_bit_pairs(packed: &[u8], subscales: &mut [u8]) {
+    for group in 0..4 {
+        let (s, t, rest) = (packed[group], packed[4 + group], packed[8 + group]);
+        copy::<2>(&[s & 63, t & 63], &mut subscales[2 * group..]);
+        copy::<2>(&[rest & 15 | s >> 6 << 4, rest >> 4 | t >> 6 << 4], &mut subscales[8 + 2 * group..]);
     }
 }
 
 /// ggml stacks several groups in the bits of each run of 32 bytes. A plane gives each group bytes of its own.
-fn transpose<const BITS: usize>(runs: &[u8], plane: &mut Vec<u8>) {
-    for run in runs.as_chunks().0 {
-        for shift in (0..8).step_by(BITS) {
-            pack::<BITS>(run, shift, plane);
-        }
+#[inline(always)]
+fn unstack<const BITS: usize>(runs: &[u8], plane: &mut [u8]) {
+    for group in 0..GROUPS_IN_BLOCK {
+        pack::<BITS>(&runs[group * BITS / 8 * GROUP..], group * BITS % 8, &mut plane[group * 4 * BITS..]);
     }
 }
 
-/// Appends the group whose codes are the `BITS` bits at `shift`. It moves four codes at a time.
-fn pack<const BITS: usize>(codes: &Codes, shift: usize, plane: &mut Vec<u8>) {
-    let mask = 0x0101_0101 * ((1 << BITS) - 1);
-    let mut words = [0; BITS];
-    for (index, &four) in codes.as_chunks().0.iter().enumerate() {
-        words[index % BITS] |= (u32::from_le_bytes(four) >> shift & mask) << (index / BITS * BITS);
+/// Writes the group whose codes are the `BITS` bits at `shift` in each byte of a run. It moves four codes at a time.
+#[inline(always)]
+fn pack<const BITS: usize>(run: &[u8], shift: usize, group: &mut [u8]) {
+    let (run, group, mask) = (&run[..GROUP], &mut group[..4 * BITS], 0x0101_0101 * ((1 << BITS) - 1));
+    for index in 0..BITS {
+        let mut packed = 0;
+        for field in 0..8 / BITS {
+            packed |= (word(run, 4 * (field * BITS + index)) >> shift & mask) << (field * BITS);
+        }
+        copy::<4>(&packed.to_le_bytes(), &mut group[4 * index..]);
     }
-    plane.extend_from_slice(words.map(u32::to_le_bytes).as_flattened());
+}
+
+/// Writes a group whose bits are in the order of its weights: every fourth bit is gathered into a byte.
+#[inline(always)]
+fn gather_bits(bits: u32, group: &mut [u8]) {
+    for (shift, byte) in group[..4].iter_mut().enumerate() {
+        let bits = bits >> shift & 0x1111_1111;
+        let pairs = (bits | bits >> 3) & 0x0303_0303;
+        let nibbles = (pairs | pairs >> 6) & 0x000F_000F;
+        *byte = (nibbles | nibbles >> 12) as u8;
+    }
+}
+
+#[inline(always)]
+fn word(bytes: &[u8], at: usize) -> u32 {
+    u32::from_le_bytes([bytes[at], bytes[at + 1], bytes[at + 2], bytes[at + 3]])
+}
+
+/// Copies the first `N` bytes. `copy_from_slice` would be a call.
+#[inline(always)]
+fn copy<const N: usize>(from: &[u8], to: &mut [u8]) {
+    if let (Some(from), Some(to)) = (from.first_chunk::<N>(), to.first_chunk_mut()) {
+        *to = *from;
+    }
 }

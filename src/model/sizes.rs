@@ -1,7 +1,7 @@
 //! The checks on a model's sizes, which everything after loading relies on.
 
 use super::faults::{corrupt, unsupported};
-use super::{MAX_DELTA_HEAD_SIZE, MAX_HEAD_SIZE, Mixer, ModelConfig};
+use super::{MAX_DELTA_HEAD_SIZE, MAX_DELTA_TAPS, MAX_HEAD_SIZE, Mixer, ModelConfig};
 use crate::Result;
 
 /// Far above any real model, and low enough that no product of sizes overflows.
@@ -57,7 +57,7 @@ fn check_mixer(file: &str, mixer: Mixer) -> Result<()> {
             check_heads(file, rule.value_heads, rule.key_heads)?;
             check_head_size(file, rule.key_size, MAX_DELTA_HEAD_SIZE)?;
             check_head_size(file, rule.value_size, MAX_DELTA_HEAD_SIZE)?;
-            within(file, "convolution's length", rule.taps, MAX_TAPS)
+            within(file, "convolution's length", rule.taps, MAX_DELTA_TAPS)
         }
     }
 }

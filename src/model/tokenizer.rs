@@ -1,120 +1,92 @@
-//! A BPE tokenizer from its parts. The library trusts what it is given, and panics on some of it, so they are checked.
+//! A tokenizer from its parts. The library trusts what it is given, and panics on some of it, so they are checked.
 
-use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use tokenizers::models::bpe::{BPE, Merges, Vocab};
-use tokenizers::processors::template::{SpecialToken, TemplateProcessing};
-use tokenizers::{AddedToken, DecoderWrapper, NormalizerWrapper, PreTokenizerWrapper, Tokenizer};
+use tokenizers::models::wordpiece::WordPiece;
+use tokenizers::{AddedToken, AddedVocabulary};
 
 use super::faults::{corrupt, unsupported};
 use crate::Result;
-use crate::vocab::TokenId;
+use crate::vocab::{Bpe, BpeOptions, Notation, Strings, Subwords, TokenNames, Tokenizer};
 
 /// The steps that tokenizers of the supported families are made of.
-const STEPS: [&str; 12] = [
+const STEPS: [&str; 13] = [
     "Sequence",
     "NFC",
     "NFKC",
     "Prepend",
     "Replace",
     "Strip",
+    "Lowercase",
+    "BertNormalizer",
     "Split",
     "Digits",
     "ByteLevel",
     "Metaspace",
-    "ByteFallback",
-    "Fuse",
+    "BertPreTokenizer",
 ];
 
 /// A tokenizer in the terms of tokenizer.json, which a GGUF's is put into as well.
-#[derive(Default, Deserialize)]
+#[derive(Default)]
 pub(super) struct TokenizerParts {
-    pub model: Bpe,
-    #[serde(default)]
+    pub names: TokenNames,
+    pub notation: Notation,
+    /// The left and the right half of each merge.
+    pub merges: Strings,
+    pub options: BpeOptions,
+    /// The most characters in a word, for WordPiece.
+    pub longest_word: Option<usize>,
     pub added_tokens: Vec<AddedToken>,
-    #[serde(default)]
     pub normalizer: Value,
-    #[serde(default)]
     pub pre_tokenizer: Value,
-    #[serde(default)]
-    pub post_processor: Value,
-    #[serde(default)]
-    pub decoder: Value,
-}
-
-/// Read straight into its tables: the library's own reader first makes several copies of a large vocabulary.
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub(super) struct Bpe {
-    #[serde(rename = "type")]
-    pub _kind: Kind,
-    pub vocab: Vocab,
-    pub merges: Vec<Merge>,
-    pub unk_token: Option<String>,
-    pub fuse_unk: bool,
-    pub byte_fallback: bool,
-    pub ignore_merges: bool,
-    pub continuing_subword_prefix: Option<String>,
-    pub end_of_word_suffix: Option<String>,
-}
-
-#[derive(Default, Deserialize)]
-pub(super) enum Kind {
-    #[default]
-    #[serde(rename = "BPE")]
-    Bpe,
-}
-
-/// Two tokens that join into a third.
-#[derive(Deserialize)]
-#[serde(untagged)]
-pub(super) enum Merge {
-    Pair(String, String),
-    /// With a space between them.
-    Spaced(String),
 }
 
 impl TokenizerParts {
-    /// The tokenizer. It starts raw text with `bos`, or else with what its post-processor says.
-    pub fn build(self, file: &str, bos: Option<&str>) -> Result<Tokenizer> {
-        let fault = |cause| corrupt(file, format!("its tokenizer is broken ({cause})"));
-        let mut tokenizer = Tokenizer::new(self.model.build(file)?);
-        tokenizer.with_normalizer(step::<NormalizerWrapper>(file, self.normalizer)?).map_err(fault)?;
-        tokenizer.with_pre_tokenizer(step::<PreTokenizerWrapper>(file, self.pre_tokenizer)?);
-        tokenizer.with_decoder(step::<DecoderWrapper>(file, self.decoder)?);
-        tokenizer.add_tokens(self.added_tokens).map_err(fault)?;
-        if let Some(id) = bos.or(leading_token(&self.post_processor)).and_then(|name| tokenizer.token_to_id(name)) {
-            tokenizer.with_post_processor(Some(starting_with(id).map_err(fault)?));
+    /// The tokenizer, which puts the tokens of these names before and after a text.
+    pub fn build(self, file: &str, leading: Option<&str>, trailing: Option<&str>) -> Result<Tokenizer> {
+        if self.names.count() == 0 {
+            return Err(corrupt(file, "its vocabulary is empty"));
         }
+        let mut tokenizer = Tokenizer {
+            subwords: self.subwords(file)?,
+            names: self.names,
+            notation: self.notation,
+            normalizer: step(file, self.normalizer)?,
+            pre_tokenizer: step(file, self.pre_tokenizer)?,
+            added: AddedVocabulary::new(),
+            leading: None,
+            trailing: None,
+        };
+        tokenizer.set_added(self.added_tokens).map_err(|cause| broken(file, cause))?;
+        tokenizer.leading = leading.and_then(|name| tokenizer.id(name));
+        tokenizer.trailing = trailing.and_then(|name| tokenizer.id(name));
         Ok(tokenizer)
+    }
+
+    fn subwords(&self, file: &str) -> Result<Subwords> {
+        let Some(longest_word) = self.longest_word else {
+            let bpe = Bpe::new(&self.names, &self.merges, self.options);
+            return bpe.map(Subwords::Bpe).ok_or_else(|| corrupt(file, "one of its tokenizer's merges makes no token"));
+        };
+        // The work on a word is cubic in its length.
+        const LONGEST_WORD: usize = 256;
+        let unknown = self.options.unknown.ok_or_else(|| corrupt(file, "its unk_token is not in its vocabulary"))?;
+        let vocab: tokenizers::models::bpe::Vocab = self.names.iter().map(|(name, id)| (name.into(), id)).collect();
+        let builder = WordPiece::builder().vocab(vocab).unk_token(self.names.name(unknown).into());
+        let model = builder.max_input_chars_per_word(longest_word.min(LONGEST_WORD)).build();
+        model.map(Subwords::WordPiece).map_err(|cause| broken(file, cause))
     }
 }
 
-impl Bpe {
-    fn build(self, file: &str) -> Result<BPE> {
-        if [self.continuing_subword_prefix, self.end_of_word_suffix].iter().flatten().any(|mark| !mark.is_empty()) {
-            return Err(unsupported("A tokenizer that marks the parts of words", "byte-level BPE or SentencePiece"));
-        }
-        if self.vocab.is_empty() || self.vocab.values().any(|&id| id > i32::MAX as TokenId) {
-            return Err(corrupt(file, "its vocabulary is empty, or has an absurd id"));
-        }
-        let longest = self.vocab.keys().map(String::len).max().unwrap_or_default();
-        let pair = |merge| match merge {
-            Merge::Pair(left, right) => Some((left, right)),
-            Merge::Spaced(both) => both.split_once(' ').map(|(left, right)| (left.into(), right.into())),
-        };
-        let fits = |(left, right): &(String, String)| left.len() + right.len() <= longest;
-        let merges: Option<Merges> = self.merges.into_iter().map(|merge| pair(merge).filter(fits)).collect();
-        let merges = merges.ok_or_else(|| corrupt(file, "one of its tokenizer's merges makes no token"))?;
+/// Appends a merge that is written with a space between its halves. One without a space makes no token.
+pub(super) fn push_spaced_merge(merges: &mut Strings, merge: &str) {
+    let (left, right) = merge.split_once(' ').unwrap_or_default();
+    merges.push(left);
+    merges.push(right);
+}
 
-        let mut builder = BPE::builder().vocab_and_merges(self.vocab, merges);
-        if let Some(unknown) = self.unk_token {
-            builder = builder.unk_token(unknown);
-        }
-        let builder = builder.fuse_unk(self.fuse_unk).byte_fallback(self.byte_fallback);
-        builder.ignore_merges(self.ignore_merges).build().map_err(|cause| corrupt(file, cause))
-    }
+fn broken(file: &str, cause: tokenizers::Error) -> crate::Error {
+    corrupt(file, format!("its tokenizer is broken ({cause})"))
 }
 
 fn step<T: DeserializeOwned>(file: &str, step: Value) -> Result<Option<T>> {
@@ -129,19 +101,6 @@ fn check_step(step: &Value) -> Result<()> {
         let supported = format!("a tokenizer made of: {}", STEPS.join(", "));
         return Err(unsupported(format!("The tokenizer step {}", step["type"]), supported));
     }
-    let lists = ["normalizers", "pretokenizers", "decoders"].into_iter().filter_map(|list| step[list].as_array());
+    let lists = ["normalizers", "pretokenizers"].into_iter().filter_map(|list| step[list].as_array());
     lists.flatten().try_for_each(check_step)
-}
-
-/// The token that a post-processor puts before a text.
-fn leading_token(processor: &Value) -> Option<&str> {
-    match processor["processors"].as_array() {
-        Some(sequence) => sequence.iter().find_map(leading_token),
-        None => processor["single"][0]["SpecialToken"]["id"].as_str(),
-    }
-}
-
-fn starting_with(id: TokenId) -> tokenizers::Result<TemplateProcessing> {
-    let start = SpecialToken::from(("start", id));
-    Ok(TemplateProcessing::builder().try_single("start $A")?.special_tokens(vec![start]).build()?)
 }

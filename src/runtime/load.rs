@@ -102,12 +102,7 @@ pub(super) async fn open(host: Rc<dyn Host>, options: &Options) -> Result<Model>
         Quantize::Q4_0 => Layout::Q4_0,
     });
     let load_options = LoadOptions { quantize, context_length: options.context_length };
-    let model = Model::open(host, options.gguf.as_deref(), &load_options).await?;
-    if model.config.matrices().any(|matrix| Layout::WITHOUT_KERNELS.contains(&model.weights.layout(matrix))) {
-        let message = "The tensor types IQ4_NL, IQ4_XS, Q1_0 and Q2_0 are not supported. Use a Q4_K_M or Q8_0 file.";
-        return Err(crate::Error::new(crate::Code::UnsupportedModel, message));
-    }
-    Ok(model)
+    Model::open(host, options.gguf.as_deref(), &load_options).await
 }
 
 /// Loads a model.

@@ -16,6 +16,7 @@ pub use load::{Host, Info, Options, Quantize, load};
 pub use placement::BackendChoice;
 use serde::Serialize;
 
+use crate::api::wire::EmbeddingList;
 use crate::api::{self, Output, Responder};
 use crate::engine::{Engine, Event};
 use crate::prompt::Prompt;
@@ -76,6 +77,11 @@ impl Runtime {
         Ok(stream)
     }
 
+    /// Accepts or refuses a request for embeddings.
+    pub fn embed(&self, id: u32, json: &str) -> Result<()> {
+        self.engine.borrow_mut().start_embedding(id, api::parse_embeddings(json)?)
+    }
+
     /// Ends a request, with no further report.
     pub fn abort(&self, id: u32) {
         self.engine.borrow_mut().abort(id);
@@ -90,14 +96,16 @@ impl Runtime {
     /// Completes one batch, or says that there was none. It fails when the device can no longer be trusted, and then
     /// the runtime must be discarded.
     pub async fn step(&self) -> Result<bool> {
-        let Some(pending) = self.engine.borrow_mut().submit() else { return Ok(false) };
-        match pending.await {
-            Err(error) if matches!(error.code, Code::DeviceLost | Code::GpuError | Code::OutOfMemory) => Err(error),
-            result => {
-                self.engine.borrow_mut().complete(result);
-                Ok(true)
-            }
+        let embedding = self.engine.borrow_mut().submit_embedding();
+        if let Some(pending) = embedding {
+            let outcome = unless_fatal(pending.await)?;
+            self.engine.borrow_mut().complete_embedding(outcome);
+            return Ok(true);
         }
+        let Some(pending) = self.engine.borrow_mut().submit() else { return Ok(false) };
+        let outcome = unless_fatal(pending.await)?;
+        self.engine.borrow_mut().complete(outcome);
+        Ok(true)
     }
 
     /// What the requests have produced since the last call, for [`Runtime::route`].
@@ -108,21 +116,34 @@ impl Runtime {
     /// Gives an event the shape of its request's endpoint.
     pub fn route(&self, id: u32, event: Event) -> Vec<Report> {
         let mut responders = self.responders.borrow_mut();
-        let Some(responder) = responders.get_mut(&id) else { return Vec::new() };
-        let (outputs, last) = match event {
-            Event::Progress(progress) => (responder.progress(progress), None),
-            Event::PromptLogprobs { first_choice, tokens, characters } => {
+        let (outputs, last) = match (event, responders.get_mut(&id)) {
+            (Event::Embeddings(Ok(embeddings)), _) => {
+                (vec![Output::Embeddings(EmbeddingList::new(embeddings, &self.info.model))], Some(Report::Done { id }))
+            }
+            (Event::Embeddings(Err(error)), _) | (Event::Failed(error), Some(_)) => {
+                (Vec::new(), Some(Report::Failed { id, error }))
+            }
+            (_, None) => return Vec::new(),
+            (Event::Progress(progress), Some(responder)) => (responder.progress(progress), None),
+            (Event::PromptLogprobs { first_choice, tokens, characters }, Some(responder)) => {
                 responder.prompt_logprobs(first_choice, &tokens, characters);
                 (Vec::new(), None)
             }
-            Event::Delta { choice, delta } => (responder.delta(choice, delta), None),
-            Event::Done(summary) => (responder.finish(summary), Some(Report::Done { id })),
-            Event::Scores(scores) => (vec![Output::Scores(scores)], Some(Report::Done { id })),
-            Event::Failed(error) => (Vec::new(), Some(Report::Failed { id, error })),
+            (Event::Delta { choice, delta }, Some(responder)) => (responder.delta(choice, delta), None),
+            (Event::Done(summary), Some(responder)) => (responder.finish(summary), Some(Report::Done { id })),
+            (Event::Scores(scores), Some(_)) => (vec![Output::Scores(scores)], Some(Report::Done { id })),
         };
         if last.is_some() {
             responders.remove(&id);
         }
         outputs.into_iter().map(|value| Report::Output { id, value }).chain(last).collect()
+    }
+}
+
+/// Fails if a batch's failure means that the device can no longer be trusted.
+fn unless_fatal<T>(outcome: Result<T>) -> Result<Result<T>> {
+    match outcome {
+        Err(error) if matches!(error.code, Code::DeviceLost | Code::GpuError | Code::OutOfMemory) => Err(error),
+        outcome => Ok(outcome),
     }
 }

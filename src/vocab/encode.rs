@@ -1,7 +1,5 @@
 //! Text to token ids.
 
-use tokenizers::{Model, OffsetType, PreTokenizer};
-
 use super::{TokenId, Vocab};
 use crate::{Code, Error, Result};
 
@@ -34,9 +32,12 @@ impl Vocab {
 
     /// The ids that the tokenizer puts before raw text, such as BOS.
     pub fn leading_tokens(&self) -> Result<Vec<TokenId>> {
-        let sample = self.tokenizer.encode_fast("a", true).map_err(unencodable)?;
-        let added = sample.get_special_tokens_mask().iter().take_while(|&&special| special == 1).count();
-        Ok(sample.get_ids().iter().copied().take(added).collect())
+        self.checked(self.tokenizer.leading.into_iter().collect())
+    }
+
+    /// The ids that the tokenizer puts after an encoder's text, such as `[SEP]`.
+    pub fn trailing_tokens(&self) -> Result<Vec<TokenId>> {
+        self.checked(self.tokenizer.trailing.into_iter().collect())
     }
 
     /// Ids that write exactly these bytes in the middle of a text. They stop early at a byte that no token writes.
@@ -65,24 +66,12 @@ impl Vocab {
         viable.filter_map(|start| self.tokens_of(start).last().copied()).last()
     }
 
-    /// The tokenizer's own steps, with the escapes taken out once added tokens have been matched.
     fn encode_text(&self, text: &str, escape: Option<char>) -> Result<Vec<TokenId>> {
-        let steps = || {
-            let tokenizer = &self.tokenizer;
-            let mut pieces = tokenizer.get_added_vocabulary().extract_and_normalize(tokenizer.get_normalizer(), text);
-            if let Some(escape) = escape {
-                pieces.normalize(|piece| {
-                    piece.filter(|c| c != escape);
-                    Ok(())
-                })?;
-            }
-            if let Some(splitter) = tokenizer.get_pre_tokenizer() {
-                splitter.pre_tokenize(&mut pieces)?;
-            }
-            pieces.tokenize(|piece| tokenizer.get_model().tokenize(piece.get()))?;
-            pieces.into_encoding(None, 0, OffsetType::None)
-        };
-        let tokens = steps().map_err(unencodable)?.get_ids().to_vec();
+        self.checked(self.tokenizer.encode(text, escape).map_err(unencodable)?)
+    }
+
+    /// A tokenizer may have more tokens than its model.
+    fn checked(&self, tokens: Vec<TokenId>) -> Result<Vec<TokenId>> {
         match tokens.iter().find(|&&token| token as usize >= self.size()) {
             Some(token) => Err(unencodable(format!("it holds token {token}, which the model has no weights for"))),
             None => Ok(tokens),

@@ -60,6 +60,10 @@ impl Session {
         self.0.start(id, from_js(endpoint)?, json, with_time_zone(&Date::new_0()), entropy)
     }
 
+    pub fn embed(&self, id: u32, json: &str) -> Result<()> {
+        self.0.embed(id, json)
+    }
+
     pub fn abort(&self, id: u32) {
         self.0.abort(id);
     }

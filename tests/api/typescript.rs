@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use incipit::api::wire::{ChatChunk, ChatCompletion, ChatRequest, ScoreRequest, TextCompletion, TextRequest};
+use incipit::api::wire::{
+    ChatChunk, ChatCompletion, ChatRequest, EmbeddingList, EmbeddingRequest, ScoreRequest, TextCompletion, TextRequest,
+};
 use incipit::output::Score;
 use ts_rs::{Config, TS, TypeVisitor};
 
@@ -47,6 +49,8 @@ fn the_committed_types_are_current() {
     declarations.visit::<TextCompletion>();
     declarations.visit::<ScoreRequest>();
     declarations.visit::<Score>();
+    declarations.visit::<EmbeddingRequest>();
+    declarations.visit::<EmbeddingList>();
     declarations.visit::<incipit::Code>();
     let generated = [HEADER.into()].into_iter().chain(declarations.0.into_values()).collect::<Vec<_>>().join("\n");
 

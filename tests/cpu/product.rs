@@ -78,7 +78,7 @@ impl Weights for Floats {
 #[test]
 fn every_layout_multiplies_any_number_of_tokens() {
     let mut rng = Rng::with_seed(1);
-    for layout in Layout::ALL.into_iter().chain(Layout::WITHOUT_KERNELS) {
+    for layout in Layout::ALL {
         for tokens in [1, 2, 3, 4, 5, 7, 9, 10, 15, 131] {
             let case = Case::random(layout, &mut rng);
             let size = 10_f32.powi(rng.i32(-4..5));
@@ -92,7 +92,7 @@ fn every_layout_multiplies_any_number_of_tokens() {
 #[test]
 fn a_token_has_the_same_outputs_in_any_batch() {
     let mut rng = Rng::with_seed(5);
-    for layout in Layout::ALL.into_iter().chain(Layout::WITHOUT_KERNELS) {
+    for layout in Layout::ALL {
         let case = Case::random(layout, &mut rng);
         let columns = case.floats[0].len();
         let inputs = random(&mut rng, 7 * columns, 1.0);
@@ -106,7 +106,7 @@ fn a_token_has_the_same_outputs_in_any_batch() {
 #[test]
 fn every_layout_reads_back_as_it_is_defined() {
     let mut rng = Rng::with_seed(2);
-    for layout in [&Layout::ALL[..], &Layout::WITHOUT_KERNELS].concat().repeat(3) {
+    for layout in Layout::ALL.repeat(3) {
         let case = Case::random(layout, &mut rng);
         let share = match layout {
             Layout::Bf16 | Layout::F16 => 0.0,

@@ -112,7 +112,7 @@ impl Rig {
             assert!(!outcome.is_settled(), "an event after the last one");
             outcome.reports.extend(self.runtime.route(id, event.clone()).iter().map(|report| json!(report)));
             match event {
-                Event::Progress(_) | Event::PromptLogprobs { .. } => {}
+                Event::Progress(_) | Event::PromptLogprobs { .. } | Event::Embeddings(_) => {}
                 Event::Delta { choice, delta } => outcome.choices.entry(choice).or_default().push(delta),
                 Event::Done(summary) => outcome.summary = Some(summary),
                 Event::Scores(scores) => outcome.scores = Some(scores),

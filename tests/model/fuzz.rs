@@ -106,7 +106,7 @@ fn configs_of_layers_that_differ() {
 
 #[test]
 fn json_files() {
-    fuzz(&["llama", "mistral", "qwen2", "gemma3", "gemma3-nested", "phi3"], |variant, rng| {
+    fuzz(&["llama", "mistral", "qwen2", "gemma3", "gemma3-nested", "phi3", "bert"], |variant, rng| {
         let all = variant.files.keys().filter(|file| file.ends_with(".json")).map(String::as_str);
         let weighted: Vec<_> = all.chain(["config.json", "config.json", "tokenizer.json"]).collect();
         let file = rng.choice(weighted).unwrap().to_owned();

@@ -4,6 +4,7 @@ mod bad_gguf;
 mod bad_safetensors;
 #[path = "../support/cases.rs"]
 mod cases;
+mod encoders;
 #[path = "../support/fixtures.rs"]
 mod fixtures;
 mod fuzz;

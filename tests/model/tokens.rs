@@ -1,10 +1,12 @@
 //! Tokenizers, special tokens and templates.
 
+use fastrand::Rng;
 use incipit::model::Model;
 use incipit::vocab::{Escaped, TokenId};
 use serde_json::json;
 use tokenizers::Tokenizer;
 
+use crate::cases::cases;
 use crate::fixtures;
 use crate::variant::{IN_BOTH_FORMATS, Meta, Variant};
 
@@ -103,6 +105,42 @@ fn tokenizer_json_is_read_as_the_library_reads_it() {
             assert_eq!(encode(&model, text), library.encode(text, false).unwrap().get_ids(), "{}", fixture.name);
         }
     }
+}
+
+#[test]
+fn random_texts_get_the_tokens_that_the_library_gives() {
+    let corpus: Vec<char> =
+        [&fixtures::named("llama").text, &TEXTS.concat(), "aaaaaaaa        llll"].concat().chars().collect();
+    let no_bytes = |fuse: bool| {
+        Variant::of("mistral").edit_json("tokenizer.json", |json| {
+            (json["model"]["byte_fallback"], json["model"]["fuse_unk"]) = (false.into(), fuse.into());
+        })
+    };
+    let variants = ["llama", "qwen3", "mistral", "gemma4", "bert"].map(Variant::of);
+    for variant in variants.into_iter().chain([no_bytes(true), no_bytes(false)]) {
+        let (model, library) =
+            (variant.open().unwrap(), Tokenizer::from_bytes(&variant.files["tokenizer.json"]).unwrap());
+        for seed in 0..cases(100) {
+            let mut rng = Rng::with_seed(seed);
+            let mut text = String::new();
+            for _ in 0..rng.usize(1..12) {
+                text.extend(corpus[rng.usize(..corpus.len())..].iter().take(rng.usize(1..16)));
+            }
+            assert_eq!(encode(&model, &text), library.encode(&*text, false).unwrap().get_ids(), "{text:?}");
+        }
+    }
+}
+
+#[test]
+fn a_vocabulary_may_be_in_any_order_and_merges_may_be_spaced() {
+    let rewritten = Variant::of("qwen3").edit_json("tokenizer.json", |json| {
+        json["model"]["vocab"].as_object_mut().unwrap().sort_keys();
+        for merge in json["model"]["merges"].as_array_mut().unwrap() {
+            *merge = format!("{} {}", merge[0].as_str().unwrap(), merge[1].as_str().unwrap()).into();
+        }
+    });
+    let fixture = fixtures::named("qwen3");
+    assert_eq!(encode(&rewritten.open().unwrap(), &fixture.text), fixture.ids);
 }
 
 #[test]

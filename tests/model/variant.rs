@@ -50,17 +50,21 @@ pub enum Meta<'a> {
 
 impl Variant {
     pub fn of(name: &str) -> Self {
-        let fixture = fixtures::named(name);
+        let gguf = name.ends_with(".gguf").then(|| fixtures::named(name).gguf).flatten();
         let stem = name.trim_end_matches(".gguf");
-        let belongs = |file: &str| fixture.gguf.is_none() || file == name || file.starts_with(&format!("{stem}-0"));
+        let belongs = |file: &str| gguf.is_none() || file == name || file.starts_with(&format!("{stem}-0"));
         let mut files = BTreeMap::new();
-        for entry in fixtures::path(&fixture.folder).read_dir().unwrap().map(Result::unwrap) {
+        for entry in fixtures::path(if gguf.is_some() { "gguf" } else { name }).read_dir().unwrap().map(Result::unwrap)
+        {
             let file = entry.file_name().into_string().unwrap();
-            if belongs(&file) {
+            if entry.path().is_dir() {
+                // Only a pooling module has a folder of its own.
+                files.insert(format!("{file}/config.json"), std::fs::read(entry.path().join("config.json")).unwrap());
+            } else if belongs(&file) {
                 files.insert(file, std::fs::read(entry.path()).unwrap());
             }
         }
-        Self { files, gguf: fixture.gguf, ..Self::default() }
+        Self { files, gguf, ..Self::default() }
     }
 
     pub fn open(&self) -> Result<Model> {

@@ -66,7 +66,7 @@ fn each_type_dequantizes_as_the_gguf_package_does() {
             layouts.insert(model.weights.layout(matrix));
         }
     }
-    assert_eq!(layouts, Layout::ALL.into_iter().chain(Layout::WITHOUT_KERNELS).collect());
+    assert_eq!(layouts, Layout::ALL.into());
 }
 
 #[test]

@@ -52,21 +52,14 @@ pub fn path(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures").join(name)
 }
 
-/// The fixtures that cannot be loaded or run yet.
-const PENDING: [&str; 2] = ["iq4-q1", "q2_0"];
-
-/// Every fixture that runs.
+/// Every fixture.
 pub fn all() -> Vec<Fixture> {
-    listed().into_iter().filter(|fixture| !PENDING.contains(&fixture.name.trim_end_matches(".gguf"))).collect()
-}
-
-fn listed() -> Vec<Fixture> {
     serde_json::from_slice(&std::fs::read(path("expected.json")).unwrap()).unwrap()
 }
 
 /// One fixture, such as `llama`, `mistral` or `qwen3.gguf`.
 pub fn named(name: &str) -> Fixture {
-    listed().into_iter().find(|fixture| fixture.name == name).unwrap_or_else(|| panic!("no fixture is named {name}"))
+    all().into_iter().find(|fixture| fixture.name == name).unwrap_or_else(|| panic!("no fixture is named {name}"))
 }
 
 impl Fixture {

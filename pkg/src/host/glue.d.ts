@@ -63,6 +63,7 @@ export interface Session {
   render(json: string): RenderedPrompt;
   lookup(name: Lookup, json: string): string;
   start(id: number, endpoint: Endpoint, json: string, entropy: bigint): boolean;
+  embed(id: number, json: string): void;
   abort(id: number): void;
   setPaused(id: number, paused: boolean): void;
   step(): Promise<boolean>;

@@ -38,6 +38,8 @@ export class Runner {
       const value = this.#call((session) => (isLookup(method) ? session.lookup(method, json) : session.render(json)));
       this.#report({ type: "output", id, value });
       this.#report({ type: "done", id });
+    } else if (method === "embeddings") {
+      this.#call((session) => session.embed(id, json));
     } else {
       const [entropy = 0n] = crypto.getRandomValues(new BigUint64Array(1));
       if (this.#call((session) => session.start(id, method, json, entropy))) this.#report({ type: "streaming", id });

@@ -9,6 +9,7 @@ export const ROUTES: Record<string, Route> = {
   "/chat/completions": direct("chat"),
   "/completions": direct("text"),
   "/chat/score": direct("score"),
+  "/embeddings": direct("embeddings"),
   "/responses": responses,
   "/messages": messages,
   "/messages/count_tokens": countTokens,

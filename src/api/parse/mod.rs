@@ -3,18 +3,19 @@
 mod constraint;
 mod continuation;
 mod conversation;
+mod embeddings;
 mod generation;
 mod messages;
+mod prompts;
 mod tokens;
 mod tools;
 
+pub use embeddings::parse_embeddings;
 use serde_json::Value;
 pub use tokens::{TokenSource, parse_detokenize, parse_tokenize};
 
 use super::json;
-use super::wire::{
-    ChatRequest, CommonFields, JsonInput, PromptItem, Read, ScoreRequest, TextPrompt, TextRequest, Truncation,
-};
+use super::wire::{ChatRequest, CommonFields, JsonInput, Read, ScoreRequest, TextRequest, Truncation};
 use crate::request::{Constraint, Endpoint, Input, Request, Scope, Shape};
 use crate::{Error, Result, limits};
 
@@ -60,7 +61,7 @@ fn text(body: TextRequest) -> Result<Request> {
     // A completion's prompt is seldom a part of what has to match.
     let constraint = constraint::parse(body.constraint)?
         .map(|it| Constraint { scope: it.scope.or(Some(Scope::Continuation)), ..it });
-    let (input, more_inputs) = raw_prompts(required(body.prompt, "prompt")?)?;
+    let (input, more_inputs) = prompts::raw_prompts(required(body.prompt, "prompt")?, "prompt")?;
     let (suffix, truncate) = (body.suffix.unwrap_or_default(), body.truncation == Some(Truncation::Auto));
     let has_ids = more_inputs.iter().chain([&input]).any(|input| matches!(input, Input::Tokens(_)));
     refuse(has_ids && !suffix.is_empty(), "suffix", "needs a `prompt` of text, not of token ids")?;
@@ -88,32 +89,6 @@ fn score(body: ScoreRequest) -> Result<Request> {
 /// A request with the fields that every endpoint takes.
 fn common(input: Input, fields: CommonFields) -> Request {
     Request { token_healing: fields.token_healing != Some(false), ..Request::new(input) }
-}
-
-/// The first prompt, and the others if there is a list of them.
-fn raw_prompts(prompt: TextPrompt) -> Result<(Input, Vec<Input>)> {
-    let items = match prompt {
-        TextPrompt::Text(text) => return Ok((Input::Text(text), Vec::new())),
-        TextPrompt::Items(items) => items,
-    };
-    let tokens = |ids: Vec<usize>| Input::Tokens(ids.into_iter().map(|id| id.try_into().unwrap_or(u32::MAX)).collect());
-    let (mut ids, mut prompts) = (Vec::new(), Vec::new());
-    for item in items {
-        match item {
-            PromptItem::Token(id) => ids.push(id),
-            PromptItem::Text(text) => prompts.push(Input::Text(text)),
-            PromptItem::Tokens(ids) => prompts.push(tokens(ids)),
-        }
-    }
-    if prompts.is_empty() {
-        return Ok((tokens(ids), Vec::new()));
-    }
-    refuse(
-        !ids.is_empty(),
-        "prompt",
-        "mixes token ids with whole prompts. Put each prompt's ids in a list of their own",
-    )?;
-    Ok((prompts.remove(0), prompts))
 }
 
 /// An object that may have been given as text.

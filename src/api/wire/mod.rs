@@ -5,6 +5,7 @@ mod declare;
 
 mod choices;
 mod constraints;
+mod embeddings;
 mod logprobs;
 mod messages;
 mod parts;
@@ -16,6 +17,7 @@ mod tools;
 
 pub use choices::*;
 pub use constraints::*;
+pub use embeddings::*;
 pub use logprobs::*;
 pub use messages::*;
 pub(super) use parts::TextOrObjects;

@@ -1,5 +1,7 @@
 //! GGUF's little-endian values, read with no trust in any length.
 
+use crate::vocab::Strings;
+
 /// More items than any list in a header has. The longest are a tokenizer's merges, at about half a million.
 pub(super) const MAX_ITEMS: u64 = 1 << 21;
 
@@ -36,7 +38,9 @@ impl<'a> Cursor<'a> {
     }
 
     fn array<const N: usize>(&mut self) -> Parsed<[u8; N]> {
-        self.take(N as u64).map(|bytes| std::array::from_fn(|index| bytes[index]))
+        let mut array = [0; N];
+        array.copy_from_slice(self.take(N as u64)?);
+        Ok(array)
     }
 
     pub fn u32(&mut self) -> Parsed<u32> {
@@ -155,5 +159,22 @@ impl<T: Field> Field for Vec<T> {
         }
         let (kind, count) = cursor.list()?;
         (0..count).map(|_| T::read(cursor, kind)).collect()
+    }
+}
+
+impl Field for Strings {
+    fn read(cursor: &mut Cursor, kind: u32) -> Parsed<Self> {
+        if kind != LIST {
+            return Err(not("a list"));
+        }
+        let (kind, count) = cursor.list()?;
+        if kind != TEXT && count > 0 {
+            return Err(not("a list of texts"));
+        }
+        let mut strings = Self::default();
+        for _ in 0..count {
+            strings.push(&String::from_utf8_lossy(cursor.text_bytes()?));
+        }
+        Ok(strings)
     }
 }

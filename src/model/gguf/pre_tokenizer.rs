@@ -65,11 +65,8 @@ fn isolate(pattern: &str) -> Value {
 }
 
 fn then_bytes(steps: &[Value], split_as_gpt2: bool) -> Value {
-    let steps = [steps, &[byte_level(split_as_gpt2)]].concat();
+    let bytes =
+        json!({ "type": "ByteLevel", "add_prefix_space": false, "trim_offsets": false, "use_regex": split_as_gpt2 });
+    let steps = [steps, &[bytes]].concat();
     json!({ "type": "Sequence", "pretokenizers": steps })
-}
-
-/// The step between bytes and the characters that stand for them.
-pub(super) fn byte_level(split_as_gpt2: bool) -> Value {
-    json!({ "type": "ByteLevel", "add_prefix_space": false, "trim_offsets": false, "use_regex": split_as_gpt2 })
 }

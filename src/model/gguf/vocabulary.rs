@@ -1,18 +1,16 @@
 //! A GGUF's list of tokens becomes the tokenizer that the model's tokenizer.json describes.
 
-use std::collections::HashMap;
-
 use serde_json::{Value, json};
-use tokenizers::{AddedToken, Tokenizer};
+use tokenizers::AddedToken;
 
 use super::cursor::MAX_ITEMS;
 use super::header::Header;
-use super::pre_tokenizer::{PreTokenizer, byte_level};
+use super::pre_tokenizer::PreTokenizer;
 use crate::Result;
 use crate::model::family::Family;
 use crate::model::faults::{corrupt, unsupported};
-use crate::model::tokenizer::{Bpe, Merge, TokenizerParts};
-use crate::vocab::TokenId;
+use crate::model::tokenizer::{TokenizerParts, push_spaced_merge};
+use crate::vocab::{BpeOptions, Notation, Strings, TokenId, TokenNames, Tokenizer};
 
 /// Tokens that end a turn. A GGUF declares one such token, and many models have several.
 const TURN_ENDS: [&str; 11] = [
@@ -43,54 +41,64 @@ enum Kind {
     Byte,
 }
 
-/// The tokens of a file, in the order of their ids.
+impl Kind {
+    fn of(name: &str, number: i64) -> Self {
+        match number {
+            // Some converters leave the markers of a chat as ordinary tokens.
+            _ if name.starts_with('<') && TURN_ENDS.contains(&name) => Self::Control,
+            1 if is_marker(name) => Self::Control,
+            2 => Self::Unknown,
+            3 => Self::Control,
+            4 => Self::UserDefined,
+            5 => Self::Unused,
+            6 => Self::Byte,
+            _ => Self::Normal,
+        }
+    }
+}
+
+/// The tokens of a file.
 pub(super) struct Vocabulary<'a> {
     header: &'a Header,
-    tokens: Vec<(String, Kind)>,
+    /// Unused tokens have no name here.
+    names: TokenNames,
+    /// By id.
+    kinds: Vec<Kind>,
 }
 
 impl<'a> Vocabulary<'a> {
     pub fn read(header: &'a Header) -> Result<Self> {
-        let names: Vec<String> = header.need("tokenizer.ggml.tokens")?;
-        let kinds: Vec<i64> = header.need("tokenizer.ggml.token_type")?;
-        if kinds.len() != names.len() {
-            return Err(corrupt(&header.file, format!("it has {} tokens and {} types", names.len(), kinds.len())));
+        let listed: Strings = header.need("tokenizer.ggml.tokens")?;
+        let numbers: Vec<i64> = header.need("tokenizer.ggml.token_type")?;
+        if numbers.len() != listed.count() {
+            return Err(corrupt(&header.file, format!("it has {} tokens and {} types", listed.count(), numbers.len())));
         }
-        let token = |(name, number): (String, i64)| {
-            let kind = match number {
-                // Some converters leave the markers of a chat as ordinary tokens.
-                1 if is_marker(&name) => Kind::Control,
-                _ if TURN_ENDS.contains(&name.as_str()) => Kind::Control,
-                2 => Kind::Unknown,
-                3 => Kind::Control,
-                4 => Kind::UserDefined,
-                5 => Kind::Unused,
-                6 => Kind::Byte,
-                _ => Kind::Normal,
-            };
-            (name, kind)
-        };
-        Ok(Self { header, tokens: names.into_iter().zip(kinds).map(token).collect() })
+        let (mut names, mut kinds) = (Strings::default(), Vec::with_capacity(numbers.len()));
+        for (name, number) in listed.iter().zip(numbers) {
+            let kind = Kind::of(name, number);
+            names.push(if kind == Kind::Unused { "" } else { name });
+            kinds.push(kind);
+        }
+        Ok(Self { header, names: TokenNames::new(names), kinds })
     }
 
     /// The text of the token that has a role, such as `bos`.
     pub fn special(&self, role: &str) -> Result<Option<String>> {
-        Ok(self.id(role)?.and_then(|id| self.tokens.get(id)).map(|(name, _)| name.clone()))
+        Ok(self.id(role)?.map(|id| self.names.name(id)).filter(|name| !name.is_empty()).map(String::from))
     }
 
-    fn id(&self, role: &str) -> Result<Option<usize>> {
-        self.header.get(&format!("tokenizer.ggml.{role}_token_id"))
+    fn id(&self, role: &str) -> Result<Option<TokenId>> {
+        Ok(self.header.get::<usize>(&format!("tokenizer.ggml.{role}_token_id"))?.map(|id| id as TokenId))
     }
 
     /// The tokens that end a turn, the declared ones first.
     pub fn eos(&self) -> Result<Vec<TokenId>> {
         let declared = [self.id("eos")?, self.id("eot")?, self.id("eom")?].into_iter().flatten();
-        let known = (0..self.tokens.len()).filter(|&id| TURN_ENDS.contains(&self.tokens[id].0.as_str()));
-        Ok(declared.chain(known).map(|id| id as TokenId).collect())
+        Ok(declared.chain(TURN_ENDS.iter().filter_map(|name| self.names.id(name))).collect())
     }
 
     pub fn tokenizer(self, family: &Family) -> Result<Tokenizer> {
-        let (mut parts, usually_adds_bos) = match self.header.need::<String>("tokenizer.ggml.model")?.as_str() {
+        let (parts, usually_adds_bos) = match self.header.need::<String>("tokenizer.ggml.model")?.as_str() {
             "gpt2" => self.byte_level()?,
             "llama" => (self.sentence_piece(self.merges_from_scores()?, true)?, true),
             "gemma4" => (self.sentence_piece(self.listed_merges()?, false)?, true),
@@ -98,69 +106,69 @@ impl<'a> Vocabulary<'a> {
         };
         let adds_bos = self.header.get("tokenizer.ggml.add_bos_token")?.unwrap_or(usually_adds_bos);
         let bos = self.special("bos")?.filter(|_| adds_bos);
-        parts.added_tokens = self.tokens.iter().filter_map(|(name, kind)| added(name, *kind, family)).collect();
-        let used = self.tokens.into_iter().zip(0..).filter(|((_, kind), _)| *kind != Kind::Unused);
-        parts.model.vocab = used.map(|((name, _), id)| (name, id)).collect();
-        parts.build(&self.header.file, bos.as_deref())
+        let added_tokens =
+            self.names.iter().filter_map(|(name, id)| added(name, self.kinds[id as usize], family)).collect();
+        TokenizerParts { names: self.names, added_tokens, ..parts }.build(&self.header.file, bos.as_deref(), None)
     }
 
     /// The parts, and whether this kind of tokenizer usually adds BOS.
     fn byte_level(&self) -> Result<(TokenizerParts, bool)> {
         let PreTokenizer { normalizer, splitter, ignore_merges, adds_bos } =
             PreTokenizer::named(&self.header.need::<String>("tokenizer.ggml.pre")?)?;
-        let model = Bpe { merges: self.listed_merges()?, ignore_merges, ..Bpe::default() };
-        let decoder = byte_level(false);
-        Ok((TokenizerParts { model, normalizer, pre_tokenizer: splitter, decoder, ..Default::default() }, adds_bos))
+        let (merges, options) = (self.listed_merges()?, BpeOptions { ignore_merges, ..BpeOptions::default() });
+        Ok((TokenizerParts { merges, options, normalizer, pre_tokenizer: splitter, ..Default::default() }, adds_bos))
     }
 
-    fn listed_merges(&self) -> Result<Vec<Merge>> {
-        Ok(self.header.need::<Vec<String>>("tokenizer.ggml.merges")?.into_iter().map(Merge::Spaced).collect())
+    fn listed_merges(&self) -> Result<Strings> {
+        let mut merges = Strings::default();
+        for merge in self.header.need::<Strings>("tokenizer.ggml.merges")?.iter() {
+            push_spaced_merge(&mut merges, merge);
+        }
+        Ok(merges)
     }
 
     /// `usually_spaced` is whether a space is put before the text, if the file does not say.
-    fn sentence_piece(&self, merges: Vec<Merge>, usually_spaced: bool) -> Result<TokenizerParts> {
-        let unk_token = self.tokens.iter().find(|(_, kind)| *kind == Kind::Unknown).map(|(name, _)| name.clone());
-        let model = Bpe { merges, unk_token, fuse_unk: true, byte_fallback: true, ..Bpe::default() };
-        let metaspace =
-            |scheme| json!({ "type": "Metaspace", "replacement": "▁", "prepend_scheme": scheme, "split": false });
+    fn sentence_piece(&self, merges: Strings, usually_spaced: bool) -> Result<TokenizerParts> {
+        let unknown = self.kinds.iter().position(|&kind| kind == Kind::Unknown).map(|id| id as TokenId);
+        let options = BpeOptions { unknown, fuse_unk: true, byte_fallback: true, ignore_merges: false };
         let mark_spaces = json!({ "type": "Replace", "pattern": { "String": " " }, "content": "▁" });
 
         // Llama 2 and Phi-3 put a space after every special token too. Mistral, known by its tokens, does not.
-        let is_mistral = self.tokens.iter().any(|(name, _)| name == "[INST]");
-        let (normalizer, pre_tokenizer) =
-            match self.header.get("tokenizer.ggml.add_space_prefix")?.unwrap_or(usually_spaced) {
-                false => (mark_spaces, Value::Null),
-                true if is_mistral => (Value::Null, metaspace("first")),
-                true => {
-                    let steps = [json!({ "type": "Prepend", "prepend": "▁" }), mark_spaces];
-                    (json!({ "type": "Sequence", "normalizers": steps }), Value::Null)
-                }
-            };
-        Ok(TokenizerParts { model, normalizer, pre_tokenizer, decoder: metaspace("never"), ..Default::default() })
+        let is_mistral = self.names.id("[INST]").is_some();
+        let is_spaced = self.header.get("tokenizer.ggml.add_space_prefix")?.unwrap_or(usually_spaced);
+        let (normalizer, pre_tokenizer) = if !is_spaced {
+            (mark_spaces, Value::Null)
+        } else if is_mistral {
+            (Value::Null, json!({ "type": "Metaspace", "replacement": "▁", "prepend_scheme": "first", "split": false }))
+        } else {
+            let steps = [json!({ "type": "Prepend", "prepend": "▁" }), mark_spaces];
+            (json!({ "type": "Sequence", "normalizers": steps }), Value::Null)
+        };
+        let notation = Notation::SentencePiece;
+        Ok(TokenizerParts { notation, merges, options, normalizer, pre_tokenizer, ..Default::default() })
     }
 
     /// SentencePiece joins whichever neighbours make the piece with the best score. As merges, that is every way to
-    /// cut each piece into two others, the best pieces first.
-    fn merges_from_scores(&self) -> Result<Vec<Merge>> {
+    /// divide each piece into two others, the best pieces first.
+    fn merges_from_scores(&self) -> Result<Strings> {
         let scores: Vec<f32> = self.header.need("tokenizer.ggml.scores")?;
-        if scores.len() != self.tokens.len() {
-            let cause = format!("it has {} tokens and {} scores", self.tokens.len(), scores.len());
+        if scores.len() != self.kinds.len() {
+            let cause = format!("it has {} tokens and {} scores", self.kinds.len(), scores.len());
             return Err(corrupt(&self.header.file, cause));
         }
-        let ordinary = self.tokens.iter().zip(scores).filter(|((_, kind), _)| *kind == Kind::Normal);
-        let mut pieces: Vec<_> = ordinary.map(|((name, _), score)| (name.as_str(), score)).collect();
-        let ids: HashMap<_, _> = pieces.iter().enumerate().map(|(id, &(name, _))| (name, id)).collect();
-        pieces.retain(|(name, _)| name.len() <= MAX_PIECE_BYTES);
-        pieces.sort_by(|(_, a), (_, b)| b.total_cmp(a));
+        let is_ordinary = |id: &TokenId| self.kinds[*id as usize] == Kind::Normal;
+        let id_of = |name| self.names.id(name).filter(is_ordinary);
+        let mut pieces: Vec<_> =
+            self.names.iter().filter(|(name, id)| is_ordinary(id) && name.len() <= MAX_PIECE_BYTES).collect();
+        pieces.sort_by(|(_, a), (_, b)| scores[*b as usize].total_cmp(&scores[*a as usize]));
 
-        let mut merges = Vec::new();
+        let (mut merges, mut halves) = (Strings::default(), Vec::new());
         for (piece, _) in pieces {
-            let halves = piece.char_indices().skip(1).map(|(cut, _)| piece.split_at(cut));
-            let mut halves: Vec<_> =
-                halves.filter_map(|(left, right)| Some((ids.get(left)?, ids.get(right)?, left, right))).collect();
+            let divisions = piece.char_indices().skip(1).map(|(at, _)| piece.split_at(at));
+            halves.extend(divisions.filter_map(|(left, right)| Some([id_of(left)?, id_of(right)?])));
             halves.sort_unstable();
-            merges.extend(halves.into_iter().map(|(.., left, right)| Merge::Pair(left.into(), right.into())));
-            if merges.len() as u64 > MAX_ITEMS {
+            halves.drain(..).flatten().for_each(|id| merges.push(self.names.name(id)));
+            if merges.count() as u64 > 2 * MAX_ITEMS {
                 return Err(corrupt(&self.header.file, format!("its pieces have more than {MAX_ITEMS} merges")));
             }
         }

@@ -1,9 +1,8 @@
-//! Special tokens and templates, which a folder's files declare in several places and spellings.
+//! Special tokens and templates, which a folder's files declare in several places and forms.
 
 use serde_json::Value;
-use tokenizers::Tokenizer;
 
-use crate::vocab::TokenId;
+use crate::vocab::{TokenId, Tokenizer};
 
 /// The files that have a say.
 pub(super) struct Declared<'a> {
@@ -23,13 +22,13 @@ impl Declared<'_> {
     pub fn token(&self, role: &str, tokenizer: &Tokenizer) -> Option<String> {
         match self.tokenizer_config.get(role) {
             Some(_) => self.text(role).map(String::from),
-            None => tokenizer.id_to_token(self.ids(role).next()?),
+            None => tokenizer.name(self.ids(role).next()?).map(String::from),
         }
     }
 
     /// Every token that any file says ends a sequence.
     pub fn eos(&self, tokenizer: &Tokenizer) -> Vec<TokenId> {
-        let named = self.text("eos_token").and_then(|text| tokenizer.token_to_id(text));
+        let named = self.text("eos_token").and_then(|text| tokenizer.id(text));
         named.into_iter().chain(self.ids("eos_token")).collect()
     }
 

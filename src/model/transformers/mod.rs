@@ -6,25 +6,29 @@ mod layers;
 mod refusals;
 mod rope;
 mod safetensors;
+mod sentence_transformers;
+mod tokenizer_json;
+mod tokenizer_tables;
 mod typed;
 
 use declared::Declared;
 use futures_util::future::try_join5;
 use serde::Deserialize;
 use serde_json::Value;
+use tokenizer_json::{TOKENIZER, TokenizerJson};
 use typed::{CONFIG, MAX_SETTINGS, read_settings, typed};
 
 use super::Files;
 use super::checkpoint::Checkpoint;
+use super::faults::unsupported;
 use super::files::missing;
 use super::names::Format;
-use super::tokenizer::TokenizerParts;
 use crate::Result;
 use crate::prompt::TemplateSource;
 use crate::request::Sampling;
+use crate::vocab::Notation;
 
 const GENERATION_CONFIG: &str = "generation_config.json";
-const TOKENIZER: &str = "tokenizer.json";
 const TOKENIZER_CONFIG: &str = "tokenizer_config.json";
 
 /// The limit on the bytes of tokenizer.json. Gemma 3 has 32 MiB.
@@ -48,15 +52,22 @@ pub(super) async fn read(files: &dyn Files) -> Result<Checkpoint> {
     }
     let (generation, tokenizer_config) = (generation.unwrap_or_default(), tokenizer_config.unwrap_or_default());
 
-    let parts: TokenizerParts = files.json(TOKENIZER, MAX_TOKENIZER).await?.ok_or_else(|| missing(TOKENIZER))?;
+    let is_encoder = settings.family.is_encoder;
+    let embedding = if is_encoder { Some(sentence_transformers::read(files, &tokenizer_config).await?) } else { None };
+
+    let json: TokenizerJson = files.json(TOKENIZER, MAX_TOKENIZER).await?.ok_or_else(|| missing(TOKENIZER))?;
     let declared =
         Declared { tokenizer_config: &tokenizer_config, configs: [&config, &config["text_config"], &generation] };
-    let tokenizer = parts.build(TOKENIZER, declared.added_bos())?;
+    let tokenizer = json.build(declared.added_bos())?;
+    if !is_encoder && tokenizer.notation == Notation::WordPiece {
+        return Err(unsupported("A decoder with a WordPiece tokenizer", "byte-level BPE or SentencePiece"));
+    }
     Ok(Checkpoint {
         format: Format::Transformers,
         settings,
         tensors,
-        eos: declared.eos(&tokenizer),
+        // An encoder writes nothing, so the token that ends its texts stands in.
+        eos: declared.eos(&tokenizer).into_iter().chain(tokenizer.trailing.filter(|_| is_encoder)).collect(),
         templates: TemplateSource {
             template: chat_template.or_else(|| declared.template("default")),
             tool_template: tool_template.or_else(|| declared.template("tool_use")),
@@ -65,6 +76,7 @@ pub(super) async fn read(files: &dyn Files) -> Result<Checkpoint> {
         },
         sampling: sampling(&generation)?,
         tokenizer,
+        embedding,
     })
 }
 

@@ -51,7 +51,7 @@ pub(super) async fn tensors(files: &dyn Files) -> Result<Tensors> {
 }
 
 /// Whether a name means a file in the folder, as a path on any system and as part of a URL.
-fn stays_in_folder(name: &str) -> bool {
+pub(super) fn stays_in_folder(name: &str) -> bool {
     let plain = |c: char| c.is_alphanumeric() || "-_.+ ".contains(c);
     name.split('/').all(|part| part.chars().all(plain) && part.contains(char::is_alphanumeric))
 }

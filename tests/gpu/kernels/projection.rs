@@ -100,7 +100,7 @@ fn every_product_matches_the_reference() {
 #[test]
 fn every_layout_multiplies() {
     let mut rig = Rig::new(DEFAULTS);
-    for layout in Layout::ALL.into_iter().chain(Layout::WITHOUT_KERNELS) {
+    for layout in Layout::ALL {
         check(&mut rig, Kind::Store, [layout; 3], ONE, 1.0);
         check(&mut rig, Kind::Store, [layout; 3], 17..=20, 1.0);
     }

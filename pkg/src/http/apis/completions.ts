@@ -6,7 +6,7 @@ import { formatEvent } from "../event-stream.js";
 import { isStream, type Route } from "../exchange.js";
 
 /** A route whose replies need nothing but the model's name. */
-export function direct(endpoint: Endpoint): Route {
+export function direct(endpoint: Endpoint | "embeddings"): Route {
   return {
     async answer({ call, body, model }) {
       const reply = await call<object>(endpoint, body);

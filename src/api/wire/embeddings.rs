@@ -1,0 +1,95 @@
+//! The body and the reply of `embeddings.create`.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde::Serialize;
+
+use super::requests::{TextPrompt, Truncation};
+use crate::engine::Embeddings;
+
+objects! {
+    /// A request to `embeddings.create`.
+    closed EmbeddingRequest {
+        /// A text or its token ids, or a list of either.
+        input: TextPrompt,
+        /// `"float"`, the default, gives each vector as numbers. `"base64"` gives the bytes of its 32-bit floats.
+        encoding_format: Option<EncodingFormat>,
+        /// `"auto"` drops the end of a text that is too long. By default such a text is refused.
+        truncation: Option<Truncation>,
+        /// If given, it must be the size of the model's vectors.
+        dimensions: Option<usize>,
+        /// Not checked: an engine has one model.
+        model: Option<String>,
+        /// Ignored.
+        user: Option<String>,
+    }
+}
+
+keywords! {
+    /// How the vectors of a reply are written.
+    EncodingFormat { Float = "float", Base64 = "base64" }
+}
+
+/// The reply of `embeddings.create`.
+#[derive(Clone, Debug, Serialize)]
+#[cfg_attr(not(target_arch = "wasm32"), derive(ts_rs::TS))]
+pub struct EmbeddingList {
+    /// The kind of object.
+    #[cfg_attr(not(target_arch = "wasm32"), ts(type = r#""list""#))]
+    pub object: &'static str,
+    /// One for each input, in their order.
+    pub data: Vec<Embedding>,
+    /// The model's name.
+    pub model: String,
+    /// The counts of tokens.
+    pub usage: EmbeddingUsage,
+}
+
+/// The vector of one input.
+#[derive(Clone, Debug, Serialize)]
+#[cfg_attr(not(target_arch = "wasm32"), derive(ts_rs::TS))]
+pub struct Embedding {
+    /// The kind of object.
+    #[cfg_attr(not(target_arch = "wasm32"), ts(type = r#""embedding""#))]
+    pub object: &'static str,
+    /// The place of its input.
+    pub index: usize,
+    /// The vector.
+    #[cfg_attr(not(target_arch = "wasm32"), ts(type = "Array<number>"))]
+    pub embedding: EncodedVector,
+}
+
+/// A vector in the format that was asked for. The package's own types say when it is a string.
+#[derive(Clone, Debug, Serialize)]
+#[serde(untagged)]
+pub enum EncodedVector {
+    /// As numbers.
+    Float(Vec<f32>),
+    /// As the bytes of little-endian floats.
+    Base64(String),
+}
+
+/// The tokens of all inputs, as they were run.
+#[derive(Clone, Debug, Serialize)]
+#[cfg_attr(not(target_arch = "wasm32"), derive(ts_rs::TS))]
+pub struct EmbeddingUsage {
+    /// With the tokens that go round each text, and without any that were truncated.
+    pub prompt_tokens: usize,
+    /// The same number.
+    pub total_tokens: usize,
+}
+
+impl EmbeddingList {
+    /// The reply of the model with this name.
+    pub fn new(Embeddings { vectors, tokens, as_base64 }: Embeddings, model: &str) -> Self {
+        let encode = |vector: Vec<f32>| {
+            if !as_base64 {
+                return EncodedVector::Float(vector);
+            }
+            let bytes: Vec<u8> = vector.into_iter().flat_map(f32::to_le_bytes).collect();
+            EncodedVector::Base64(BASE64_STANDARD.encode(bytes))
+        };
+        let entry = |(index, vector)| Embedding { object: "embedding", index, embedding: encode(vector) };
+        let usage = EmbeddingUsage { prompt_tokens: tokens, total_tokens: tokens };
+        Self { object: "list", data: vectors.into_iter().enumerate().map(entry).collect(), model: model.into(), usage }
+    }
+}

@@ -1,0 +1,125 @@
+//! The requests of an encoder, and the batches that they share.
+
+use std::collections::VecDeque;
+
+use super::job::Job;
+use super::request::{EmbeddingRequest, Embeddings};
+use crate::backend::{Capacity, Input, Run, Slot};
+use crate::engine::model_info::ModelInfo;
+use crate::model::EmbeddingConfig;
+use crate::{Code, Error, Result};
+
+/// The most rows in a batch of short texts. More would be no faster, and would hold up a new request for longer.
+const MOST_ROWS: usize = 512;
+
+/// The requests of an encoder, which take turns text by text.
+#[derive(Default)]
+pub struct EmbeddingQueue {
+    /// The one whose turn is next comes first.
+    jobs: VecDeque<Job>,
+    /// The request and the length of each text in the batch that is running.
+    running: Vec<(u32, usize)>,
+    finished: Vec<(u32, Result<Embeddings>)>,
+}
+
+impl EmbeddingQueue {
+    /// The requests that have not finished.
+    pub fn pending(&self) -> usize {
+        self.jobs.len()
+    }
+
+    /// Takes on a request, or refuses it.
+    pub fn start(&mut self, id: u32, request: EmbeddingRequest, model: &ModelInfo, capacity: Capacity) -> Result<()> {
+        let config = config_of(model)?;
+        let width = model.config.hidden_size;
+        if request.dimensions.is_some_and(|dimensions| dimensions != width) {
+            let message = format!("`dimensions` must be {width}, the size of this model's vectors. Remove it.");
+            return Err(Error::invalid("dimensions", message));
+        }
+        let most_tokens = model.context_length.min(capacity.rows).min(capacity.slots);
+        self.jobs.push_back(Job::new(id, request, config, most_tokens));
+        Ok(())
+    }
+
+    /// Drops a request.
+    pub fn abort(&mut self, id: u32) {
+        self.jobs.retain(|job| job.id != id);
+    }
+
+    /// Tokenizes some more, and gives the texts to run next. There may be none, while a long request is tokenized.
+    pub fn next_batch(&mut self, model: &ModelInfo, capacity: Capacity) -> Vec<Run> {
+        self.tokenize(model);
+        let most_rows = capacity.rows.min(capacity.slots).min(MOST_ROWS);
+        let (mut runs, mut rows, mut turns_passed) = (Vec::new(), 0, 0);
+        while turns_passed < self.jobs.len() {
+            let job = &mut self.jobs[0];
+            match job.next_length() {
+                // It goes first in the next batch.
+                Some(length) if rows > 0 && rows + length > most_rows => break,
+                Some(length) => {
+                    let inputs = job.take_text().into_iter().map(Input::Token).collect();
+                    runs.push(Run::new((rows as Slot..(rows + length) as Slot).collect(), inputs));
+                    self.running.push((job.id, length));
+                    (rows, turns_passed) = (rows + length, 0);
+                }
+                None => turns_passed += 1,
+            }
+            self.jobs.rotate_left(1);
+        }
+        runs
+    }
+
+    /// Takes the hidden states of the last batch.
+    pub fn complete(&mut self, outcome: Result<Vec<f32>>, model: &ModelInfo) {
+        let (width, mut start) = (model.config.hidden_size, 0);
+        for (id, length) in std::mem::take(&mut self.running) {
+            let range = start * width..(start + length) * width;
+            start += length;
+            let Some(index) = self.jobs.iter().position(|job| job.id == id) else { continue };
+            let states = outcome.as_ref().map_err(Error::clone).and_then(|states| checked(states.get(range)));
+            match states {
+                Ok(states) => self.jobs[index].receive(states, width),
+                Err(error) => self.fail(index, error),
+            }
+        }
+        for job in std::mem::take(&mut self.jobs) {
+            if job.is_done() { self.finished.push((job.id, Ok(job.finish()))) } else { self.jobs.push_back(job) }
+        }
+    }
+
+    /// The requests that have ended since the last call.
+    pub fn take_finished(&mut self) -> Vec<(u32, Result<Embeddings>)> {
+        std::mem::take(&mut self.finished)
+    }
+
+    /// Bounds the work of one step. A request runs only when all of it is tokenized, so that a refusal wastes little.
+    fn tokenize(&mut self, model: &ModelInfo) {
+        const BYTES_IN_STEP: usize = 32 << 10;
+        let (mut budget, mut index) = (BYTES_IN_STEP, 0);
+        while index < self.jobs.len() {
+            match self.jobs[index].tokenize(&model.vocab, &mut budget) {
+                Ok(()) => index += 1,
+                Err(error) => self.fail(index, error),
+            }
+        }
+    }
+
+    fn fail(&mut self, index: usize, error: Error) {
+        self.finished.extend(self.jobs.remove(index).map(|job| (job.id, Err(error))));
+    }
+}
+
+fn config_of(model: &ModelInfo) -> Result<EmbeddingConfig> {
+    let message = "This model writes text, and has no embeddings. Load an encoder in another engine, such as \
+                   sentence-transformers/all-MiniLM-L6-v2.";
+    model.embedding.ok_or_else(|| Error::invalid("model", message))
+}
+
+fn checked(states: Option<&[f32]>) -> Result<&[f32]> {
+    let states = states.ok_or_else(|| Error::internal("The backend returned too few hidden states."))?;
+    if states.iter().all(|value| value.is_finite()) {
+        return Ok(states);
+    }
+    let message = "The model produced values that are not finite. Its weights may be corrupt: download it again.";
+    Err(Error::new(Code::NonFiniteLogits, message))
+}

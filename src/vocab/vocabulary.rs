@@ -1,0 +1,124 @@
+//! A model's tokens, and the bytes that each writes.
+
+use std::cell::OnceCell;
+
+use super::{TokenId, TokenMask, Tokenizer};
+use crate::chat_format::TAG_TOKENS;
+use crate::{Code, Error, Result};
+
+/// A model's tokenizer, and the bytes that each of its tokens writes.
+pub struct Vocab {
+    pub(super) tokenizer: Tokenizer,
+    /// What each token writes, end to end, and where that starts. One more entry gives the end.
+    bytes: Vec<u8>,
+    starts: Vec<u32>,
+    added: TokenMask,
+    writing: TokenMask,
+    control: Vec<(String, TokenId)>,
+    eos: Vec<TokenId>,
+    /// The tokens that write something, in the order of their bytes.
+    sorted: OnceCell<Vec<TokenId>>,
+}
+
+impl Vocab {
+    /// The same as [`Self::of`], from the library's tokenizer, for tests.
+    #[cfg(not(target_arch = "wasm32"))]
+    pub fn new(tokenizer: tokenizers::Tokenizer, size: usize, eos: Vec<TokenId>) -> Result<Self> {
+        Self::of(tokenizer.to_string(false).map_err(|error| Error::internal(error.to_string()))?.parse()?, size, eos)
+    }
+
+    /// Wraps the tokenizer of a model that has `size` logits and ends a turn with any of `eos`.
+    pub fn of(tokenizer: Tokenizer, size: usize, mut eos: Vec<TokenId>) -> Result<Self> {
+        eos.retain(|&token| (token as usize) < size);
+        if eos.is_empty() {
+            let message = "The model declares no end-of-sequence token. Set eos_token_id in its config.json.";
+            return Err(Error::new(Code::InvalidModel, message));
+        }
+
+        let (mut added, mut silent, mut control) = (TokenMask::none(size), TokenMask::none(size), Vec::new());
+        let added_tokens = tokenizer.added.get_added_tokens_decoder();
+        for (&id, token) in added_tokens.iter().filter(|&(&id, _)| (id as usize) < size) {
+            let is_tag = TAG_TOKENS.contains(&token.content.as_str());
+            // Some vocabularies add runs of spaces, which are ordinary text.
+            added.set(id, token.special || !token.content.trim_matches([' ', '▁', '\t', '\n']).is_empty());
+            silent.set(id, token.special && !is_tag);
+            if token.special || is_tag {
+                control.push((token.content.clone(), id));
+            }
+        }
+        eos.iter().for_each(|&token| silent.set(token, true));
+        control.sort();
+
+        let (mut bytes, mut starts, mut writing) = (Vec::new(), vec![0], TokenMask::none(size));
+        for id in 0..size as TokenId {
+            let start = bytes.len();
+            if let Some(name) = tokenizer.name(id).filter(|_| !silent.allows(id)) {
+                tokenizer.notation.write(name, added_tokens.contains_key(&id), &mut bytes);
+            }
+            writing.set(id, bytes.len() > start);
+            starts.push(bytes.len() as u32);
+        }
+        Ok(Self { tokenizer, bytes, starts, added, writing, control, eos, sorted: OnceCell::new() })
+    }
+
+    /// The number of logits.
+    pub fn size(&self) -> usize {
+        self.starts.len() - 1
+    }
+
+    /// What a token writes. Special tokens other than the tags of reasoning and calls write nothing, nor do unused ids.
+    pub fn bytes(&self, token: TokenId) -> &[u8] {
+        match self.starts.get(token as usize..) {
+            Some(&[start, end, ..]) => &self.bytes[start as usize..end as usize],
+            _ => &[],
+        }
+    }
+
+    /// What a token writes, or its name if it is a special token.
+    pub fn label(&self, token: TokenId) -> &[u8] {
+        let name = || self.control.iter().find(|(_, id)| *id == token).map(|(name, _)| name.as_bytes());
+        Some(self.bytes(token)).filter(|bytes| !bytes.is_empty()).or_else(name).unwrap_or_default()
+    }
+
+    /// The tokens that write something.
+    pub fn writing(&self) -> &TokenMask {
+        &self.writing
+    }
+
+    /// The tokens that end a turn, at least one.
+    pub fn eos(&self) -> &[TokenId] {
+        &self.eos
+    }
+
+    /// Whether the tokenizer matches this token whole, before it splits the text.
+    pub fn is_added(&self, token: TokenId) -> bool {
+        self.added.allows(token)
+    }
+
+    /// The tokens marked special and the tags of reasoning and calls, with their names.
+    pub fn control_tokens(&self) -> &[(String, TokenId)] {
+        &self.control
+    }
+
+    /// The tokens whose bytes begin with `start`, an exact match first.
+    pub fn starting_with(&self, start: &[u8]) -> &[TokenId] {
+        let sorted = self.sorted.get_or_init(|| self.sort_by_bytes());
+        let rest = &sorted[sorted.partition_point(|&token| self.bytes(token) < start)..];
+        &rest[..rest.partition_point(|&token| self.bytes(token).starts_with(start))]
+    }
+
+    fn sort_by_bytes(&self) -> Vec<TokenId> {
+        // The first eight bytes, as a number, settle most comparisons without a look at the tokens.
+        let head = |token| (0..8).fold(0, |head, at| head << 8 | u64::from(*self.bytes(token).get(at).unwrap_or(&0)));
+        let writing = (0..self.size() as TokenId).filter(|&token| self.writing.allows(token));
+        let mut tokens: Vec<_> = writing.map(|token| (head(token), token)).collect();
+        tokens.sort_by(|a, b| a.0.cmp(&b.0).then_with(|| self.bytes(a.1).cmp(self.bytes(b.1))));
+        tokens.into_iter().map(|(_, token)| token).collect()
+    }
+
+    /// The tokens that write exactly these bytes.
+    pub fn tokens_of(&self, bytes: &[u8]) -> &[TokenId] {
+        let tokens = self.starting_with(bytes);
+        &tokens[..tokens.partition_point(|&token| self.bytes(token).len() == bytes.len())]
+    }
+}
