@@ -15,11 +15,6 @@ var<workgroup> peaks: array<f32, THREADS>;
 // What each token's products are scaled back by.
 var<workgroup> token_scales: array<array<f32, OWN_TOKENS>, DOWN>;
 
-// A token's products with four lines over one group, in two halves each.
-alias Pairs = mat4x2h;
-// Those of the thread's eight tokens.
-alias GroupSums = array<Pairs, 8>;
-
 fn peak_of(x: mat4x4f) -> f32 {
     let most = max(max(abs(x[0]), abs(x[1])), max(abs(x[2]), abs(x[3])));
     return max(max(most.x, most.y), max(most.z, most.w));
@@ -43,8 +38,9 @@ fn add_pair(sum: vec2h, line: vec4h, x: vec4h) -> vec2h {
     return fma(line.zw, x.zw, fma(line.xy, x.xy, sum));
 }
 
-fn add_token(sums: Pairs, lines: mat4x4h, x: vec4h) -> Pairs {
-    return Pairs(
+// A token's products with four lines over one group, in two halves each.
+fn add_token(sums: mat4x2h, lines: mat4x4h, x: vec4h) -> mat4x2h {
+    return mat4x2h(
         add_pair(sums[0], lines[0], x),
         add_pair(sums[1], lines[1], x),
         add_pair(sums[2], lines[2], x),
@@ -52,11 +48,12 @@ fn add_token(sums: Pairs, lines: mat4x4h, x: vec4h) -> Pairs {
     );
 }
 
-fn add_quad(sums: GroupSums, quad: u32, across: u32, down: u32) -> GroupSums {
+// The same for the thread's eight tokens.
+fn add_quad(sums: array<mat4x2h, 8>, quad: u32, across: u32, down: u32) -> array<mat4x2h, 8> {
     let tile = &line_tile[quad / 4u][quad % 4u];
     let lines = mat4x4h((*tile)[0][across], (*tile)[1][across], (*tile)[2][across], (*tile)[3][across]);
     let tokens = &token_tile[quad / 4u][quad % 4u][down];
-    return GroupSums(
+    return array<mat4x2h, 8>(
         add_token(sums[0], lines, (*tokens)[0]),
         add_token(sums[1], lines, (*tokens)[1]),
         add_token(sums[2], lines, (*tokens)[2]),
@@ -68,19 +65,19 @@ fn add_quad(sums: GroupSums, quad: u32, across: u32, down: u32) -> GroupSums {
     );
 }
 
-fn add_strip(sums: GroupSums, quad: u32, across: u32, down: u32) -> GroupSums {
+fn add_strip(sums: array<mat4x2h, 8>, quad: u32, across: u32, down: u32) -> array<mat4x2h, 8> {
     let half_way = add_quad(add_quad(sums, quad, across, down), quad + 1u, across, down);
     return add_quad(add_quad(half_way, quad + 2u, across, down), quad + 3u, across, down);
 }
 
-fn join(so_far: vec4f, pairs: Pairs, scale: f32) -> vec4f {
+fn join(so_far: vec4f, pairs: mat4x2h, scale: f32) -> vec4f {
     let sums = vec4h(pairs[0].x + pairs[0].y, pairs[1].x + pairs[1].y, pairs[2].x + pairs[2].y, pairs[3].x + pairs[3].y);
     return fma(vec4f(sums), vec4f(scale), so_far);
 }
 
 // There is no loop here, since compilers unpack the pairs that one turn of a loop hands to the next.
 fn add_tiles(so_far: Products, across: u32, down: u32) -> Products {
-    let sums = add_strip(add_strip(GroupSums(), 0u, across, down), 4u, across, down);
+    let sums = add_strip(add_strip(array<mat4x2h, 8>(), 0u, across, down), 4u, across, down);
     let scales = token_scales[down];
     let a = so_far.first_four;
     let b = so_far.second_four;

@@ -14,9 +14,6 @@ struct Sums {
     squares: f32,
 }
 
-// Those of four tokens.
-alias Share = array<Sums, 4>;
-
 // What all tokens are multiplied by: the same strip of four lines, and of the norm.
 struct Strips {
     lines: array<mat4x4f, 4>,
@@ -28,8 +25,8 @@ struct Strips {
 var<workgroup> product_terms: array<array<array<vec4f, LANES>, 4>, 4>;
 var<workgroup> square_terms: array<array<array<f32, LANES>, 4>, 4>;
 
-// Indexed by constants only, which keeps it in registers.
-var<private> shares: array<Share, 4>;
+// In fours of tokens. It is indexed by constants only, which keeps it in registers.
+var<private> shares: array<array<Sums, 4>, 4>;
 var<private> team: u32;
 var<private> first_token: u32;
 
@@ -52,8 +49,8 @@ fn add_token(so_far: Sums, strips: Strips, token: u32) -> Sums {
     return sums;
 }
 
-fn add_four_tokens(share: Share, strips: Strips, token: u32) -> Share {
-    return Share(
+fn add_four_tokens(share: array<Sums, 4>, strips: Strips, token: u32) -> array<Sums, 4> {
+    return array<Sums, 4>(
         add_token(share[0], strips, token),
         add_token(share[1], strips, token + 1u),
         add_token(share[2], strips, token + 2u),
@@ -89,7 +86,7 @@ fn walk(format: u32, line: u32, lane: u32) {
 }
 
 // Adds up the threads' shares. Then a team's first four lanes store a token each.
-fn finish_four_tokens(share: Share, first: Place, token: u32, lane: u32) {
+fn finish_four_tokens(share: array<Sums, 4>, first: Place, token: u32, lane: u32) {
     if token >= token_count() {
         return;
     }

@@ -7,6 +7,7 @@ mod faults;
 mod kernels;
 mod limits;
 mod portability;
+mod real_model;
 #[path = "../support/reference.rs"]
 mod reference;
 mod self_test;

@@ -3,6 +3,11 @@
 use std::fs;
 use std::path::Path;
 
+use incipit::model::{Layout, RandomWeights};
+
+use crate::conformance::ornate_model;
+use crate::{DEFAULTS, open};
+
 /// The code of each shader, without its comments.
 fn shaders(folder: &Path) -> Vec<(String, String)> {
     let read = |path: std::path::PathBuf| {
@@ -43,6 +48,16 @@ fn no_override_depends_on_another_or_sizes_anything() {
     assert!(overrides.contains(&"FORMAT_0"));
     for (path, code) in &shaders {
         assert_eq!(misuses(code, &overrides), [""; 0], "in {path}");
+    }
+}
+
+#[test]
+fn no_override_reaches_a_compiler() {
+    let model = ornate_model();
+    let sources = open(DEFAULTS).sources(&model, &RandomWeights::new(&model, Layout::Q8_0, 1)).unwrap();
+    assert!(sources.iter().any(|source| source.code.contains("const NORMED = bool(1u);")));
+    for source in sources {
+        assert!(source.code.lines().all(|line| !line.starts_with("override ")), "in {}", source.label);
     }
 }
 

@@ -1,5 +1,5 @@
 /**
- * Lets wgpu, which knows only `createComputePipeline`, compile without blocking. `gpu/pipeline.rs` asks for each pipeline
+ * Lets wgpu, which knows only `createComputePipeline`, compile without blocking. `gpu/compile.rs` asks for each pipeline
  * twice. The first time, after `deferPipelines`, only starts it compiling. The second, once `deferredPipelines` has
  * resolved, takes the result.
  */

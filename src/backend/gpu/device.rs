@@ -4,14 +4,12 @@ use std::cell::Cell;
 
 use futures_channel::oneshot;
 
+use super::Counters;
 use super::adapter::{self, DeviceOptions};
 use super::faults::{Loss, Watch};
 use super::pipeline::Pipelines;
-use super::plan::Plan;
 use super::variants::{Variant, Variants};
-use super::{Counters, self_test};
 use crate::Result;
-use crate::model::{ModelConfig, Weights};
 
 /// A WebGPU device, and the kernels that have been compiled for it. Dropping it destroys it.
 pub struct Device {
@@ -29,10 +27,11 @@ impl Device {
     /// Opens a device on the fastest adapter.
     pub async fn open(options: DeviceOptions) -> Result<Self> {
         let (raw, queue, name, is_software) = adapter::connect(&options).await?;
+        let counters = Counters::default();
         Ok(Self {
             loss: Loss::of(&raw),
-            pipelines: Pipelines::new(&raw, options.edit_shader),
-            counters: Counters::default(),
+            pipelines: Pipelines::new(&raw, counters.clone(), options.edit_shader),
+            counters,
             variants: Cell::new(if is_software { Variants::SMALLEST } else { Variants::USUAL }),
             raw,
             queue,
@@ -76,26 +75,6 @@ impl Device {
         self.variants.set(variants);
     }
 
-    /// Refuses a model that the device's limits cannot hold, without reading a weight.
-    pub fn check(&self, model: &ModelConfig, weights: &dyn Weights, slots: usize) -> Result<()> {
-        Plan::new(model, weights, slots, self.buffer_limit()).map(drop)
-    }
-
-    /// Compiles and tries the kernels that a model needs. If they are wrong, the device goes on with plainer ones: first
-    /// without subgroups, and then with the smallest variants too.
-    pub async fn self_test(&mut self, model: &ModelConfig, weights: &dyn Weights) -> Result<()> {
-        let mut outcome = self_test::run(self, model, weights).await;
-        if outcome.is_err() && self.uses_subgroups() {
-            self.pipelines.subgroups = false;
-            outcome = self_test::run(self, model, weights).await;
-        }
-        if outcome.is_err() && self.variants() != Variants::SMALLEST {
-            self.set_variants(Variants::SMALLEST);
-            outcome = self_test::run(self, model, weights).await;
-        }
-        outcome
-    }
-
     /// Loses the device, as a driver's reset would.
     pub fn destroy(&self) {
         self.raw.destroy();
@@ -108,7 +87,7 @@ impl Device {
 
     /// Starts catching errors.
     pub(super) fn watch(&self) -> Watch {
-        Watch::new(self)
+        Watch::new(&self.raw, self.loss.clone(), self.counters())
     }
 
     /// Submits the queued writes and the commands. The future resolves once it is worth awaiting their callbacks.

@@ -45,7 +45,7 @@ impl Dispatch {
             Binding::Write(buffer) => (Storage { read_only: false }, buffer.clone()),
         };
         let (types, buffers): (Vec<_>, _) = bindings.iter().map(split).unzip();
-        let pipeline = device.pipelines.get(device, kernel, overrides, &types);
+        let pipeline = device.pipelines.get(&device.raw, kernel, overrides, &types);
         let bindings = Bound::labelled(device, name, &pipeline.layout, buffers);
         Self { name, pipeline, bindings, grid: Rc::new(grid) }
     }

@@ -4,7 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use wgpu::{ErrorFilter, ErrorScopeGuard};
 
-use super::Device;
+use super::Counters;
 use crate::{Code, Error, Result};
 
 /// Why a device was lost, once it has been.
@@ -49,16 +49,16 @@ pub(super) struct Watch {
     scopes: [ErrorScopeGuard; 3],
     device: wgpu::Device,
     loss: Loss,
-    counters: super::Counters,
+    counters: Counters,
 }
 
 impl Watch {
-    pub fn new(device: &Device) -> Self {
+    pub fn new(device: &wgpu::Device, loss: Loss, counters: Counters) -> Self {
         // Running out of memory is looked at first, since it makes later calls invalid too.
         let filters = [ErrorFilter::Internal, ErrorFilter::Validation, ErrorFilter::OutOfMemory];
-        let mut scopes = filters.map(|filter| device.raw.push_error_scope(filter));
+        let mut scopes = filters.map(|filter| device.push_error_scope(filter));
         scopes.reverse();
-        Self { scopes, device: device.raw.clone(), loss: device.loss.clone(), counters: device.counters.clone() }
+        Self { scopes, device: device.clone(), loss, counters }
     }
 
     /// Stops watching. `task` completes "The GPU could not".

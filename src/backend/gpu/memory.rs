@@ -1,8 +1,17 @@
 //! How much of a GPU's memory a model takes.
 
-use super::plan::{LOGIT_ROWS, cache_bytes, most_rows, row_bytes, state_bytes};
+use super::Device;
+use super::plan::{LOGIT_ROWS, Plan, cache_bytes, most_rows, row_bytes, state_bytes};
+use crate::Result;
 use crate::backend::RECORDS;
 use crate::model::{Layer, Matrix, Mixer, ModelConfig, Weights};
+
+impl Device {
+    /// Refuses a model that the device's limits cannot hold, without reading a weight.
+    pub fn check(&self, model: &ModelConfig, weights: &dyn Weights, slots: usize) -> Result<()> {
+        Plan::new(model, weights, slots, self.buffer_limit()).map(drop)
+    }
+}
 
 /// About the bytes of all the buffers that loading allocates. It needs no device, and leaves out the small ones.
 pub fn buffer_bytes(model: &ModelConfig, weights: &dyn Weights, slots: usize) -> u64 {

@@ -5,6 +5,7 @@
 
 mod adapter;
 mod buffer;
+mod compile;
 mod counters;
 mod device;
 mod dispatch;

@@ -4,19 +4,16 @@ use std::cell::{OnceCell, RefCell};
 use std::collections::HashMap;
 use std::rc::Rc;
 
-use super::Device;
+use super::Counters;
 use super::shaders::{Kernel, Overrides};
-use crate::Result;
 
 /// What a pipeline is compiled from.
 #[derive(Clone)]
 pub struct PipelineSource {
     /// The kernel's name.
     pub label: String,
-    /// Its WGSL.
+    /// Its WGSL, which holds all its constants.
     pub code: String,
-    /// The values of its `override` constants.
-    pub overrides: Vec<(&'static str, u32)>,
 }
 
 /// A kernel with all its constants. It can be bound to buffers before it is compiled.
@@ -26,19 +23,22 @@ pub(super) struct Pipeline {
     /// Of the kernel's own bindings.
     pub layout: wgpu::BindGroupLayout,
     layouts: wgpu::PipelineLayout,
-    /// No two pipelines share one: Safari keeps the value of an `override` from one pipeline of a module to the next.
     module: OnceCell<wgpu::ShaderModule>,
     raw: OnceCell<wgpu::ComputePipeline>,
 }
 
 impl Pipeline {
-    /// Blocks while it compiles, unless [`compile`] has done that.
+    /// Blocks while it compiles, unless `compile.rs` has done that.
     pub fn compiled(&self, device: &wgpu::Device) -> &wgpu::ComputePipeline {
         self.raw.get_or_init(|| self.create(device))
     }
 
-    fn create(&self, device: &wgpu::Device) -> wgpu::ComputePipeline {
-        let PipelineSource { label, code, overrides } = &self.source;
+    pub fn is_compiled(&self) -> bool {
+        self.raw.get().is_some()
+    }
+
+    pub fn create(&self, device: &wgpu::Device) -> wgpu::ComputePipeline {
+        let PipelineSource { label, code } = &self.source;
         let label = Some(label.as_str());
         let module = self.module.get_or_init(|| {
             device.create_shader_module(wgpu::ShaderModuleDescriptor {
@@ -46,14 +46,13 @@ impl Pipeline {
                 source: wgpu::ShaderSource::Wgsl(code.into()),
             })
         });
-        let constants: Vec<_> = overrides.iter().map(|&(name, value)| (name, f64::from(value))).collect();
         device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
             label,
             layout: Some(&self.layouts),
             module,
             entry_point: Some("main"),
             compilation_options: wgpu::PipelineCompilationOptions {
-                constants: &constants,
+                constants: &[],
                 zero_initialize_workgroup_memory: false,
             },
             cache: None,
@@ -70,82 +69,41 @@ pub(super) struct Pipelines {
     /// Of bind group 0, which holds the batch.
     pub step_layout: wgpu::BindGroupLayout,
     edit: fn(String) -> String,
+    counters: Counters,
     known: RefCell<HashMap<Key, Rc<Pipeline>>>,
 }
 
 impl Pipelines {
-    pub fn new(device: &wgpu::Device, edit: Option<fn(String) -> String>) -> Self {
+    pub fn new(device: &wgpu::Device, counters: Counters, edit: Option<fn(String) -> String>) -> Self {
         Self {
             subgroups: device.features().contains(wgpu::Features::SUBGROUP),
             step_layout: layout(device, &[wgpu::BufferBindingType::Storage { read_only: true }]),
             edit: edit.unwrap_or(std::convert::identity),
+            counters,
             known: RefCell::default(),
         }
     }
 
     pub fn get(
         &self,
-        device: &Device,
+        device: &wgpu::Device,
         kernel: Kernel,
         overrides: Overrides,
         bindings: &[wgpu::BufferBindingType],
     ) -> Rc<Pipeline> {
         let subgroups = self.subgroups && kernel.sums_across_threads();
         let describe = |(_, _, overrides): &Key| {
-            device.counters.count(|counts| counts.pipelines += 1);
-            let layout = layout(&device.raw, bindings);
+            self.counters.count(|counts| counts.pipelines += 1);
+            let layout = layout(device, bindings);
             let bind_group_layouts = &[Some(&self.step_layout), Some(&layout)];
             let layouts = device
-                .raw
                 .create_pipeline_layout(&wgpu::PipelineLayoutDescriptor { bind_group_layouts, ..Default::default() });
-            let code = (self.edit)(kernel.source(subgroups));
-            let source = PipelineSource { label: kernel.label(), code, overrides: overrides.clone() };
+            let code = (self.edit)(kernel.source(subgroups, overrides));
+            let source = PipelineSource { label: kernel.label(), code };
             Rc::new(Pipeline { kernel, source, layout, layouts, module: OnceCell::new(), raw: OnceCell::new() })
         };
         self.known.borrow_mut().entry((kernel, subgroups, overrides)).or_insert_with_key(describe).clone()
     }
-}
-
-/// Compiles those that are not yet compiled. On the web they compile side by side, and block nothing.
-pub(super) async fn compile(device: &Device, pipelines: impl Iterator<Item = &Rc<Pipeline>>) -> Result<()> {
-    const TASK: &str = "compile its kernels";
-    let mut waiting: Vec<&Rc<Pipeline>> = Vec::new();
-    for pipeline in pipelines {
-        if pipeline.raw.get().is_none() && !waiting.iter().any(|other| Rc::ptr_eq(other, pipeline)) {
-            waiting.push(pipeline);
-        }
-    }
-    if waiting.is_empty() {
-        return Ok(());
-    }
-
-    #[cfg(target_arch = "wasm32")]
-    if let Some(host) = device.raw.as_webgpu().map(wasm_bindgen::JsCast::unchecked_ref::<HostDevice>) {
-        let watch = device.watch();
-        host.defer_pipelines();
-        waiting.iter().for_each(|pipeline| drop(pipeline.create(&device.raw)));
-        let (compiled, outcome) = (host.deferred_pipelines(), watch.end(TASK));
-        _ = wasm_bindgen_futures::JsFuture::from(compiled).await;
-        outcome.await?;
-    }
-    let watch = device.watch();
-    for pipeline in waiting {
-        pipeline.compiled(&device.raw);
-    }
-    watch.end(TASK).await
-}
-
-#[cfg(target_arch = "wasm32")]
-#[wasm_bindgen::prelude::wasm_bindgen]
-extern "C" {
-    /// A device with the methods of `pkg/src/host/pipelines.ts`, since wgpu has no asynchronous way to make a pipeline.
-    type HostDevice;
-
-    #[wasm_bindgen(method, js_name = deferPipelines)]
-    fn defer_pipelines(this: &HostDevice);
-
-    #[wasm_bindgen(method, js_name = deferredPipelines)]
-    fn deferred_pipelines(this: &HostDevice) -> js_sys::Promise;
 }
 
 fn layout(device: &wgpu::Device, bindings: &[wgpu::BufferBindingType]) -> wgpu::BindGroupLayout {

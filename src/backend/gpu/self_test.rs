@@ -5,9 +5,9 @@ use std::rc::Rc;
 
 use futures_util::future::{FutureExt, LocalBoxFuture, TryFutureExt};
 
-use super::Device;
 use super::miniature::{VOCAB_SIZE, miniature};
 use super::transformer::Transformer;
+use super::{Device, Variants};
 use crate::backend::cpu::Cpu;
 use crate::backend::{
     Adjustment, Backend, Batch, Draw, Input, Penalties, Query, QueryKind, QueryResult, Run, Scan, Selection, Slot,
@@ -22,15 +22,35 @@ const BATCHES: [usize; 4] = [18, 13, 3, 1];
 /// Far above the difference that rounding makes, and far below that of a wrong kernel.
 const TOLERANCE: f32 = 0.05;
 
+impl Device {
+    /// Compiles and tries the kernels that a model needs. If they are wrong, the device goes on with plainer ones: first
+    /// without subgroups, and then with the smallest variants too.
+    pub async fn self_test(&mut self, model: &ModelConfig, weights: &dyn Weights) -> Result<()> {
+        let mut outcome = run(self, model, weights).await;
+        if outcome.is_err() && self.uses_subgroups() {
+            self.pipelines.subgroups = false;
+            outcome = run(self, model, weights).await;
+        }
+        if outcome.is_err() && self.variants() != Variants::SMALLEST {
+            self.set_variants(Variants::SMALLEST);
+            outcome = run(self, model, weights).await;
+        }
+        outcome
+    }
+}
+
+/// Tries the device's present variants.
 pub(super) async fn run(device: &Device, model: &ModelConfig, weights: &dyn Weights) -> Result<()> {
     let (model, weights) = miniature(model, weights);
+    compare(device, &model, &weights).await
+}
+
+/// Tries them on large values too, which a variant must pass to be chosen.
+pub(super) async fn run_with_outliers(device: &Device, model: &ModelConfig, weights: &dyn Weights) -> Result<()> {
+    let (model, weights) = miniature(model, weights);
     compare(device, &model, &weights).await?;
-    // Only f16 has so little range that large values need a test of their own.
-    if device.variants().matmul.f16 {
-        let model = ModelConfig { embedding_scale: model.embedding_scale * Outliers::STREAM, ..model };
-        compare(device, &model, &Outliers(&weights)).await?;
-    }
-    Ok(())
+    let model = ModelConfig { embedding_scale: model.embedding_scale * Outliers::STREAM, ..model };
+    compare(device, &model, &Outliers(&weights)).await
 }
 
 async fn compare(device: &Device, model: &ModelConfig, weights: &dyn Weights) -> Result<()> {

@@ -1,10 +1,10 @@
 //! Each kernel's source.
 //!
-//! A source is whole files joined, after a `const` for each size that its header lists as given. Sizes cannot be
-//! `override` constants: Safari neither computes one of those from another nor sizes an array by them reliably.
+//! A source is whole files joined, after a `const` for each size that their headers list as given. Each `override` in
+//! them becomes a `const` too, so no browser sees one. Safari fails on an override that is computed from another or that
+//! the entry point does not use, and it keeps the value of one from a pipeline to the next.
 
-use super::stack::PART_LINES;
-use super::variants::{AttentionShape, BatchShape, MatmulShape, MatvecShape};
+use super::variants::{AttentionShape, BatchShape, MatmulShape, MatvecShape, PART_LINES};
 
 macro_rules! wgsl {
     ($($name:literal),+) => { &[$(include_str!(concat!("../../../shaders/", $name, ".wgsl"))),+] };
@@ -107,7 +107,7 @@ impl Kernel {
         matches!(self, Self::Matvec { .. } | Self::AddRmsNorm)
     }
 
-    pub fn source(self, subgroups: bool) -> String {
+    pub fn source(self, subgroups: bool, overrides: &Overrides) -> String {
         let mut source = String::new();
         // The web needs this directive, and naga refuses it.
         if subgroups && cfg!(target_arch = "wasm32") {
@@ -127,8 +127,16 @@ impl Kernel {
             Self::Matvec { .. } | Self::MatvecBatch { .. } => wgsl!("shared/parts_alike"),
             _ => &[],
         };
-        source + &[wgsl!("shared/step") as &[_], sums, parts, self.files()].concat().concat()
+        source += &[wgsl!("shared/step") as &[_], sums, parts, self.files()].concat().concat();
+        overrides.iter().fold(source, |source, &(name, value)| make_constant(source, name, value))
     }
+}
+
+/// Turns `override NAME: TYPE;` into `const NAME = TYPE(value);`.
+fn make_constant(source: String, name: &str, value: u32) -> String {
+    let Some((before, rest)) = source.split_once(&format!("override {name}: ")) else { return source };
+    let Some((kind, after)) = rest.split_once(';') else { return source };
+    format!("{before}const {name} = {kind}({value}u);{after}")
 }
 
 /// The values of a kernel's `override` constants, which choose among its branches. The sizes of matrices are not among

@@ -9,15 +9,13 @@ use super::Device;
 use super::buffer::Buffer;
 use super::plan::{MOST_PARTS, ROW_UNIT, stride};
 use super::shaders::Overrides;
+use super::variants::PART_LINES;
 use crate::Result;
 use crate::model::{GROUP, Layout, Levels, Matrix, ModelConfig, Planes, Scaling, Weights, row_ranges};
 
 /// The most rows in a piece. With four lines to a workgroup, the fewest, a dimension of the grid covers them and their
 /// padding.
 const MOST_ROWS: usize = 65_000 * 4;
-
-/// The lines of each part are filled up to a multiple of this, the most that one thread takes.
-pub(super) const PART_LINES: usize = 8;
 
 /// The weights that a kernel reads at once.
 pub(super) const STRIP: usize = 16;

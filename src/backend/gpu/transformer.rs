@@ -2,10 +2,11 @@
 
 use futures_util::future::{LocalBoxFuture, ready};
 
+use super::Device;
+use super::compile::compile;
 use super::forward::forward;
 use super::kernels::{Buffer, Dispatch, Plan, Results, Runner, Step, stride};
 use super::pass::Pass;
-use super::{Device, pipeline};
 use crate::Result;
 use crate::backend::{Batch, Pending, Run};
 use crate::model::{ModelConfig, Weights};
@@ -26,7 +27,7 @@ impl Transformer {
         let mut pass = Pass::new(device, &plan, weights);
         let residual = forward(&mut pass, &results);
         watch.end("set up the model").await?;
-        pipeline::compile(device, pass.dispatches.iter().map(|dispatch| &dispatch.pipeline)).await?;
+        compile(device, pass.dispatches.iter().map(|dispatch| &dispatch.pipeline)).await?;
         Ok(Self { dispatches: pass.upload().await?, plan, runner, results, residual })
     }
 

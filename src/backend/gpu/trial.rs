@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
+use super::compile::compile;
 use super::forward::forward;
 use super::kernels::{Dispatch, Plan, Results, Runner, Step};
 use super::pass::Pass;
 use super::shaders::Kernel;
-use super::{Device, Variant, pipeline, timer};
+use super::{Device, Variant, timer};
 use crate::backend::{Batch, Input, Run, Scan, Slot};
 use crate::model::{ModelConfig, Weights};
 use crate::{Error, Result};
@@ -35,7 +36,7 @@ pub async fn time_variants(
         }
     }
     // A pipeline that does not compile fails its own trial.
-    _ = pipeline::compile(device, pipelines.iter()).await;
+    _ = compile(device, pipelines.iter()).await;
 
     let mut times = Vec::new();
     for &variant in variants {

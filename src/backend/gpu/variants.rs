@@ -1,5 +1,8 @@
 //! The variants of the kernels that take most of the time. Their sizes are stated here, for shader and dispatch alike.
 
+/// The lines of each part of a product are filled up to a multiple of this, the most that one thread takes.
+pub(super) const PART_LINES: usize = 8;
+
 /// Of `matvec.wgsl`, which takes one token.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct MatvecShape {
