@@ -4,6 +4,7 @@ import { basename, resolve } from "node:path";
 import type { Browser, Page } from "playwright-core";
 import { outputOf } from "../scripts/lib/shell.js";
 import { ensureGguf } from "./lib/gguf.js";
+import { requireGpu } from "./lib/gpu-use.js";
 import { median } from "./lib/measure.js";
 import { call, type Trial, WLLAMA_VERSION, withChromium, withPages } from "./lib/peer-pages.js";
 import { printTable } from "./lib/report.js";
@@ -35,6 +36,7 @@ function compareOn(browser: Browser, file: string, { rounds, threads }: Settings
       };
       // The first load fills each one's cache.
       for (const name of ["Incipit", "wllama"] as const) await take(name, "load", 0);
+      if (gpu) for (const [name, page] of Object.entries(pages)) await requireGpu(name, page);
 
       const rows = [];
       for (const [trial, label] of ROWS) {

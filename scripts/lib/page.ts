@@ -2,6 +2,8 @@ import { build } from "vite";
 import { ensureModel, MODEL_NAME } from "./model.js";
 import { inProject } from "./paths.js";
 
+const PAGES = ["index.html", "benchmark.html"];
+
 /**
  * Builds the demo page into static files, with the package in `pkg/dist`. The page offers models from the Hub, but
  * given the URL of a local copy of its first model, it loads that at once.
@@ -12,7 +14,7 @@ export async function buildPage(outDir: string, localModel?: string): Promise<vo
     // Relative, so that the files work under any path.
     base: "./",
     define: { LOCAL_MODEL: JSON.stringify(localModel ?? null) },
-    build: { outDir, emptyOutDir: true },
+    build: { outDir, emptyOutDir: true, rollupOptions: { input: PAGES.map((page) => inProject("www", page)) } },
     logLevel: "error",
   });
 }

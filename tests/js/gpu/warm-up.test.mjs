@@ -3,15 +3,21 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { sharedChromium } from "../support/chromium.mjs";
+import { unlessSlow } from "../support/slow.mjs";
 
 const openPage = sharedChromium();
 
-test("pipelines compile asynchronously, beside the download, and a software adapter times nothing", async () => {
+test("Chromium compiles beside the download, keeps its subgroups, and in software times nothing", async () => {
   const { run } = await openPage();
-  const { calls, kernels } = await run(async ({ createEngine }) => {
+  const { calls, sums, info } = await run(async ({ createEngine }) => {
     const calls = { blocking: 0, background: 0 };
     const { promise: downloading, resolve: onProgress } = Promise.withResolvers();
-    const { createComputePipeline, createComputePipelineAsync } = GPUDevice.prototype;
+    const sums = new Set();
+    const { createComputePipeline, createComputePipelineAsync, createShaderModule } = GPUDevice.prototype;
+    GPUDevice.prototype.createShaderModule = function (descriptor) {
+      if (descriptor.label === "Matvec") sums.add(descriptor.code.includes("subgroupAdd") ? "subgroup" : "plain");
+      return createShaderModule.call(this, descriptor);
+    };
     GPUDevice.prototype.createComputePipeline = function (descriptor) {
       calls.blocking++;
       return createComputePipeline.call(this, descriptor);
@@ -25,17 +31,20 @@ test("pipelines compile asynchronously, beside the download, and a software adap
     const model = `${location.origin}/fixtures/llama`;
     const engine = await createEngine({ model, backend: "webgpu", worker: false, onProgress });
     await engine.dispose();
-    return { calls, kernels: engine.info.kernels };
+    return { calls, sums: [...sums], info: engine.info };
   });
   assert.equal(calls.blocking, 0);
   assert.ok(calls.background > 0);
+  // Subgroups take a directive on the web that native builds leave out.
+  assert.deepEqual(sums, ["subgroup"]);
+  assert.notEqual(info.adapter, "unknown");
   assert.deepEqual(
-    kernels.map(({ kernel, times }) => [kernel, times]),
+    info.kernels.map(({ kernel, times }) => [kernel, times]),
     ["matvec", "matmul", "decode attention", "batched matvec", "prefill attention"].map((kernel) => [kernel, []]),
   );
 });
 
-test("a GPU stores what it measured, and the next load runs the winners", async () => {
+test("a GPU stores what it measured, and the next load runs the winners", { skip: unlessSlow }, async () => {
   const { run } = await openPage();
   const { choices, kernels, afterDamage } = await run(async ({ createEngine }) => {
     const hardware = { vendor: "acme", architecture: "one", description: "", isFallbackAdapter: false };
