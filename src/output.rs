@@ -139,6 +139,10 @@ pub struct Details {
     pub dropped_messages: usize,
     /// What the constraint governed, if there was one.
     pub constraint_scope: Option<Scope>,
+    /// The places of the keywords that were ignored in tools that are not strict, if there were any.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[cfg_attr(not(target_arch = "wasm32"), ts(as = "Option<Vec<String>>", optional))]
+    pub unenforced: Vec<String>,
     /// Steps of the model that this request took part in.
     pub forward_passes: usize,
     /// Time to the first token.

@@ -202,6 +202,8 @@ pub struct Tool {
     pub name: String,
     /// The schema of its arguments.
     pub parameters: Value,
+    /// Whether a keyword of that schema that cannot be enforced is an error.
+    pub strict: bool,
     /// The entry of `tools` as the caller wrote it, for the template.
     pub definition: Value,
 }

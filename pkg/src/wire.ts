@@ -331,6 +331,8 @@ export type Details = {
   dropped_messages: number,
   /** What the constraint governed, if there was one. */
   constraint_scope: Scope | null,
+  /** The places of the keywords that were ignored in tools that are not strict, if there were any. */
+  unenforced?: Array<string>,
   /** Steps of the model that this request took part in. */
   forward_passes: number,
   /** Time to the first token. */
@@ -438,7 +440,7 @@ export type FunctionDefinition = {
   description?: string | null,
   /** The JSON schema of its arguments. Absent, it takes none. */
   parameters?: JsonInput | null,
-  /** Has no effect: arguments always satisfy the schema. */
+  /** Whether a keyword that cannot be enforced is an error. If not, it is named in `incipit.unenforced`. */
   strict?: boolean | null,
 };
 
@@ -714,6 +716,8 @@ export type TailDetails = {
   dropped_messages: number,
   /** What the constraint governed, if there was one. */
   constraint_scope: Scope | null,
+  /** The places of the keywords that were ignored in tools that are not strict, if there were any. */
+  unenforced?: Array<string>,
   /** Steps of the model that this request took part in. */
   forward_passes: number,
   /** Time to the first token. */

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use serde_json::{Map, Value};
 
 use super::wire::{JsonObject, Read};
-use crate::{Code, Error, Result, limits};
+use crate::{Code, Error, Result, exact_json, limits};
 
 /// The fields of a request, with those of `extra_body` merged in.
 pub(super) fn object(text: &str) -> Result<Map<String, Value>> {
@@ -22,7 +22,7 @@ pub(super) fn object(text: &str) -> Result<Map<String, Value>> {
 
 /// Parses `text`, which errors call `subject`. A byte order mark is skipped, and a lone surrogate reads as U+FFFD.
 pub(super) fn parse(text: &str, subject: &str) -> Result<Value> {
-    serde_json::from_str(&mend_surrogates(text.trim_start_matches('\u{FEFF}'))).map_err(|error| {
+    exact_json::parse(&mend_surrogates(text.trim_start_matches('\u{FEFF}'))).map_err(|error| {
         // The library has no code for this failure.
         if error.to_string().starts_with("recursion limit") {
             return limits::JSON_DEPTH.exceeded();

@@ -4,7 +4,7 @@ use super::calls::{Calls, Forms, Language};
 use super::grammar_cache::GrammarCache;
 use super::json::Dialect;
 use super::matcher::Branch;
-use super::mismatch::mismatch;
+use super::mismatch::read_prefix;
 use super::recognizer::Recognizer;
 use super::source::Source;
 use crate::chat_format::{BegunCalls, CallParser, CallSyntax};
@@ -79,17 +79,11 @@ impl<'a> CallBranches<'a> {
     /// A recognizer that has read the calls in the prefix.
     fn resume(&mut self, language: Language) -> Result<Recognizer> {
         let text = &self.prefix[self.begun.start..];
-        let mut offset = 0;
-        for dialect in [Dialect::Plain, Dialect::AnyPrefix] {
-            let mut recognizer = self.recognizer(language, dialect)?;
-            offset = recognizer.read(text, dialect)?;
-            if offset == text.len() {
-                return Ok(recognizer);
-            }
-        }
         let advice =
             "A call must suit `tool_choice`, `parallel_tool_calls` and its tool's schema, and no text may follow it.";
-        Err(mismatch("holds a tool call that cannot go on", self.prefix, self.begun.start + offset, advice).at("tools"))
+        read_prefix(text, true, |dialect| self.recognizer(language, dialect))?.map_err(|fault| {
+            fault.error("holds a tool call that cannot go on", self.prefix, self.begun.start, advice).at("tools")
+        })
     }
 
     fn has(&self, forms: Forms) -> bool {

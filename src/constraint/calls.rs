@@ -57,7 +57,7 @@ impl Calls<'_> {
             format!("{:?}", (self.syntax, self.language, self.dialect, &self.tools.choice, self.tools.parallel));
         for tool in &self.tools.list {
             limits::check_depth(&tool.parameters)?;
-            let _ = write!(text, "{:?}{}", tool.name, tool.parameters);
+            let _ = write!(text, "{:?}{}{}", tool.name, tool.strict, tool.parameters);
         }
         Ok(text)
     }
@@ -81,23 +81,16 @@ impl Calls<'_> {
         for (form, tag) in forms.into_iter().zip(tags) {
             let known = compiled.iter().position(|(notation, _)| *notation == form.notation).unwrap_or(compiled.len());
             if known == compiled.len() {
-                compiled.push((form.notation, self.arguments(grammar, form.notation)?));
+                compiled.push((
+                    form.notation,
+                    json::tool_arguments(grammar, &self.tools.list, self.dialect, form.notation)?,
+                ));
             }
             let lead = if has_text { grammar.regexes.text_through(tag, any_tag) } else { tag };
             let parts = [grammar.lexeme(lead), self.after_tag(grammar, form, &compiled[known].1)];
             options.push(grammar.sequence(parts));
         }
         Ok(grammar.choice(options))
-    }
-
-    /// The arguments of each tool.
-    fn arguments(self, grammar: &mut Grammar, notation: Notation) -> Result<Vec<NodeId>> {
-        let mut nodes = Vec::new();
-        for (index, tool) in self.tools.list.iter().enumerate() {
-            let place = format!("tools[{index}].function.parameters");
-            nodes.push(json::arguments(grammar, &tool.parameters, &place, self.dialect, notation)?);
-        }
-        Ok(nodes)
     }
 
     /// One or more calls in one form. Where nothing has told the model how to space a call, it may choose.

@@ -7,9 +7,10 @@ use super::calls::Forms;
 use super::grammar_cache::GrammarCache;
 use super::json::Dialect;
 use super::matcher::{Branch, Matcher};
-use super::mismatch::mismatch;
+use super::mismatch::read_prefix;
 use super::recognizer::Recognizer;
 use super::source::Source;
+use super::{limits, work};
 use crate::chat_format::CallSyntax;
 use crate::prompt::Prompt;
 use crate::request::{Constraint, Input, Request, Scope, Shape, ToolChoice, Tools};
@@ -30,6 +31,10 @@ impl Compiler {
 
     /// A matcher that stands at the start of the new text, or `None` if nothing constrains the answer.
     pub fn matcher(&mut self, request: &Request, prompt: &Prompt) -> Result<Option<Matcher>> {
+        work::limit(limits::WORK.most, || self.start(request, prompt))
+    }
+
+    fn start(&mut self, request: &Request, prompt: &Prompt) -> Result<Option<Matcher>> {
         let prefix = &prompt.answer_prefix;
         let (branches, scope) = match (&request.input, prompt.format.calls, &request.constraint) {
             (Input::Chat(chat), Some(syntax), constraint) if chat.tools.choice != ToolChoice::None => {
@@ -82,22 +87,23 @@ impl Compiler {
         if scope == Some(Scope::Continuation) {
             return Ok((fresh, Scope::Continuation));
         }
-        let mut resumed = fresh.clone();
-        let mut offset = resumed.read(prefix, Dialect::Plain)?;
-        let holds_json = matches!(shape, Shape::Json(_) | Shape::StructuralTag(_));
-        if offset < prefix.len() && holds_json {
-            resumed = self.cache.recognizer(Source::Answer(shape, Dialect::AnyPrefix), &self.vocab)?;
-            offset = resumed.read(prefix, Dialect::AnyPrefix)?;
+        let needs_match = scope.is_some() || matches!(shape, Shape::Json(_) | Shape::StructuralTag(_));
+        let holds_json = match shape {
+            Shape::Json(_) | Shape::StructuralTag(_) => true,
+            Shape::Grammar(source) => source.contains("%json"),
+            Shape::Regex(_) | Shape::Choice(_) => false,
+        };
+        let compile = |dialect| match dialect {
+            Dialect::Plain => Ok(fresh.clone()),
+            _ => self.cache.recognizer(Source::Answer(shape, dialect), &self.vocab),
+        };
+        match read_prefix(prefix, holds_json, compile)? {
+            Ok(resumed) => Ok((resumed, Scope::Answer)),
+            Err(_) if !needs_match => Ok((fresh, Scope::Continuation)),
+            Err(fault) => {
+                let advice = "To constrain only the new text, set constraint_scope to \"continuation\".";
+                Err(fault.error("cannot start a match of the constraint", prefix, 0, advice))
+            }
         }
-        if offset == prefix.len() {
-            return Ok((resumed, Scope::Answer));
-        }
-        if scope.is_none() && !holds_json {
-            return Ok((fresh, Scope::Continuation));
-        }
-        let at_a_key = holds_json && prefix.as_bytes()[..offset].contains(&b'{');
-        let order = if at_a_key { "In JSON, key order must be the schema's. " } else { "" };
-        let advice = format!("{order}To constrain only the new text, set constraint_scope to \"continuation\".");
-        Err(mismatch("cannot start a match of the constraint", prefix, offset, &advice))
     }
 }

@@ -1,14 +1,16 @@
-//! Keeps recent constraints compiled, with the lexer states that their replies have built.
+//! Keeps recent constraints compiled, with what their replies have worked out about them.
 
 use std::collections::VecDeque;
 use std::rc::Rc;
 
-use super::dead_end;
+use super::grammar::Effort;
 use super::limits::{CACHED_BYTES, CACHED_CONSTRAINTS};
-use super::recognizer::{Recognizer, TokenIndex};
+use super::parser::TokenIndex;
+use super::recognizer::Recognizer;
 use super::source::Source;
-use crate::Result;
+use super::{dead_end, work};
 use crate::vocab::Vocab;
+use crate::{Code, Result};
 
 #[derive(Default)]
 pub struct GrammarCache {
@@ -24,33 +26,40 @@ impl GrammarCache {
         let key = source.key()?;
         self.trim();
         let cached = self.recent.iter().position(|(known, _)| *known == key).and_then(|at| self.recent.remove(at));
-        let mut recognizer = match cached {
+        let recognizer = match cached {
             Some((_, recognizer)) => recognizer,
-            None => Recognizer::new(source.compile()?, self.index(vocab)?)?,
+            None => compile(source, self.index.get_or_insert_with(|| TokenIndex::new(vocab).into()))?,
         };
-        recognizer.refuel();
-        // This finds a constraint too costly before the reply starts, and the clones remember the result.
-        if recognizer.mask()?.is_zero() && !recognizer.can_end() {
-            return Err(dead_end());
-        }
         self.recent.push_front((key, recognizer.clone()));
         Ok(recognizer)
-    }
-
-    fn index(&mut self, vocab: &Vocab) -> Result<Rc<TokenIndex>> {
-        match &self.index {
-            Some(index) => Ok(index.clone()),
-            None => Ok(self.index.insert(Rc::new(TokenIndex::new(vocab)?)).clone()),
-        }
     }
 
     fn trim(&mut self) {
         self.recent.truncate(CACHED_CONSTRAINTS);
         let mut room = CACHED_BYTES;
         self.recent.retain(|(_, recognizer)| {
-            let left = recognizer.lexer_bytes().and_then(|bytes| room.checked_sub(bytes));
+            let left = recognizer.bytes().and_then(|bytes| room.checked_sub(bytes));
             room = left.unwrap_or(room);
             left.is_some()
         });
     }
+}
+
+/// Where the source costs too much, it is tried again with less of what need not be enforced.
+fn compile(source: Source, index: &Rc<TokenIndex>) -> Result<Recognizer> {
+    let attempt = |effort| {
+        let mut recognizer = Recognizer::new(source.compile(effort)?, index.clone())?;
+        // This finds a constraint too costly before the reply starts, and the clones remember the result.
+        if recognizer.mask()?.is_zero() && !recognizer.can_end()? { Err(dead_end()) } else { Ok(recognizer) }
+    };
+    if !source.has_lenient_tools() {
+        return attempt(Effort::Full);
+    }
+    for effort in [Effort::Full, Effort::Frugal] {
+        match work::limit(work::left() / 3 * 2, || attempt(effort)) {
+            Err(error) if error.code == Code::LimitExceeded => {}
+            outcome => return outcome,
+        }
+    }
+    attempt(Effort::Least)
 }

@@ -16,31 +16,43 @@ pub const PROPERTIES: Limit = Limit { most: 1000, unit: "properties in one objec
 pub const KEY_PATTERNS: Limit = Limit { most: 4, unit: "patternProperties in one object" };
 /// Unions that meet in `allOf` multiply, so a small schema can stand for a great many.
 pub const SCHEMA_STEPS: Limit = Limit { most: 200_000, unit: "steps to combine subschemas" };
-/// The parts of a compiled grammar. llguidance numbers them in 16 bits.
-pub const SYMBOLS: Limit = Limit { most: 60_000, unit: "grammar symbols" };
+/// The parts of a compiled grammar.
+pub const SYMBOLS: Limit = Limit { most: 150_000, unit: "grammar symbols" };
+/// The same as llguidance reads a Lark grammar, since it numbers them in 16 bits.
+pub const LARK_SYMBOLS: Limit = Limit { most: 60_000, unit: "symbols in a Lark grammar" };
 /// Work on regular expressions while compiling, in llguidance's units.
 pub const LEXER_FUEL: Limit = Limit { most: 600_000, unit: "steps to build a constraint's lexer" };
+/// The cost of a run of optional parts, such as `a?b?c?`, is half the square of its length.
+pub const OPTIONAL_STEPS: Limit = Limit { most: 1_000_000, unit: "steps for runs of optional parts" };
+/// The ways in which the sides of `&` in a Lark terminal can take one byte multiply.
+pub const INTERSECTION_TERMS: Limit = Limit { most: 1_000_000, unit: "terms in an intersection" };
+/// The work of starting a request, and then of each token of each choice.
+pub const WORK: Limit = Limit { most: 5_000_000, unit: "units of work on a constraint" };
 /// llguidance compiles Lark by recursion, which must fit the stack.
 pub const LARK_DEPTH: Limit = Limit { most: 200, unit: "Lark rules and groups that refer to others" };
 
 /// How many compiled constraints are kept.
 pub(super) const CACHED_CONSTRAINTS: usize = 16;
-/// How much memory their lexers may hold.
+/// How much memory their parsers may hold.
 pub(super) const CACHED_BYTES: usize = 16 << 20;
+/// How many masks each of them keeps.
+pub(super) const CACHED_MASKS: usize = 256;
+/// How much a parser may grow before it is replaced. The texts that are under way may keep twice as much.
+pub(super) const PARSER_BYTES: usize = 32 << 20;
+/// How many of an object's unnamed keys are kept from coming again.
+pub(super) const REMEMBERED_KEYS: usize = 512;
 /// How far ahead forced text is worked out.
 pub(super) const FORCED_BYTES: usize = 256;
+/// How much work that may take. What is left over is forced in a later step.
+pub(super) const FORCED_WORK: u64 = 200_000;
 
-/// What llguidance may spend on a grammar, and on each token.
-pub(super) fn parser() -> ParserLimits {
+/// What llguidance may spend on building a lexer, or on reading Lark.
+pub(super) fn llguidance() -> ParserLimits {
     ParserLimits {
-        max_items_in_row: 5000,
         initial_lexer_fuel: LEXER_FUEL.most as u64,
-        step_lexer_fuel: LEXER_FUEL.most as u64,
-        step_max_items: 200_000,
-        max_lexer_states: 60_000,
-        max_grammar_size: SYMBOLS.most,
-        precompute_large_lexemes: false,
+        max_grammar_size: LARK_SYMBOLS.most,
         verbose_errors: false,
+        ..ParserLimits::default()
     }
 }
 

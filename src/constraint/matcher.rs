@@ -1,11 +1,16 @@
 //! What may come next in one reply.
 
+use std::collections::HashSet;
 use std::rc::Rc;
+
+use llguidance::toktrie::SimpleVob;
 
 use super::dead_end;
 use super::grammar::PREFIX_ONLY;
-use super::limits::FORCED_BYTES;
-use super::recognizer::{Recognizer, is_writable};
+use super::limits::{FORCED_BYTES, FORCED_WORK};
+use super::parser::is_writable;
+use super::recognizer::Recognizer;
+use super::work;
 use crate::request::Scope;
 use crate::vocab::{TokenId, TokenMask, Vocab};
 use crate::{Error, Result};
@@ -31,18 +36,24 @@ impl Matcher {
         self.scope
     }
 
+    /// The places of the keywords that were ignored in tools that are not strict.
+    pub fn unenforced(&self) -> Vec<String> {
+        let rules: Vec<_> = self.branches.iter().flatten().map(Recognizer::rules).collect();
+        let mut seen = HashSet::new();
+        rules.iter().flat_map(|rules| &rules.unenforced).filter(|&place| seen.insert(place)).cloned().collect()
+    }
+
     /// The tokens whose bytes may come next, and the end-of-sequence tokens if the text may end here.
     pub fn mask(&mut self) -> Result<TokenMask> {
         let mut mask = TokenMask::none(self.vocab.size());
         for branch in &mut self.branches {
             let masks = branch.iter_mut().map(Recognizer::mask).collect::<Result<Vec<_>>>()?;
-            let common = masks.into_iter().reduce(|mut common, mask| {
-                common.and(&mask);
-                common
-            });
-            mask.0.iter_mut().zip(common.unwrap_or_default().as_slice()).for_each(|(word, more)| *word |= more);
+            let Some((first, others)) = masks.split_first() else { continue };
+            let mut common = SimpleVob::clone(first);
+            others.iter().for_each(|other| common.and(other));
+            mask.0.iter_mut().zip(common.as_slice()).for_each(|(word, more)| *word |= more);
         }
-        if self.can_end() {
+        if self.can_end()? {
             self.vocab.eos().iter().for_each(|&eos| mask.set(eos, true));
         }
         if mask.0.iter().all(|&word| word == 0) {
@@ -69,17 +80,26 @@ impl Matcher {
         }
         let mut open = open.into_iter();
         self.branches.retain(|_| open.next() == Some(true));
-        self.branches.iter_mut().flatten().try_for_each(|recognizer| recognizer.accept(bytes))
+        self.branches.iter_mut().flatten().try_for_each(|recognizer| recognizer.accept(bytes).map(|_| ()))
     }
 
     /// Whether the text so far is a whole match.
-    pub fn can_end(&mut self) -> bool {
-        self.branches.iter_mut().any(|branch| branch.iter_mut().all(Recognizer::can_end))
+    pub fn can_end(&mut self) -> Result<bool> {
+        for branch in &mut self.branches {
+            if branch.iter_mut().try_fold(true, |all, recognizer| Result::<_>::Ok(all && recognizer.can_end()?))? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     /// Whether the text matches and nothing can follow it.
     pub fn is_finished(&mut self) -> Result<bool> {
-        Ok(self.can_end() && self.next_bytes()?.is_empty())
+        Ok(self.can_end()? && !self.can_go_on()?)
+    }
+
+    fn can_go_on(&mut self) -> Result<bool> {
+        (0..PREFIX_ONLY).try_fold(false, |found, byte| Ok(found || self.allows(&[byte])?))
     }
 
     /// The usual tokens of the text that must come next, less any at its end that could merge with what follows.
@@ -88,8 +108,11 @@ impl Matcher {
             return Ok(Vec::new());
         }
         let mut ahead = self.clone();
-        let mut text = Vec::new();
-        while let Some(byte) = ahead.forced_byte()?.filter(|_| text.len() < FORCED_BYTES) {
+        let (mut text, enough) = (Vec::new(), work::spent() + FORCED_WORK);
+        while text.len() < FORCED_BYTES
+            && work::spent() < enough
+            && let Some(byte) = ahead.forced_byte()?
+        {
             ahead.accept(&[byte])?;
             text.push(byte);
         }
@@ -118,7 +141,7 @@ impl Matcher {
     }
 
     fn forced_byte(&mut self) -> Result<Option<u8>> {
-        if self.can_end() {
+        if self.can_end()? {
             return Ok(None);
         }
         Ok(<[u8; 1]>::try_from(self.next_bytes()?).ok().map(|[byte]| byte))

@@ -1,6 +1,6 @@
 //! Says which tokens keep an answer in its required shape.
 //!
-//! Each kind of constraint becomes a grammar, which llguidance follows byte by byte. A [`Compiler`] puts together those
+//! Each kind of constraint becomes a grammar, which a parser follows byte by byte. A [`Compiler`] puts together those
 //! that a request calls for and moves them past the prefix. The result is a [`Matcher`].
 
 mod call_branches;
@@ -10,15 +10,19 @@ mod cursor;
 mod gbnf;
 mod grammar;
 mod grammar_cache;
+mod hash;
 mod json;
 mod lark;
 pub mod limits;
 mod matcher;
 mod mismatch;
+mod parser;
+mod reason;
 mod recognizer;
 mod regex;
 mod source;
 mod tags;
+pub mod work;
 
 pub use compiler::Compiler;
 pub use matcher::Matcher;

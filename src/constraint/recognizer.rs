@@ -1,157 +1,218 @@
-//! llguidance's parser, driven by bytes.
+//! One text's place in a grammar.
 
-use std::rc::Rc;
-use std::sync::Arc;
+use std::cell::{Cell, RefCell};
+use std::rc::{Rc, Weak};
 
-use llguidance::earley::lexerspec::LexerSpec;
-use llguidance::earley::{Parser, ParserRecognizer, SlicedBiasComputer};
-use llguidance::toktrie::{INVALID_TOKEN, Recognizer as _, SimpleVob, TokEnv, TokRxInfo, TokTrie, TokenizerEnv};
+use llguidance::toktrie::SimpleVob;
 
-use super::grammar::{PREFIX_ONLY, Rules};
+use super::grammar::{Expected, Freedom, PREFIX_ONLY, Rules};
 use super::json::Dialect;
-use super::limits::{self, LEXER_FUEL};
-use super::refused;
-use crate::vocab::{TokenId, Vocab};
-use crate::{Code, Error, Result};
+use super::limits::{PARSER_BYTES, WORK};
+use super::parser::{Parser, Position, TokenIndex};
+use super::work::{self, Exhausted, Metered};
+use crate::Result;
 
-/// The vocabulary, arranged for computing masks.
-pub struct TokenIndex {
-    trie: TokEnv,
-    slicer: SlicedBiasComputer,
+/// A parser that several texts use. It only grows, so once it is full they move to a new one, with what they still need.
+struct Shared {
+    parser: RefCell<Parser>,
+    /// The memory that it started with, or that texts brought with them.
+    inherited: Cell<usize>,
+    successor: RefCell<Weak<Shared>>,
 }
 
-struct Trie(TokTrie);
-
-impl TokenizerEnv for Trie {
-    fn tok_trie(&self) -> &TokTrie {
-        &self.0
+impl Shared {
+    fn new(rules: Rc<Rules>) -> Metered<Rc<Self>> {
+        let parser = Parser::new(rules)?;
+        let inherited = Cell::new(parser.bytes().unwrap_or(0));
+        Ok(Rc::new(Self { parser: RefCell::new(parser), inherited, successor: RefCell::default() }))
     }
 
-    fn tokenize_bytes(&self, bytes: &[u8]) -> Vec<TokenId> {
-        self.0.greedy_tokenize(bytes)
+    fn is_full(&self) -> bool {
+        self.parser.borrow().bytes().is_none_or(|bytes| bytes > self.inherited.get() + PARSER_BYTES)
     }
-}
 
-impl TokenIndex {
-    pub fn new(vocab: &Vocab) -> Result<Self> {
-        let size = vocab.size() as TokenId;
-        let spelling = |token| Some(vocab.bytes(token)).filter(|bytes| is_writable(bytes)).unwrap_or_default().to_vec();
-        let words: Vec<_> = (0..size).map(spelling).collect();
-        let trie: TokEnv = Arc::new(Trie(TokTrie::from(&TokRxInfo::new(size, INVALID_TOKEN), &words)));
-        // Most tokens are a short run of plain characters. Where any such run may follow, they are allowed unseen.
-        let slices = ["{1,10}", "{1,30}", "+"].map(|count| format!(r#"[^"\\\x00-\x1F\x7F]{count}"#));
-        let slicer = SlicedBiasComputer::new(&trie, &slices).map_err(|error| Error::internal(error.to_string()))?;
-        Ok(Self { trie, slicer })
+    /// The parser that takes over from this one.
+    fn successor(&self) -> Metered<Rc<Self>> {
+        let known = self.successor.borrow().upgrade().filter(|next| !next.is_full());
+        let next = known.map_or_else(|| Self::new(self.parser.borrow().rules().clone()), Ok)?;
+        self.successor.replace(Rc::downgrade(&next));
+        Ok(next)
     }
 }
 
-/// Whether a model may write these bytes under a constraint. The last two values of a byte are markers, and not UTF-8.
-pub fn is_writable(bytes: &[u8]) -> bool {
-    bytes.iter().all(|&byte| byte < PREFIX_ONLY)
-}
-
-/// A place in a grammar. Clones move independently, and share the lexer's states, which are built on demand.
+/// A place in a grammar. Clones move independently, and share all that has been worked out about the grammar.
 #[derive(Clone)]
 pub struct Recognizer {
-    parser: Parser,
+    shared: Rc<Shared>,
     index: Rc<TokenIndex>,
+    at: Position,
+    /// The bytes since the last whole lexeme.
+    pending: Vec<u8>,
+    /// The work that is left for questions about this place.
+    allowance: usize,
 }
 
 impl Recognizer {
-    pub fn new(Rules { grammar, mut lexer }: Rules, index: Rc<TokenIndex>) -> Result<Self> {
-        lexer.add_extra_lexemes(&index.slicer.extra_lexemes());
-        try_first_bytes(&lexer)?;
-        let grammar = grammar.compile(lexer, &limits::parser()).map_err(refused)?;
-        let parser = Parser::new(index.trie.clone(), Arc::new(grammar), limits::parser(), Arc::default());
-        Ok(Self { parser: parser.map_err(too_costly)?, index })
+    pub fn new(rules: Rules, index: Rc<TokenIndex>) -> Result<Self> {
+        let shared = Shared::new(Rc::new(rules))?;
+        let at = shared.parser.borrow_mut().start()?;
+        Ok(Self { shared, index, at, pending: Vec::new(), allowance: WORK.most })
+    }
+
+    pub fn rules(&self) -> Rc<Rules> {
+        self.shared.parser.borrow().rules().clone()
+    }
+
+    /// The memory that the shared parser holds, unless it is of no more use.
+    pub fn bytes(&self) -> Option<usize> {
+        self.shared.parser.borrow().bytes()
     }
 
     /// The tokens that may come next.
-    pub fn mask(&mut self) -> Result<SimpleVob> {
-        let mask = self.parser.compute_bias(&self.index.slicer, &[]);
-        self.check().map(|()| mask)
+    pub fn mask(&mut self) -> Result<Rc<SimpleVob>> {
+        let index = self.index.clone();
+        self.ask(|parser, at, text| parser.mask(&index, at, text))
     }
 
     pub fn allows(&mut self, bytes: &[u8]) -> Result<bool> {
-        self.look_ahead(|walk| bytes.iter().all(|&byte| walk.try_push_byte(byte)))
+        self.ask(|parser, at, text| Ok(follow(parser, at, text, bytes, Freedom::Model)?.is_some()))
     }
 
     /// Keeps those of `bytes` that may come next.
     pub fn retain_next(&mut self, bytes: &mut Vec<u8>) -> Result<()> {
-        self.look_ahead(|walk| {
-            bytes.retain(|&byte| {
-                let allowed = walk.try_push_byte(byte);
-                walk.pop_bytes(allowed.into());
-                allowed
-            });
-        })
-    }
-
-    /// Moves past bytes that are allowed.
-    pub fn accept(&mut self, bytes: &[u8]) -> Result<()> {
-        if !bytes.is_empty() {
-            self.refuel();
-            self.parser.apply_token(bytes, INVALID_TOKEN).map_err(too_costly)?;
-        }
-        self.check()
-    }
-
-    /// Moves past as much of a prefix as can start a match, and says how many bytes that is.
-    pub fn read(&mut self, prefix: &str, dialect: Dialect) -> Result<usize> {
-        for (offset, byte) in prefix.bytes().enumerate() {
-            if dialect == Dialect::AnyPrefix && self.allows(&[PREFIX_ONLY, byte])? {
-                self.accept(&[PREFIX_ONLY, byte])?;
-            } else if self.allows(&[byte])? {
-                self.accept(&[byte])?;
-            } else {
-                return Ok(offset);
+        *bytes = self.ask(|parser, at, text| {
+            work::spend(bytes.len() / 2)?;
+            let mut kept = Vec::new();
+            for &byte in &*bytes {
+                kept.extend(follow(parser, at, text, &[byte], Freedom::Model)?.map(|_| byte));
             }
-        }
-        Ok(prefix.len())
+            Ok(kept)
+        })?;
+        Ok(())
+    }
+
+    /// Moves past bytes if they are allowed, and says whether they were.
+    pub fn accept(&mut self, bytes: &[u8]) -> Result<bool> {
+        self.allowance = WORK.most;
+        self.advance(bytes, Freedom::Model)
     }
 
     /// Whether the text so far is a whole match.
-    pub fn can_end(&mut self) -> bool {
-        self.parser.is_accepting()
+    pub fn can_end(&mut self) -> Result<bool> {
+        self.ask(|parser, at, text| parser.can_end(at, text))
     }
 
-    /// The memory that the shared lexer holds, unless it has run out of fuel, after which it is of no use.
-    pub fn lexer_bytes(&self) -> Option<usize> {
-        Some(self.parser.lexer_stats()).filter(|stats| !stats.error).map(|stats| stats.num_bytes)
+    /// Says how many bytes of a prefix can start a match. If that is all of them, the recognizer is then past them.
+    pub fn read(&mut self, prefix: &str, dialect: Dialect) -> Result<usize> {
+        if prefix.is_empty() {
+            return Ok(0);
+        }
+        self.begin_prefix()?;
+        for (offset, byte) in prefix.bytes().enumerate() {
+            if !self.read_byte(byte, dialect)? {
+                return Ok(offset);
+            }
+        }
+        // The model gets the least freedom that lets it go on. A key that the prefix has begun may be out of order.
+        let has_begun = self.pending.iter().any(|&byte| !b" \t\r\n\"'".contains(&byte) && byte < PREFIX_ONLY);
+        for freedom in [Freedom::Model, Freedom::AnyOrder, Freedom::AnyKey].into_iter().skip(has_begun.into()) {
+            if self.reopen(freedom)? {
+                self.allowance = WORK.most;
+                return Ok(prefix.len());
+            }
+        }
+        Ok(prefix.len() - 1)
     }
 
-    fn look_ahead<T>(&mut self, look: impl FnOnce(&mut ParserRecognizer) -> T) -> Result<T> {
-        let seen = self.parser.with_recognizer(|walk| {
-            walk.trie_started("");
-            let seen = look(walk);
-            walk.trie_finished();
-            seen
+    /// Gives what follows the freedom of a prefix.
+    pub fn begin_prefix(&mut self) -> Result<()> {
+        self.allowance = WORK.most;
+        self.reopen(Freedom::Prefix).map(|_| ())
+    }
+
+    /// Moves past a byte of a prefix if it is allowed, and says whether it was.
+    pub fn read_byte(&mut self, byte: u8, dialect: Dialect) -> Result<bool> {
+        let marked = dialect == Dialect::AnyPrefix && self.advance(&[PREFIX_ONLY, byte], Freedom::Prefix)?;
+        Ok(marked || self.advance(&[byte], Freedom::Prefix)?)
+    }
+
+    /// Whether a JSON document may begin here, in a prefix.
+    pub fn awaits_document(&mut self) -> Result<bool> {
+        self.ask(|parser, at, text| Ok(between_lexemes(parser, at, text)?.is_some_and(|at| parser.awaits_document(at))))
+    }
+
+    /// What may come next in a prefix, or else what the lexeme that is under way could have been.
+    pub fn expected(&mut self) -> Result<Expected> {
+        self.ask(|parser, at, text| {
+            let between = between_lexemes(parser, at, text)?;
+            Ok(Expected { after_lexeme: between.is_some(), ..parser.expected(between.unwrap_or(at)) })
+        })
+    }
+
+    fn advance(&mut self, bytes: &[u8], freedom: Freedom) -> Result<bool> {
+        let next = self.ask(|parser, at, text| {
+            work::spend(1 + bytes.len())?;
+            follow(parser, at, text, bytes, freedom)
+        })?;
+        let Some(next) = next else { return Ok(false) };
+        self.at = next;
+        self.pending.extend(bytes);
+        self.pending.drain(..self.pending.len() - next.pending);
+        Ok(true)
+    }
+
+    fn reopen(&mut self, freedom: Freedom) -> Result<bool> {
+        let reopened = self.ask(|parser, at, text| parser.reopen(at, text, freedom))?;
+        self.at = reopened.unwrap_or(self.at);
+        Ok(reopened.is_some())
+    }
+
+    fn ask<T>(&mut self, question: impl FnOnce(&mut Parser, Position, &mut Vec<u8>) -> Metered<T>) -> Result<T> {
+        let before = work::spent();
+        let answer = work::limit(self.allowance, || {
+            if self.shared.is_full() {
+                self.move_to_successor()?;
+            }
+            question(&mut self.shared.parser.borrow_mut(), self.at, &mut self.pending)
         });
-        self.check().map(|()| seen)
+        self.allowance = self.allowance.saturating_sub((work::spent() - before) as usize);
+        Ok(answer?)
     }
 
-    /// The lexer gets its fuel for a step when asked for a mask. This asks about a byte that starts no token.
-    pub fn refuel(&mut self) {
-        self.parser.compute_bias(&self.index.slicer, &[PREFIX_ONLY]);
-    }
-
-    fn check(&self) -> Result<()> {
-        self.parser.get_error().map_or(Ok(()), |error| Err(too_costly(error.message())))
+    fn move_to_successor(&mut self) -> Metered<()> {
+        let next = self.shared.successor()?;
+        let mut parser = next.parser.borrow_mut();
+        let before = parser.bytes().ok_or(Exhausted)?;
+        let at = parser.import(&self.shared.parser.borrow(), self.at, &self.pending)?;
+        next.inherited.set(next.inherited.get() + parser.bytes().ok_or(Exhausted)?.saturating_sub(before));
+        if next.inherited.get() > 2 * PARSER_BYTES {
+            return Err(Exhausted);
+        }
+        drop(parser);
+        (self.shared, self.at) = (next, at);
+        Ok(())
     }
 }
 
-/// A new parser tries every first byte on every lexeme, with no limit on the work. This does the same under one.
-fn try_first_bytes(lexer: &LexerSpec) -> Result<()> {
-    let mut automaton = lexer.to_regex_vec(&mut limits::parser()).map_err(|_| LEXER_FUEL.exceeded())?;
-    automaton.set_fuel(LEXER_FUEL.most as u64);
-    let start = automaton.initial_state(&lexer.all_lexemes());
-    (0..=u8::MAX).for_each(|byte| _ = automaton.transition(start, byte));
-    if automaton.has_error() { Err(LEXER_FUEL.exceeded()) } else { Ok(()) }
+/// The place after some bytes, if they are allowed. `text` holds the pending bytes, and is left as it was.
+fn follow(
+    parser: &mut Parser,
+    at: Position,
+    text: &mut Vec<u8>,
+    bytes: &[u8],
+    freedom: Freedom,
+) -> Metered<Option<Position>> {
+    let start = text.len();
+    text.extend(bytes);
+    let mut reached = Ok(Some(at));
+    for end in start + 1..=text.len() {
+        let Ok(Some(at)) = reached else { break };
+        reached = parser.step(at, &text[..end], freedom);
+    }
+    text.truncate(start);
+    reached
 }
 
-fn too_costly(cause: impl std::fmt::Display) -> Error {
-    Error::new(
-        Code::LimitExceeded,
-        format!("The constraint is too costly to follow ({cause}). Make it less ambiguous."),
-    )
+fn between_lexemes(parser: &mut Parser, at: Position, text: &[u8]) -> Metered<Option<Position>> {
+    if at.pending == 0 { Ok(Some(at)) } else { parser.end_lexeme(at, text, Freedom::Prefix) }
 }

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::calls::Calls;
 use super::cursor::plain_lines;
-use super::grammar::{Grammar, Rules};
+use super::grammar::{Effort, Grammar, Rules};
 use super::json::{self, Dialect};
 use super::limits::{self, SOURCE_BYTES};
 use super::regex::Pattern;
@@ -35,8 +35,14 @@ impl Source<'_> {
         Ok(format!("{kind} {text}"))
     }
 
-    pub fn compile(self) -> Result<Rules> {
+    /// Whether it has schemas that need not be enforced.
+    pub fn has_lenient_tools(self) -> bool {
+        matches!(self, Self::Calls(calls) if calls.tools.list.iter().any(|tool| !tool.strict))
+    }
+
+    pub fn compile(self, effort: Effort) -> Result<Rules> {
         let mut grammar = Grammar::default();
+        grammar.effort = effort;
         let root = match self {
             Self::Answer(Shape::Json(schema), dialect) => json::document(&mut grammar, schema, dialect)?,
             Self::Answer(Shape::Regex(source), _) => {
@@ -51,10 +57,10 @@ impl Source<'_> {
                 let regex = grammar.regexes.or(&choices);
                 grammar.lexeme(regex)
             }
-            Self::Answer(Shape::Grammar(source), _) => {
+            Self::Answer(Shape::Grammar(source), dialect) => {
                 let source = plain_lines(source);
                 if !gbnf::is_gbnf(&source) {
-                    return lark::compile(&source);
+                    return lark::compile(&source, dialect);
                 }
                 let root = gbnf::read(&mut grammar, &source)?;
                 grammar.choose_lexemes(root).map(|()| root)?
@@ -65,7 +71,7 @@ impl Source<'_> {
             }
             Self::Calls(calls) => calls.compile(&mut grammar)?,
         };
-        grammar.emit(root)
+        grammar.finish(root)
     }
 }
 

@@ -99,6 +99,7 @@ impl Job {
         matcher: Option<Matcher>,
     ) -> Result<Option<Box<TokenHealing>>> {
         self.usage.constraint_scope = matcher.as_ref().and_then(Matcher::scope);
+        self.usage.unenforced = matcher.as_ref().map(Matcher::unenforced).unwrap_or_default();
         let filter = TokenFilter::new(Rc::clone(&model_info.vocab), request, prompt, matcher);
         let reply = Reply::new(request, prompt);
         for index in 0..request.choices {

@@ -47,7 +47,12 @@ fn drop_call_text(text: &mut String, calls: &[PastCall], syntax: CallSyntax) {
     let mut names: Vec<_> = calls.iter().map(|call| &call.name).collect();
     names.sort_unstable();
     names.dedup();
-    let tool = |name: &&String| Tool { name: name.to_string(), parameters: Value::Null, definition: Value::Null };
+    let tool = |name: &&String| Tool {
+        name: name.to_string(),
+        parameters: Value::Null,
+        strict: false,
+        definition: Value::Null,
+    };
     let list = names.iter().take(crate::limits::TOOLS.most).map(tool).collect();
     let begun = CallParser::new(syntax, &Tools { list, choice: ToolChoice::Required, parallel: true }).find_begun(text);
     // A lone `<` or `[` is likelier to be text.

@@ -117,8 +117,12 @@ pub fn chat_with_tool() -> Chat {
     let properties = json!({ "flag": property("boolean"), "key": property("string") });
     let parameters = json!({ "type": "object", "properties": properties, "required": ["key"] });
     let function = json!({ "name": FUNCTION, "description": "A sample.", "parameters": parameters });
-    let tool =
-        Tool { name: FUNCTION.into(), parameters, definition: json!({ "type": "function", "function": function }) };
+    let tool = Tool {
+        name: FUNCTION.into(),
+        parameters,
+        strict: false,
+        definition: json!({ "type": "function", "function": function }),
+    };
     Chat { tools: Tools { list: vec![tool], choice: ToolChoice::Auto, parallel: true }, ..Chat::default() }
 }
 

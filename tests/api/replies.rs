@@ -12,6 +12,7 @@ fn respond(endpoint: Endpoint, body: &Value, deltas: &[(usize, Delta)]) -> Vec<V
     let mut outputs: Vec<_> =
         deltas.iter().flat_map(|(choice, delta)| responder.delta(*choice, delta.clone())).collect();
     let details = Details {
+        unenforced: Vec::new(),
         stop_cause: StopCause::Eos,
         stop_string: None,
         dropped_messages: 0,

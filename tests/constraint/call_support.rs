@@ -26,6 +26,7 @@ impl Ask {
 
 pub fn tools_of(list: &[(&str, Value)], choice: ToolChoice) -> Tools {
     let tool = |(name, parameters): &(&str, Value)| Tool {
+        strict: true,
         name: name.to_string(),
         parameters: parameters.clone(),
         definition: Value::Null,

@@ -55,7 +55,7 @@ fn a_tag_starts_a_call_as_one_token_or_in_pieces() {
         let mut matcher = ask(CallSyntax::HERMES, ToolChoice::Auto).matcher().unwrap();
         assert!(matcher.mask().unwrap().allows(whole));
         pieces.iter().for_each(|piece| matcher.accept(piece.as_bytes()).unwrap());
-        assert!(!matcher.can_end() && !matcher.allows(b"\n{\"name\": \"x").unwrap());
+        assert!(!matcher.can_end().unwrap() && !matcher.allows(b"\n{\"name\": \"x").unwrap());
         assert!(matcher.allows(b"\n{\"name\": \"weather\"").unwrap());
     }
 }

@@ -91,7 +91,7 @@ fn random_grammars_agree_with_a_plain_recognizer() {
                     }
                 }
                 let goes_on = ALPHABET.iter().any(|c| ahead.allows(c.to_string().as_bytes()).unwrap());
-                assert!(goes_on || ahead.can_end(), "a dead end after {text:?} in\n{source}");
+                assert!(goes_on || ahead.can_end().unwrap(), "a dead end after {text:?} in\n{source}");
                 texts.push(text);
             }
         }

@@ -171,7 +171,7 @@ fn formats() {
     }
     check(json!({"format": "ulid", "pattern": "^0"}), &[r#""01""#], &[r#""1""#]);
     check(json!({"type": "integer", "format": "int32"}), &["1"], &["1.5"]);
-    refuse(json!({"properties": {"t": {"type": "string", "format": "jwt"}}}), &["format", "jwt", "#/properties/t"]);
+    refuse(json!({"properties": {"t": {"type": "string", "format": "isbn"}}}), &["format", "isbn", "#/properties/t"]);
 }
 
 #[test]
@@ -238,4 +238,34 @@ fn a_prefix_may_write_a_whole_number_as_a_float() {
             resume(&shape, "[1.00, ").is_ok() && resume(&shape, "[7.0").is_err() && resume(&shape, "[2.5.").is_err()
         );
     }
+}
+
+#[test]
+fn a_one_of_may_have_hundreds_of_options() {
+    let titled = |at: usize| json!({"const": format!("c{at}"), "title": format!("Country {at}")});
+    let tagged = |at: usize| json!({"type": "object", "properties": {"v": {"const": 1}, "kind": {"const": at}}, "required": ["v", "kind"]});
+    let one_of =
+        |option: &dyn Fn(usize) -> Value, last| json!({"oneOf": (0..300).chain([last]).map(option).collect::<Value>()});
+    check(one_of(&titled, 300), &[r#""c0""#, r#""c300""#], &[r#""c301""#]);
+    check(one_of(&tagged, 300), &[r#"{"v": 1, "kind": 299}"#], &[r#"{"v": 1, "kind": 301}"#]);
+    refuse(one_of(&titled, 7), &["oneOf", "option 7 and option 300"]);
+    refuse(one_of(&tagged, 7), &["oneOf", "option 7 and option 300"]);
+    refuse(
+        one_of(&|at| if at < 300 { titled(at) } else { json!({"type": "string"}) }, 300),
+        &["option 0 and option 300"],
+    );
+}
+
+#[test]
+fn unique_items_come_once_each_in_any_order() {
+    let items =
+        json!({"anyOf": [{"enum": ["a", "ab", 1, 12, 50], "maximum": 20}, {"type": "boolean"}, {"const": "a"}]});
+    let accepted = ["[]", r#"["ab", "a"]"#, "[12,1, false, true]"];
+    let refused = [r#"["a", "a"]"#, "[1, 12, 1]", "[50]", "[1, 12, true, false, \"a\"]", "[1,]"];
+    check(json!({"type": "array", "items": items, "uniqueItems": true, "maxItems": 4}), &accepted, &refused);
+
+    let set = |size: u32, least: u32| json!({"type": "array", "items": {"enum": Vec::from_iter(0..size)}, "uniqueItems": true, "minItems": least});
+    check(set(500, 2), &["[499, 0, 250]"], &["[499]", "[499, 0, 499]"]);
+    assert!(!resume(&Shape::Json(set(2, 0)), "[1, 0").unwrap().allows(b",").unwrap());
+    refuse(set(2, 3), &["Nothing can satisfy"]);
 }

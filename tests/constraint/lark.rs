@@ -15,6 +15,28 @@ fn rules_terminals_and_json() {
 }
 
 #[test]
+fn json_has_the_same_rules_as_everywhere() {
+    let schema =
+        r#"{"properties": {"a": {"const": 100000000000000000000001}, "b": {"format": "date"}}, "required": ["a"]}"#;
+    let shape = Shape::Grammar(format!("start: \"<\" item+ \">\"\nitem[capture]: %json {schema}"));
+    assert_language(&shape, &[r#"<{"a": 100000000000000000000001}>"#], &[r#"<{"a": 1e23}>"#, "<x>"]);
+    assert!(matches(&resume(&shape, r#"< {"b" : "2024-02-29", "a": 1000000"#).unwrap(), "00000000000000001}>"));
+
+    let options = r#""x-guidance": {"whitespace_flexible": false, "item_separator": ", ", "key_separator": ": "}"#;
+    let fixed = Shape::Grammar(format!(r#"start: %json {{"type": "object", {options}}}"#));
+    assert_language(&fixed, &[r#"{"a": [1, 2], "b": 3}"#], &[r#"{"a":1}"#, r#"{ "a": 1}"#, r#"{"a": [1,2]}"#]);
+}
+
+#[test]
+fn ignored_text_and_lazy_terminals_follow_llguidance() {
+    let grammar =
+        |options: &str| Shape::Grammar(format!("%llguidance {{{options}}}\nstart: \"a\" \"b\"\n%ignore \" \""));
+    assert_language(&grammar(""), &["ab", "a  b"], &[" ab", "ab "]);
+    assert_language(&grammar(r#""allow_initial_skip": true, "ignore_once": true"#), &[" a b"], &["a  b"]);
+    assert_language(&Shape::Grammar("start: text \"!\"\ntext[lazy]: /.*;/".into()), &["a;!"], &["a;b;!"]);
+}
+
+#[test]
 fn what_cannot_be_enforced_is_refused() {
     let long = "é".repeat(60);
     for (source, word) in [

@@ -30,7 +30,7 @@ fn lark_chain(length: usize) -> Shape {
 #[test]
 fn each_limit_holds_at_its_value_and_refuses_ten_times_that() {
     type Make = fn(usize) -> Shape;
-    let shapes: [(Limit, Make); 9] = [
+    let shapes: [(Limit, Make); 8] = [
         (SOURCE_BYTES, |size| Shape::Json(json!({"description": "x".repeat(size - 20)}))),
         (DEPTH, |depth| Shape::Json(nested(depth - 1, |items| json!({"items": items}), json!({})))),
         (DEPTH, |depth| Shape::Regex(format!("{}a{}", "(b".repeat(depth), ")+".repeat(depth)))),
@@ -45,13 +45,6 @@ fn each_limit_holds_at_its_value_and_refuses_ten_times_that() {
         (PROPERTIES, |count| Shape::Json(json!({"properties": members(count, |_| json!({}))}))),
         (KEY_PATTERNS, |count| Shape::Json(json!({"patternProperties": members(count, |_| json!({}))}))),
         (LARK_DEPTH, |depth| lark_chain(depth - 1)),
-        (LARK_DEPTH, |count| {
-            let link = |index| json!({"items": {"$ref": format!("#/$defs/k{}", (index + 1) % (count / 2 - 2))}});
-            Shape::Grammar(format!(
-                "start: %json {}",
-                json!({"$ref": "#/$defs/k0", "$defs": members(count / 2 - 2, link)})
-            ))
-        }),
     ];
     for (index, (limit, make)) in shapes.into_iter().enumerate() {
         let (within, past) = (make(limit.most), make(limit.most * 10));
@@ -70,8 +63,10 @@ fn each_limit_holds_at_its_value_and_refuses_ten_times_that() {
 fn long_chains_need_no_stack() {
     let link = |index| json!({"items": {"$ref": format!("#/$defs/k{}", (index + 1) % 3000)}});
     let nest = lines(3000, |this, next| format!("r{this} ::= \"a\" | \"(\" r{next} \")\""));
+    let chain = json!({"$ref": "#/$defs/k0", "$defs": members(3000, link)});
     on_small_stack(|| {
-        assert_language(&Shape::Json(json!({"$ref": "#/$defs/k0", "$defs": members(3000, link)})), &["[[[]]]"], &[]);
+        assert_language(&Shape::Grammar(format!("start: %json {chain}")), &["[[[]]]"], &[]);
+        assert_language(&Shape::Json(chain), &["[[[]]]"], &[]);
         assert_language(&Shape::Grammar(format!("root ::= r0\n{nest}r3000 ::= \"b\"")), &["((a))"], &["(b)"]);
         assert_language(&Shape::Regex("a?b".repeat(20_000)), &[&"b".repeat(20_000)], &["b"]);
         assert_language(&Shape::Choice((0..20_000).map(|it| it.to_string()).collect()), &["19999"], &["20000"]);

@@ -23,7 +23,7 @@ fn a_mask_holds_exactly_the_tokens_whose_bytes_are_allowed() {
         let (mut rng, mut matcher) = (Rng::with_seed(0), compile(&shape).unwrap());
         for _ in 0..25 {
             let mut allowed = allowed_tokens(&mut matcher).unwrap();
-            assert_eq!(allowed.contains(&vocab.eos()[0]), matcher.can_end());
+            assert_eq!(allowed.contains(&vocab.eos()[0]), matcher.can_end().unwrap());
             allowed.retain(|token| !vocab.eos().contains(token));
             let writes =
                 |&token: &TokenId| !vocab.bytes(token).is_empty() && matcher.allows(vocab.bytes(token)).unwrap();

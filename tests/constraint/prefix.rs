@@ -13,7 +13,7 @@ fn cut_off_json_resumes() {
     let mut matcher = resume(&Shape::Json(city()), r#"{"city": "Os"#).unwrap();
     assert_eq!(matcher.scope(), Some(Scope::Answer));
     assert!(matches(&matcher, r#"lo"}"#) && !matches(&matcher, r#"lo"}{"city": "Oslo"}"#));
-    assert!(!matcher.can_end());
+    assert!(!matcher.can_end().unwrap());
 }
 
 #[test]
@@ -26,12 +26,6 @@ fn a_prefix_that_cannot_start_json_is_refused_with_its_offset() {
             "{error}"
         );
     }
-}
-
-#[test]
-fn a_prefix_that_skips_a_required_key_is_told_of_key_order() {
-    let schema = json!({"properties": {"a": {}, "b": {}}, "required": ["a", "b"]});
-    assert!(resume(&Shape::Json(schema), r#"{"b": 1"#).err().unwrap().message.contains("key order"));
 }
 
 #[test]
@@ -64,6 +58,12 @@ fn a_loosely_written_prefix_gives_the_model_no_more_freedom() {
     assert!(!matcher.allows(b"  ").unwrap() && !matcher.allows(b"\xFE ").unwrap());
     matcher.accept(b"}").unwrap();
     assert!(matcher.is_finished().unwrap());
+}
+
+#[test]
+fn any_whitespace_may_follow_an_integer() {
+    let shape = Shape::Json(json!({"items": {"anyOf": [{"type": "integer"}, {"multipleOf": 0.5}]}}));
+    assert!(matches(&resume(&shape, "[1 , 1.0\t, 1.50  , 2\r\n").unwrap(), "]"));
 }
 
 /// Writes JSON with any whitespace and any escapes.

@@ -20,9 +20,37 @@ fn the_meaning_is_javascripts() {
         ("(?i:é[^a])b", &["Écb"], &["éAb", "écB"]),
         (r#"{"a": \d}"#, &[r#"{"a": 1}"#], &[]),
         ("", &[""], &["a"]),
+        (r"[[:a:]b", &[":b", "[b"], &["bb"]),
+        (r"[^[]+]", &["a]"], &["[]"]),
     ] {
         assert_language(&Shape::Regex(source.into()), accepted, refused);
     }
+}
+
+/// JavaScript refuses each of these under the `u` flag.
+#[test]
+fn what_only_pydantic_reads_has_its_meaning() {
+    for (source, accepted, refused) in [
+        ("^[[:alpha:]]+$", &["aZ"][..], &["a]", ":", "é"][..]),
+        ("[^[:digit:]x]", &["a"], &["1", "x", "a]"]),
+        ("[a-z&&[^aeiou]]", &["b"], &["a", "&", "b]"]),
+        ("[^]]+[]a]", &["x]", "xa"], &["]]"]),
+        ("(?i)[[:upper:]]", &["a"], &["1"]),
+        ("a{1, 2}", &["aa"], &["a{1, 2}"]),
+    ] {
+        assert_language(&Shape::Regex(source.into()), accepted, refused);
+    }
+}
+
+#[test]
+fn many_lookaheads_all_hold() {
+    let source = r"(?=.*[a-z])(?=.*[A-Z])(?=.*\d)(?=.*[!?])(?!.*ab)(?!.* )(?=.*λ).{6,}";
+    assert_language(&Shape::Regex(source.into()), &["aB1!éλ"], &["aB1!éé", "abB1!éλ", "aB1! éλ"]);
+    // So many take the form whose derivatives do not multiply.
+    let ranges: String = ('c'..='t').map(|last| format!("(?=[a-{last}]*$)")).collect();
+    assert_language(&Shape::Regex(ranges + "[b-z]+"), &["cb"], &["cd", "ab", ""]);
+    let schema = serde_json::json!({"pattern": format!("^{source}$")});
+    assert_language(&Shape::Json(schema), &[r#""aB1!éλ""#], &[r#""aB1!éé""#]);
 }
 
 #[test]
@@ -38,6 +66,8 @@ fn a_mistake_is_named_with_its_offset() {
         ("(?<=a)b", &["lookbehind"]),
         ("((?!ab).)*", &["repeated group"]),
         (r"\p{Nope}", &["Unicode property"]),
+        ("a{,3}", &["least value"]),
+        ("[[z-a]]", &["class"]),
         ("a$b", &["Nothing can satisfy"]),
     ] {
         assert_refused(&Shape::Regex(source.into()), words);

@@ -67,7 +67,7 @@ pub fn matches(matcher: &Matcher, text: &str) -> bool {
     let mut matcher = matcher.clone();
     matcher.allows(text.as_bytes()).unwrap() && {
         matcher.accept(text.as_bytes()).unwrap();
-        matcher.can_end()
+        matcher.can_end().unwrap()
     }
 }
 

@@ -99,7 +99,9 @@ fn call(written: MessageToolCall, path: &str) -> Result<PastCall> {
     let (arguments, text) = match function.arguments {
         // A call that was cut short is not JSON, and can still be sent back.
         Some(JsonInput::Text(text)) if !text.trim().is_empty() => {
-            (json::parse(&text, path).unwrap_or_else(|_| text.as_str().into()), text)
+            let mut arguments = json::parse(&text, path).unwrap_or_else(|_| text.as_str().into());
+            crate::exact_json::round(&mut arguments);
+            (arguments, text)
         }
         Some(object @ JsonInput::Object(_)) => {
             let object = json_input(object, path)?;

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::{invalid, json_input, refuse, required};
 use crate::api::wire::{AllowedTools, ChatTool, ChatToolChoice, Read, SpecificTools, ToolFields, ToolMode, excerpt};
 use crate::request::{Tool, ToolChoice, Tools};
-use crate::{Result, limits};
+use crate::{Result, exact_json, limits};
 
 pub fn parse(written: Vec<ChatTool>, choice: Option<ChatToolChoice>, parallel: Option<bool>) -> Result<Tools> {
     limits::TOOLS.check(written.len(), "tools")?;
@@ -52,7 +52,8 @@ fn tool(ChatTool { fields, written: mut definition }: ChatTool, path: &str) -> R
     if let Value::Object(fields) = &mut definition["function"] {
         fields.retain(|_, value| !value.is_null());
     }
-    Ok(Tool { name: function.name, parameters, definition })
+    exact_json::round(&mut definition);
+    Ok(Tool { name: function.name, parameters, strict: function.strict == Some(true), definition })
 }
 
 fn choice_among(list: &[Tool], mode: ToolMode) -> Result<ToolChoice> {

@@ -47,7 +47,7 @@ objects! {
         description: Option<String>,
         /// The JSON schema of its arguments. Absent, it takes none.
         parameters: Option<JsonInput>,
-        /// Has no effect: arguments always satisfy the schema.
+        /// Whether a keyword that cannot be enforced is an error. If not, it is named in `incipit.unenforced`.
         strict: Option<bool>,
     }
 

@@ -8,12 +8,10 @@ use std::collections::{BTreeMap, HashMap};
 
 use super::oracle::Oracle;
 use super::overruns::Overruns;
-use super::{Grammar, Node, NodeId, Regex};
+use super::{Check, Grammar, Lexemes, Node, NodeId};
 use crate::Result;
 use crate::constraint::limits::SYMBOLS;
-
-/// For each node, the expression that stands for it if it is one lexeme.
-pub type Lexemes = Vec<Option<Regex>>;
+use crate::constraint::work;
 
 impl Grammar {
     /// Makes the lexemes as long as they can be while the grammar keeps its language.
@@ -22,11 +20,14 @@ impl Grammar {
         let mut lexemes = self.fuse()?;
         let mut overruns = Overruns::default();
         loop {
-            let Ok(greedy) = overruns.find(self, &lexemes, root) else { return self.split_all(root) };
+            // Half of the work is kept for splitting every lexeme, and for what comes after.
+            let found = work::limit(work::left() / 2, || overruns.find(self, &lexemes, root));
+            let Ok(mut greedy) = found else { return self.split_all(root) };
+            greedy.retain(|&node| self.can_split(node));
             if greedy.is_empty() {
                 break;
             }
-            let mut oracle = Oracle::new(&self.regexes);
+            let mut oracle = Oracle::new(&self.regexes)?;
             for node in greedy {
                 lexemes[node] = None;
                 self.split(node, &mut oracle)?;
@@ -44,9 +45,10 @@ impl Grammar {
     /// Finds an expression for each node that is made of [`Grammar::text`] without recursion.
     fn fuse(&mut self) -> Result<Lexemes> {
         let mut lexemes: Lexemes = self.nodes.iter().map(Node::regex).collect();
-        let needs = |(id, node): (NodeId, &Node)| match node.regex() {
-            Some(regex) => usize::from(self.lexemes.get(&regex) == Some(&id)),
-            None => node.children().len(),
+        let needs = |(id, node): (NodeId, &Node)| match node {
+            Node::Lexeme(_) => usize::from(self.is_whole(id)),
+            Node::Members(_) => usize::MAX,
+            _ => node.children().len(),
         };
         for node in self.bottom_up(self.nodes.iter().enumerate().map(needs).collect()) {
             let children: Vec<_> = self.nodes[node].children().iter().filter_map(|&child| lexemes[child]).collect();
@@ -55,6 +57,7 @@ impl Grammar {
                 Node::Sequence(_) => self.regexes.concat(&children),
                 Node::Choice(_) => self.regexes.or(&children),
                 Node::Repeat(_, count) => self.regexes.repeat(children[0], count),
+                Node::Terminal(_) | Node::Members(_) | Node::AtLeast(..) => continue,
             });
             self.regexes.check_fuel()?;
         }
@@ -63,13 +66,21 @@ impl Grammar {
 
     /// For a grammar too tangled to analyse: single bytes cannot overrun each other.
     fn split_all(&mut self, root: NodeId) -> Result<()> {
-        let mut oracle = Oracle::new(&self.regexes);
+        let mut oracle = Oracle::new(&self.regexes)?;
         self.reachable(root, |_| true).into_iter().try_for_each(|node| self.split(node, &mut oracle))
+    }
+
+    /// A lexeme with a rule of its own stays whole, unless that only keeps a key from repeating.
+    fn can_split(&self, node: NodeId) -> bool {
+        matches!(self.checks.get(&node), None | Some(Check::NewKey)) && !self.prefix_only.contains_key(&node)
     }
 
     /// If the node is a leaf, replaces it with its automaton: a rule for each state, matching the ways to get there.
     fn split(&mut self, node: NodeId, oracle: &mut Oracle) -> Result<()> {
         let Node::Lexeme(regex) = self.nodes[node] else { return Ok(()) };
+        if !self.can_split(node) {
+            return Ok(());
+        }
         let start = self.sequence([]);
         let mut states = vec![(regex, self.choice([start]))];
         let mut rules = HashMap::from([states[0]]);
@@ -91,6 +102,7 @@ impl Grammar {
                 self.add_option(next_rule, step);
             }
             SYMBOLS.ensure(self.size())?;
+            self.regexes.count_work()?;
         }
         Ok(())
     }

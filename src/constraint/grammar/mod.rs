@@ -1,59 +1,61 @@
-//! The form that every constraint but Lark is put in: a context-free grammar whose leaves are regular expressions.
+//! The form that every constraint is put in: a context-free grammar whose leaves are regular expressions.
 
-mod emit;
+mod blowup;
+mod count;
 mod lexemes;
+mod member_nodes;
+mod members;
+mod multiples;
+mod node_id;
 mod oracle;
 mod overruns;
 mod prune;
 mod recursion;
 mod regexes;
+mod rules;
 
 use std::collections::{BTreeSet, HashMap};
 
-pub use emit::Rules;
+pub use count::Count;
+pub use members::{Entry, Freedom, Members, Progress, Slot, Stage, key_hash};
+pub use multiples::Multiples;
+pub use node_id::NodeId;
 pub use regexes::{PREFIX_ONLY, Regex, Regexes, any_character, characters};
+pub use rules::{Expected, Ignored, Rules, SLICE_LENGTHS, plain_length};
 
-/// A node of a [`Grammar`].
-pub type NodeId = usize;
-
-/// How many times something occurs.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Count {
-    pub min: u32,
-    pub max: Option<u32>,
+/// What the text of a lexeme must satisfy, besides its regular expression.
+#[derive(Clone, Debug)]
+pub enum Check {
+    Multiples(Multiples),
+    /// It is a key that its object does not have yet.
+    NewKey,
 }
 
-impl Count {
-    pub const ANY: Self = Self { min: 0, max: None };
-    pub const SOME: Self = Self { min: 1, max: None };
-    pub const OPTIONAL: Self = Self::between(0, 1);
-
-    pub const fn between(min: u32, max: u32) -> Self {
-        Self { min, max: Some(max) }
-    }
-
-    pub fn is_impossible(self) -> bool {
-        self.max.is_some_and(|max| max < self.min)
-    }
-
-    /// The counts that both allow.
-    pub fn and(self, other: Self) -> Self {
-        Self { min: self.min.max(other.min), max: self.max.into_iter().chain(other.max).min() }
-    }
-
-    /// What is left after `done` occurrences.
-    pub fn after(self, done: u32) -> Self {
-        Self { min: self.min.saturating_sub(done), max: self.max.map(|max| max.saturating_sub(done)) }
-    }
+/// How much of the schemas that need not be enforced is compiled. Less is tried when more costs too much.
+#[derive(Clone, Copy, Default)]
+pub enum Effort {
+    #[default]
+    Full,
+    /// All but the costly keywords.
+    Frugal,
+    Least,
 }
 
 #[derive(Clone, Debug)]
-enum Node {
+pub enum Node {
     Lexeme(Regex),
+    /// A lexeme by its number in the lexer.
+    Terminal(u32),
     Sequence(Vec<NodeId>),
     Choice(Vec<NodeId>),
     Repeat(NodeId, Count),
+    Members(Box<Members>),
+    /// The empty text, if so many of these nodes can be satisfied. Pruning takes it out.
+    AtLeast(usize, Vec<NodeId>),
 }
+
+/// For each node, the expression that stands for it if it is one lexeme.
+type Lexemes = Vec<Option<Regex>>;
 
 impl Node {
     fn regex(&self) -> Option<Regex> {
@@ -62,8 +64,9 @@ impl Node {
 
     fn children(&self) -> &[NodeId] {
         match self {
-            Self::Lexeme(_) => &[],
-            Self::Sequence(children) | Self::Choice(children) => children,
+            Self::Lexeme(_) | Self::Terminal(_) => &[],
+            Self::Sequence(children) | Self::Choice(children) | Self::AtLeast(_, children) => children,
+            Self::Members(members) => std::slice::from_ref(&members.outline),
             Self::Repeat(item, _) => std::slice::from_ref(item),
         }
     }
@@ -79,6 +82,17 @@ pub struct Grammar {
     places: HashMap<NodeId, String>,
     /// Nodes that are a mistake if nothing matches them, even where the grammar has other ways.
     required: Vec<NodeId>,
+    documents: Vec<NodeId>,
+    checks: HashMap<NodeId, Check>,
+    /// The nodes of [`Self::only_in_prefix`], with their strict forms.
+    prefix_only: HashMap<NodeId, NodeId>,
+    /// What a node matches, as a phrase for the error about a prefix that does not.
+    descriptions: HashMap<NodeId, String>,
+    pub effort: Effort,
+    /// The places of the keywords that were ignored.
+    pub unenforced: Vec<String>,
+    /// The nodes of [`Self::or_else`], with their fallbacks and places.
+    dispensable: Vec<(NodeId, NodeId, String)>,
 }
 
 impl Grammar {
@@ -95,6 +109,26 @@ impl Grammar {
         let node = self.text(regex);
         self.lexemes.insert(regex, node);
         node
+    }
+
+    /// A lexeme that no other is merged with, since its text is checked.
+    pub fn checked(&mut self, regex: Regex, check: Check) -> NodeId {
+        let node = self.text(regex);
+        self.checks.insert(node, check);
+        node
+    }
+
+    /// A lexeme that may begin only in a prefix, unless nothing matches the `strict` one that a model writes instead.
+    pub fn only_in_prefix(&mut self, regex: Regex, check: Option<Check>, strict: NodeId) -> NodeId {
+        let node = self.text(regex);
+        self.checks.extend(check.map(|check| (node, check)));
+        self.prefix_only.insert(node, strict);
+        node
+    }
+
+    /// A lexeme of the lexer that [`Self::finish_with`] is given.
+    pub fn terminal(&mut self, lexeme: u32) -> NodeId {
+        self.add(Node::Terminal(lexeme))
     }
 
     pub fn literal(&mut self, text: &str) -> NodeId {
@@ -125,14 +159,43 @@ impl Grammar {
         self.nodes[declared] = Node::Choice(options.into());
     }
 
-    /// Makes it an error if nothing matches this node.
-    pub fn require(&mut self, node: NodeId) {
+    /// A whole JSON value. It is an error if nothing matches it.
+    pub fn document(&mut self, value: NodeId) -> NodeId {
+        let node = self.sequence([value]);
         self.required.push(node);
+        self.documents.push(node);
+        node
+    }
+
+    /// Makes it an error if nothing matches a node, which the caller wrote at `place`.
+    pub fn require_rule(&mut self, node: NodeId, place: String) {
+        self.places.insert(node, place);
+        self.required.push(node);
+    }
+
+    /// `wanted`, or if nothing matches that, `fallback`. Then `place` is named as unenforced.
+    pub fn or_else(&mut self, wanted: NodeId, fallback: NodeId, place: String) -> NodeId {
+        let node = self.sequence([wanted]);
+        self.dispensable.push((node, fallback, place));
+        node
+    }
+
+    pub fn describe(&mut self, node: NodeId, description: String) {
+        self.descriptions.insert(node, description);
     }
 
     /// The number of nodes.
     pub fn size(&self) -> usize {
         self.nodes.len()
+    }
+
+    /// Whether a leaf was meant as one lexeme, as those of JSON are.
+    fn is_whole(&self, node: NodeId) -> bool {
+        self.nodes[node].regex().is_some_and(|regex| {
+            self.lexemes.get(&regex) == Some(&node)
+                || self.checks.contains_key(&node)
+                || self.prefix_only.contains_key(&node)
+        })
     }
 
     /// The nodes that get as many children as each `needs`, and each after those children.

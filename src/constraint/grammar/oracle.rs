@@ -5,18 +5,23 @@ use llguidance::derivre::raw::{DerivCache, ExprSet, RelevanceCache};
 use super::{Regex, Regexes};
 use crate::Result;
 use crate::constraint::limits::LEXER_FUEL;
+use crate::constraint::work::{self, REGEX_STEP};
 
 /// Knows the expressions that were built before it. Those that it gives back mean something only to it.
 pub struct Oracle {
     expressions: ExprSet,
     relevance: RelevanceCache,
     derivatives: DerivCache,
+    /// How much of its cost has been counted as work.
+    counted: usize,
 }
 
 impl Oracle {
-    pub fn new(regexes: &Regexes) -> Self {
+    pub fn new(regexes: &Regexes) -> Result<Self> {
         let expressions = regexes.builder.exprset().clone();
-        Self { expressions, relevance: RelevanceCache::new(), derivatives: DerivCache::new() }
+        work::spend(expressions.len() / 8)?;
+        let counted = expressions.cost() as usize;
+        Ok(Self { expressions, relevance: RelevanceCache::new(), derivatives: DerivCache::new(), counted })
     }
 
     /// The fuel that it and the expressions have used.
@@ -30,15 +35,22 @@ impl Oracle {
 
     /// Whether any text matches.
     pub fn is_satisfiable(&mut self, regex: Regex) -> Result<bool> {
-        let fuel = LEXER_FUEL.most.saturating_sub(self.cost()) as u64;
-        self.relevance.is_non_empty_limited(&mut self.expressions, regex, fuel).map_err(|_| LEXER_FUEL.exceeded())
+        let fuel = LEXER_FUEL.most.saturating_sub(self.cost()).min(work::left() / REGEX_STEP + 1);
+        let answer = self.relevance.is_non_empty_limited(&mut self.expressions, regex, fuel as u64);
+        self.count_work()?;
+        answer.map_err(|_| LEXER_FUEL.exceeded())
     }
 
     /// Each byte that may start a match, with what must follow it.
     pub fn steps(&mut self, regex: Regex) -> Result<Vec<(u8, Regex)>> {
         LEXER_FUEL.ensure(self.cost())?;
-        let steps = (0..=u8::MAX).map(|byte| (byte, self.derivatives.derivative(&mut self.expressions, regex, byte)));
-        Ok(steps.filter(|&(_, rest)| rest != Regex::NO_MATCH).collect())
+        let mut steps = Vec::new();
+        for byte in 0..=u8::MAX {
+            let rest = self.derivatives.derivative(&mut self.expressions, regex, byte);
+            steps.extend((rest != Regex::NO_MATCH).then_some((byte, rest)));
+            self.count_work()?;
+        }
+        Ok(steps)
     }
 
     /// Whether some text matches both.
@@ -55,5 +67,11 @@ impl Oracle {
         let short = expressions.mk_and(&mut vec![short, not_empty]);
         let overrun = expressions.mk_concat_vec(&[short, next, anything]);
         self.overlap(long, overrun)
+    }
+
+    fn count_work(&mut self) -> Result<()> {
+        let steps = self.cost() - self.counted;
+        self.counted = self.cost();
+        Ok(work::spend(1 + steps * REGEX_STEP)?)
     }
 }

@@ -5,11 +5,11 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use super::lexemes::Lexemes;
 use super::oracle::Oracle;
-use super::{Grammar, Node, NodeId, Regex};
+use super::{Grammar, Lexemes, Node, NodeId, Regex};
 use crate::Result;
 use crate::constraint::limits::LEXER_FUEL;
+use crate::constraint::work;
 
 type ByteSet = [u32; 8];
 
@@ -28,7 +28,8 @@ pub struct Overruns {
 impl Overruns {
     /// The nodes that must be split. It fails when the analysis has taken too long.
     pub fn find(&mut self, grammar: &Grammar, lexemes: &Lexemes, root: NodeId) -> Result<BTreeSet<NodeId>> {
-        let mut oracle = Oracle::new(&grammar.regexes);
+        let mut oracle = Oracle::new(&grammar.regexes)?;
+        work::spend(4 * grammar.size())?;
         let mut automaton = Automaton::new(grammar, lexemes, root, &oracle);
         let mut next_bytes = HashMap::new();
         let mut greedy = BTreeSet::new();
@@ -42,13 +43,21 @@ impl Overruns {
             // Lexemes that can match the same text lead to one row together.
             let mut groups: Vec<_> = (0..row.len()).collect();
             for (a, &(node, short)) in row.iter().enumerate() {
-                let next = match next_bytes.get(&node) {
+                let [any_next, foreign_next] = match next_bytes.get(&node) {
                     Some(&next) => next,
-                    None => self.first_bytes_of_row(&automaton.row([exit(node)]), &mut oracle)?,
+                    None => {
+                        let mut after = automaton.row([exit(node)]);
+                        let any = self.first_bytes_of_row(&after, &mut oracle)?;
+                        after.retain(|&(next, _)| !grammar.is_whole(next));
+                        [any, self.first_bytes_of_row(&after, &mut oracle)?]
+                    }
                 };
-                next_bytes.insert(node, next);
+                next_bytes.insert(node, [any_next, foreign_next]);
                 for (b, &(rival, long)) in row.iter().enumerate().filter(|&(b, _)| meet(&first[a], &first[b])) {
-                    let harmless = long == short && grammar.regexes.is_prefix_free(long);
+                    // The lexemes of JSON are made so that none runs on into another.
+                    let next = if grammar.is_whole(node) && grammar.is_whole(rival) { foreign_next } else { any_next };
+                    let harmless =
+                        next == ByteSet::default() || (long == short && grammar.regexes.is_prefix_free(long));
                     if !harmless
                         && remember(&mut self.overruns, (long, short, next), || oracle.overruns(long, short, &next))?
                     {
@@ -62,12 +71,15 @@ impl Overruns {
                         groups.iter_mut().filter(|group| **group == merged).for_each(|group| *group = kept);
                     }
                 }
-                self.work += row.len() + std::mem::take(&mut automaton.work);
+                let steps = row.len() + std::mem::take(&mut automaton.work);
+                work::spend(2 * steps)?;
+                self.work += steps;
                 LEXER_FUEL.ensure(self.work + oracle.cost())?;
             }
             for group in BTreeSet::from_iter(&groups) {
                 let members = row.iter().zip(&groups).filter(|(_, other)| *other == group);
                 rows.push(automaton.row(members.map(|(&(node, _), _)| exit(node))));
+                work::spend(row.len() / 8 + 2 * std::mem::take(&mut automaton.work))?;
             }
         }
         self.work += oracle.cost() + grammar.size();

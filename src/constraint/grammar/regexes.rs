@@ -5,9 +5,11 @@ use std::collections::{HashMap, HashSet};
 use llguidance::derivre::{ExprRef, RegexAst, RegexBuilder};
 use regex_syntax::hir::{Class, ClassUnicode, ClassUnicodeRange, Hir};
 
-use super::Count;
+use super::blowup::Blowup;
+use super::count::Count;
 use crate::Result;
-use crate::constraint::limits::LEXER_FUEL;
+use crate::constraint::limits::{INTERSECTION_TERMS, LEXER_FUEL, OPTIONAL_STEPS};
+use crate::constraint::work::{self, REGEX_STEP};
 
 /// A regular expression in a [`Regexes`].
 pub type Regex = ExprRef;
@@ -25,15 +27,37 @@ pub fn any_character() -> ClassUnicode {
     characters(&[('\0', char::MAX)])
 }
 
+/// The units of work in a call of the builder, apart from the fuel that it counts.
+const CALL_COST: usize = 4;
+/// The same for parsing an expression, apart from its length.
+const PARSE_COST: usize = 100;
+/// From so many terms in a derivative, an intersection is built in the form that has at most one for a byte.
+const MANY_TERMS: f64 = 20_000.0;
+
 /// Builds regular expressions, sharing equal parts.
 #[derive(Default)]
 pub struct Regexes {
     pub(super) builder: RegexBuilder,
     classes: HashMap<Vec<(char, char)>, Regex>,
+    fixed: HashMap<String, Regex>,
+    /// Expressions that are slow to build, kept by their builders under names of their own.
+    pub named: HashMap<String, Regex>,
     prefix_free: HashSet<Regex>,
+    ways: HashMap<Regex, f64>,
+    blowup: Blowup,
+    /// How much of the builder's cost has been counted as work.
+    counted: usize,
 }
 
 impl Regexes {
+    /// Goes on from the expressions that llguidance has built for a Lark grammar.
+    pub fn extending(builder: RegexBuilder) -> Result<Self> {
+        let mut regexes = Self { builder, ..Self::default() };
+        regexes.check_fuel()?;
+        INTERSECTION_TERMS.ensure(regexes.blowup.most_ways(regexes.builder.exprset())? as usize)?;
+        Ok(regexes)
+    }
+
     pub fn literal(&mut self, text: impl AsRef<[u8]>) -> Regex {
         self.make(RegexAst::ByteLiteral(text.as_ref().to_vec()))
     }
@@ -63,12 +87,13 @@ impl Regexes {
 
     /// An expression that is written in this crate, in the syntax of the `regex` crate.
     pub fn fixed(&mut self, source: &str) -> Regex {
-        self.make(RegexAst::Regex(source.into()))
-    }
-
-    /// Decimal numbers, without a sign, that are multiples of `digits / 10^scale`.
-    pub fn multiples(&mut self, digits: u32, scale: u32) -> Regex {
-        self.make(RegexAst::MultipleOf(digits, scale))
+        if let Some(&regex) = self.fixed.get(source) {
+            return regex;
+        }
+        let _ = work::spend(PARSE_COST + 4 * source.len());
+        let regex = self.make(RegexAst::Regex(source.into()));
+        self.fixed.insert(source.into(), regex);
+        regex
     }
 
     pub fn concat(&mut self, parts: &[Regex]) -> Regex {
@@ -81,7 +106,25 @@ impl Regexes {
 
     /// What all of at least one expression match.
     pub fn and(&mut self, all: &[Regex]) -> Regex {
-        self.make(RegexAst::And(references(all)))
+        let ways = all.iter().map(|part| self.ways(*part)).product();
+        if all.len() == 1 || ways < MANY_TERMS {
+            let plain = self.make(RegexAst::And(references(all)));
+            return self.note_ways(plain, ways);
+        }
+        let complements = references(all).into_iter().map(|part| RegexAst::Not(part.into()));
+        self.make(RegexAst::Not(RegexAst::Or(complements.collect()).into()))
+    }
+
+    /// Notes in how many ways an expression can take one byte. Those multiply in an intersection.
+    pub fn note_ways(&mut self, regex: Regex, ways: f64) -> Regex {
+        if ways > self.ways(regex) {
+            self.ways.insert(regex, ways);
+        }
+        regex
+    }
+
+    pub fn ways(&self, regex: Regex) -> f64 {
+        self.ways.get(&regex).copied().unwrap_or(1.0)
     }
 
     /// What `kept` matches and `dropped` does not.
@@ -119,8 +162,17 @@ impl Regexes {
     }
 
     /// Fails once the expressions have cost too much to build.
-    pub fn check_fuel(&self) -> Result<()> {
-        LEXER_FUEL.ensure(self.builder.exprset().cost().try_into().unwrap_or(usize::MAX))
+    pub fn check_fuel(&mut self) -> Result<()> {
+        self.count_work()?;
+        LEXER_FUEL.ensure(self.counted)?;
+        OPTIONAL_STEPS.ensure(self.blowup.optional_steps(self.builder.exprset()))
+    }
+
+    /// Counts what the expressions have cost since the last call.
+    pub fn count_work(&mut self) -> Result<()> {
+        let cost = self.builder.exprset().cost().try_into().unwrap_or(usize::MAX);
+        let steps = cost - std::mem::replace(&mut self.counted, cost);
+        Ok(work::spend(steps.saturating_mul(REGEX_STEP))?)
     }
 
     /// Notes that no match is the start of another, which can be slow to prove.
@@ -135,6 +187,8 @@ impl Regexes {
 
     /// The builder fails only on foreign references and bad syntax, and is given neither.
     fn make(&mut self, ast: RegexAst) -> Regex {
+        // The next check of the fuel reports it if this was too much.
+        let _ = work::spend(CALL_COST);
         let made = self.builder.mk(&ast);
         debug_assert!(made.is_ok(), "{made:?}");
         made.unwrap_or(Regex::NO_MATCH)

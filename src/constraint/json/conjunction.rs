@@ -1,17 +1,15 @@
 //! Subschemas that must hold at once. `$ref`, `allOf` and keywords beside a union all come down to this.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::collections::HashSet;
 
 use super::schema::*;
 use crate::Result;
-use crate::constraint::invalid;
 use crate::constraint::limits::SCHEMA_STEPS;
+use crate::constraint::{invalid, work};
 
-/// How far into objects the proof that two options differ may look.
-const PROOF_DEPTH: usize = 4;
-/// How many unions, one inside another, it may take apart.
-const PROOF_UNIONS: usize = 8;
+/// The units of work in a step.
+const STEP_COST: usize = 4;
 
 /// The subschemas that ask something of one value, without repeats.
 pub type Conjunction = Vec<SchemaId>;
@@ -20,11 +18,23 @@ pub type Conjunction = Vec<SchemaId>;
 pub struct Schemas {
     list: Vec<Schema>,
     steps: Cell<usize>,
+    rigor: Rigor,
+    /// The places of the keywords that were ignored.
+    pub unenforced: RefCell<Vec<String>>,
 }
 
 impl Schemas {
-    pub fn new(list: Vec<Schema>) -> Self {
-        Self { list, steps: Cell::new(0) }
+    pub fn new(list: Vec<Schema>, rigor: Rigor, unenforced: Vec<String>) -> Self {
+        Self { list, steps: Cell::new(0), rigor, unenforced: unenforced.into() }
+    }
+
+    /// Refuses a keyword of the subschema at `path`, or notes that it is ignored.
+    pub fn cannot_enforce(&self, keyword: &str, path: &str, why: &str) -> Result<()> {
+        if self.rigor == Rigor::Strict {
+            return Err(invalid(format!("The keyword \"{keyword}\" at {path} cannot be enforced{why}.")));
+        }
+        self.unenforced.borrow_mut().push(format!("{path}/{keyword}"));
+        Ok(())
     }
 
     pub fn parts<'a>(&'a self, ids: &'a [SchemaId]) -> impl Iterator<Item = &'a Schema> + Clone {
@@ -34,7 +44,8 @@ impl Schemas {
     /// Counts work, of which a small schema can call for a great deal.
     pub fn spend(&self, steps: usize) -> Result<()> {
         self.steps.set(self.steps.get().saturating_add(steps));
-        SCHEMA_STEPS.ensure(self.steps.get())
+        SCHEMA_STEPS.ensure(self.steps.get())?;
+        Ok(work::spend(steps * STEP_COST)?)
     }
 
     /// Adds subschemas to a conjunction, with those that they refer to.
@@ -56,17 +67,11 @@ impl Schemas {
     pub fn options(&self, parts: &[SchemaId]) -> Result<Option<Vec<Conjunction>>> {
         let Some((schema, options)) = self.split(parts)? else { return Ok(None) };
         if schema.union.as_ref().is_some_and(|union| union.exclusive) {
-            for (index, option) in options.iter().enumerate() {
-                for (earlier, other) in options[..index].iter().enumerate() {
-                    if !self.is_contradictory(&self.conjoin(other.clone(), option)?, PROOF_DEPTH, 0)? {
-                        let fault = format!("a value might match both option {earlier} and option {index}");
-                        let advice = "Use anyOf, or give each option a required property with a const of its own";
-                        let path = &schema.path;
-                        return Err(invalid(format!(
-                            "The keyword \"oneOf\" at {path} cannot be enforced: {fault}. {advice}."
-                        )));
-                    }
-                }
+            let overlap = if self.rigor == Rigor::Frugal { Some((0, 1)) } else { self.find_overlap(&options)? };
+            if let Some((earlier, later)) = overlap {
+                let fault = format!("a value might match both option {earlier} and option {later}");
+                let advice = "Use anyOf, or give each option a required property with a const of its own";
+                self.cannot_enforce("oneOf", &schema.path, &format!(": {fault}. {advice}"))?;
             }
         }
         Ok(Some(options))
@@ -87,33 +92,13 @@ impl Schemas {
         Ok(Some(first.iter().filter(allowed).collect()))
     }
 
-    fn split(&self, parts: &[SchemaId]) -> Result<Option<(&Schema, Vec<Conjunction>)>> {
+    /// The first union among the parts, and one conjunction for each of its options.
+    pub fn split(&self, parts: &[SchemaId]) -> Result<Option<(&Schema, Vec<Conjunction>)>> {
         let Some((id, union)) = parts.iter().find_map(|&id| Some((id, self.list[id].union.as_ref()?))) else {
             return Ok(None);
         };
         let others: Conjunction = parts.iter().copied().filter(|&part| part != id).collect();
         let options = union.options.iter().map(|&option| self.conjoin(others.clone(), &[option]));
         Ok(Some((&self.list[id], options.collect::<Result<_>>()?)))
-    }
-
-    /// Whether types, listed values or required members show that no value satisfies all the parts.
-    fn is_contradictory(&self, parts: &[SchemaId], reach: usize, unions: usize) -> Result<bool> {
-        let types = self.types(parts);
-        if types == 0 || self.values(parts)?.is_some_and(|values| values.is_empty()) {
-            return Ok(true);
-        }
-        if types == OBJECT && reach > 0 {
-            for key in self.parts(parts).flat_map(|part| &part.object.required) {
-                // Leaving out the parts that have patterns only weakens the proof.
-                let objects = self.parts(parts).map(|part| &part.object).filter(|object| object.patterns.is_empty());
-                let member: Vec<_> = objects.flat_map(|object| object.member(Some(key), |_| false)).collect();
-                self.spend(parts.len())?;
-                if self.is_contradictory(&self.conjoin(vec![], &member)?, reach - 1, unions)? {
-                    return Ok(true);
-                }
-            }
-        }
-        let Some((_, options)) = self.split(parts)?.filter(|_| unions < PROOF_UNIONS) else { return Ok(false) };
-        options.iter().try_fold(true, |all, option| Ok(all && self.is_contradictory(option, reach, unions + 1)?))
     }
 }

@@ -2,13 +2,15 @@
 
 use serde_json::Value;
 
-use super::number::{self, Side};
+use super::describe::demand;
+use super::number::{Range, Step};
 use super::read::{Keyword, Reader};
 use super::schema::*;
 use super::{Dialect, formats};
 use crate::constraint::grammar::{Count, Regex};
 use crate::constraint::regex::Pattern;
-use crate::{Error, Result};
+use crate::decimal::MOST_DIGITS;
+use crate::{Error, Result, exact_json};
 
 impl<'a> Reader<'a, '_> {
     /// Adds a keyword to its subschema, and says whether it was more than an annotation.
@@ -19,20 +21,20 @@ impl<'a> Reader<'a, '_> {
             "type" => schema.excluded = EVERY_TYPE & !types(keyword)?,
 
             "minimum" | "maximum" | "exclusiveMinimum" | "exclusiveMaximum" => {
-                schema.number.extend(self.bound(keyword)?)
+                schema.number = bound(keyword)?.and(&schema.number)
             }
             "multipleOf" => {
-                let multiples = value.as_number().and_then(|step| number::multiples(self.regexes, step));
-                schema.number.push(keyword.expect(multiples, "positive, with at most 5 digits and 8 decimal places")?);
+                let step = exact_json::number(value).as_ref().and_then(Step::new);
+                schema.number.steps.push(keyword.expect(step, "a positive number of at most 18 digits")?);
             }
 
             // One expression for both lengths keeps masks fast.
-            "minLength" if siblings.contains_key("maxLength") => {}
+            "minLength" if siblings.contains_key("maxLength") => _ = count(keyword)?,
             "minLength" | "maxLength" => schema.string.push(self.spelling.any(self.regexes, count(keyword)?)),
             "pattern" => {
                 schema.string.push(self.pattern(keyword, keyword.expect(value.as_str(), "a string")?, false)?)
             }
-            "format" => schema.string.extend(self.format(keyword)?),
+            "format" => schema.format = self.format(keyword)?,
 
             "minItems" | "maxItems" => array.length = count(keyword)?,
             "prefixItems" => array.first_items = self.children(keyword)?,
@@ -43,9 +45,7 @@ impl<'a> Reader<'a, '_> {
             "additionalItems" if siblings.get("items").is_some_and(Value::is_array) => {
                 array.other_items = Some(self.child(keyword));
             }
-            "uniqueItems" if *value != false && siblings.get("maxItems").is_none_or(|most| *most != 1) => {
-                return Err(keyword.error("cannot be enforced. Remove it, and drop repeated items from the reply"));
-            }
+            "uniqueItems" if *value != false => array.unique = true,
 
             "minProperties" | "maxProperties" => object.size = count(keyword)?,
             "properties" => {
@@ -58,9 +58,11 @@ impl<'a> Reader<'a, '_> {
                 object.properties = members.into_iter().collect();
             }
             "patternProperties" => {
-                for (source, schema) in self.members(keyword)? {
-                    object.patterns.push(KeyPattern { keys: self.pattern(keyword, &source, true)?, schema });
-                }
+                let members = self.members(keyword)?.into_iter();
+                let pattern = |(source, schema): (String, _)| {
+                    self.pattern(keyword, &source, true).map(|keys| KeyPattern { keys, schema })
+                };
+                object.patterns = members.map(pattern).collect::<Result<_>>()?;
             }
             "additionalProperties" => object.additional = Some(self.child(keyword)),
             "propertyNames" => object.names = Some(self.child(keyword)),
@@ -71,23 +73,9 @@ impl<'a> Reader<'a, '_> {
             }
             _ => return Ok(false),
         }
+        let written = exact_json::number(value).map(|number| number.to_string());
+        schema.demands.extend(written.as_deref().or(value.as_str()).and_then(|written| demand(name, written)));
         Ok(true)
-    }
-
-    fn bound(&mut self, keyword: Keyword) -> Result<Option<Regex>> {
-        let exclusive = keyword.name.starts_with("exclusive");
-        // In draft 4 this is a flag on the other keyword.
-        if exclusive && keyword.value.is_boolean() {
-            return Ok(None);
-        }
-        let (side, flag) = if keyword.name.ends_with("inimum") {
-            (Side::Above, "exclusiveMinimum")
-        } else {
-            (Side::Below, "exclusiveMaximum")
-        };
-        let exclusive = exclusive || keyword.siblings.get(flag).is_some_and(|flag| *flag == true);
-        let bound = keyword.expect(keyword.value.as_number(), "a number")?;
-        Ok(Some(number::bounded(self.regexes, bound, side, exclusive)))
     }
 
     fn pattern(&mut self, keyword: Keyword, source: &str, every_spelling: bool) -> Result<Regex> {
@@ -95,22 +83,53 @@ impl<'a> Reader<'a, '_> {
         lowered.map_err(|error| Error { message: format!("{} {error}", keyword.error("is at fault")), ..error })
     }
 
-    /// An unknown format is an annotation where a pattern or a list says what it means, or the value is not a string.
-    fn format(&mut self, keyword: Keyword) -> Result<Option<Regex>> {
+    /// A format that is not standard is an annotation where a pattern or a list says what it means, and so is an unknown
+    /// one on a value that is not a string.
+    fn format(&mut self, keyword: Keyword) -> Result<Option<Format>> {
         let name = keyword.expect(keyword.value.as_str(), "a string")?;
-        if let Some(source) = formats::pattern(name) {
-            return self.pattern(keyword, &source, false).map(Some);
-        }
         let siblings = keyword.siblings;
         let mut parts = siblings.get("allOf").and_then(Value::as_array).into_iter().flatten();
         let is_spelt_out = ["pattern", "enum", "const"].iter().any(|key| siblings.contains_key(*key))
             || parts.any(|part| part.get("pattern").is_some());
-        let allowed = sibling(keyword, "type").map_or(Ok(EVERY_TYPE), types)?;
-        if is_spelt_out || allowed & STRING == 0 {
-            return Ok(None);
-        }
-        Err(keyword.error(&format!("names \"{name:.40}\", which cannot be enforced. Give a pattern for it")))
+        let Some(source) = formats::standard(name).or_else(|| formats::other(name).filter(|_| !is_spelt_out)) else {
+            if is_spelt_out || sibling(keyword, "type").map_or(Ok(EVERY_TYPE), types)? & STRING == 0 {
+                return Ok(None);
+            }
+            return Err(
+                keyword.error(&format!("names \"{name:.40}\", which cannot be enforced. Give a pattern for it"))
+            );
+        };
+        let strict = self.format_pattern(keyword, &source)?;
+        // Beside a pattern or a list, the loose form may be all that is left for the model.
+        let loose = formats::loose(name).filter(|_| is_spelt_out || self.spelling.dialect == Dialect::AnyPrefix);
+        let loose = loose.map(|loose| self.format_pattern(keyword, &format!("{source}|{loose}"))).transpose()?;
+        Ok(Some(Format { strict, loose: loose.unwrap_or(strict) }))
     }
+
+    /// Schemas name the same few formats many times, and some are long.
+    fn format_pattern(&mut self, keyword: Keyword, source: &str) -> Result<Regex> {
+        let key = format!("{} {source}", self.spelling.name());
+        if let Some(&regex) = self.regexes.named.get(&key) {
+            return Ok(regex);
+        }
+        let regex = self.pattern(keyword, &format!("^({source})$"), false)?;
+        self.regexes.named.insert(key, regex);
+        Ok(regex)
+    }
+}
+
+fn bound(keyword: Keyword) -> Result<Range> {
+    let exclusive = keyword.name.starts_with("exclusive");
+    // In draft 4 this is a flag on the other keyword.
+    if exclusive && keyword.value.is_boolean() {
+        return Ok(Range::default());
+    }
+    let is_low = keyword.name.ends_with("inimum");
+    let flag = keyword.siblings.get(if is_low { "exclusiveMinimum" } else { "exclusiveMaximum" });
+    let bound =
+        keyword.expect(exact_json::number(keyword.value), &format!("a number of at most {MOST_DIGITS} digits"))?;
+    let bound = Some((bound, exclusive || flag.is_some_and(|flag| *flag == true)));
+    Ok(if is_low { Range { low: bound, ..Range::default() } } else { Range { high: bound, ..Range::default() } })
 }
 
 fn sibling<'a, 'p>(keyword: Keyword<'a, 'p>, name: &str) -> Option<Keyword<'a, 'p>> {
@@ -140,7 +159,9 @@ fn types(keyword: Keyword) -> Result<Types> {
 fn count(keyword: Keyword) -> Result<Count> {
     let [min, max] = ["min", "max"].map(|end| {
         let twin = sibling(keyword, &format!("{end}{}", &keyword.name[3..]))?;
-        let whole = twin.value.as_f64().filter(|count| *count >= 0.0 && count.fract() == 0.0);
+        let whole = exact_json::number(twin.value)
+            .map(|count| count.to_f64())
+            .filter(|count| *count >= 0.0 && count.fract() == 0.0);
         Some(twin.expect(whole, "a whole number, zero or more").map(|count| count as u32))
     });
     Ok(Count { min: min.transpose()?.unwrap_or(0), max: max.transpose()?.filter(|&max| max < u32::MAX) })

@@ -1,28 +1,16 @@
 //! What differs from JSON when a call's arguments are written in a model's own notation.
 
-use super::conjunction::Schemas;
+use super::number;
+use super::scalar::BareScalars;
 use super::schema::*;
-use super::spelling::Spelling;
 use super::value::Builder;
 use crate::Result;
 use crate::chat_format::arguments::{ArgumentTags, BARE_KEY, Notation, ValueTypes};
-use crate::constraint::grammar::{NodeId, Regex};
+use crate::constraint::grammar::{Check, Multiples, NodeId, Regex};
 use crate::constraint::limits::DEPTH;
 
 /// Every text that JSON reads as a number, however large.
 const ANY_NUMBER: &str = r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]+)?";
-
-/// The object of a call's arguments, which some notations write unlike the objects inside it.
-pub struct Arguments<'a> {
-    pub notation: Notation,
-    pub parameters: &'a serde_json::Value,
-    /// A subschema that applies to this object alone.
-    pub marker: SchemaId,
-    /// A subschema that allows only arrays and objects.
-    pub nested: SchemaId,
-    /// For the strings of a tagged notation: the same schemas, read without escapes.
-    pub bare: Option<(&'a Schemas, Spelling)>,
-}
 
 /// How one object is written.
 #[derive(Clone, Copy)]
@@ -58,7 +46,7 @@ impl Builder<'_> {
     }
 
     /// One lexeme, from the whitespace before a key to the start of its value.
-    pub fn key(&mut self, layout: Layout, inside: Regex) -> NodeId {
+    pub fn key(&mut self, layout: Layout, inside: Regex) -> Regex {
         let (regexes, spelling) = (&mut self.grammar.regexes, &self.spelling);
         let (gap, colon) = (spelling.punctuation.gap, spelling.punctuation.colon);
         let parts = match layout {
@@ -75,8 +63,7 @@ impl Builder<'_> {
                 [regexes.literal(tags.before_key), regexes.and(&[inside, plain]), regexes.literal(tags.after_key)]
             }
         };
-        let key = regexes.concat(&parts);
-        self.grammar.lexeme(key)
+        regexes.concat(&parts)
     }
 
     /// The value of a member, whose key is given if the schema names it.
@@ -87,28 +74,43 @@ impl Builder<'_> {
 
         let parts = self.schemas.conjoin(Vec::new(), schemas)?;
         self.swap_escapes();
-        let bare = self.bare_value(&parts, read_as, 0);
+        let mut checked = Vec::new();
+        let bare = self.bare_value(&parts, read_as, 0, &mut checked);
         self.swap_escapes();
         // The closing tag is in the lexeme, since `12` is a number only if it comes next.
         let regexes = &mut self.grammar.regexes;
         let (end, closing_tag) = (regexes.literal(tags.after_value), regexes.literal(tags.after_value.trim_start()));
         let both = [regexes.concat(&[bare?, end]), regexes.text_through(end, closing_tag)];
         let bare = regexes.and(&both);
-        let options = [self.grammar.lexeme(bare), self.grammar.sequence(nested)];
+        let mut options = vec![self.grammar.lexeme(bare), self.grammar.sequence(nested)];
+        for multiples in checked {
+            let number = number::with_places(&mut self.grammar.regexes, multiples.places());
+            let number = self.grammar.regexes.concat(&[number, end]);
+            options.push(self.grammar.checked(number, Check::Multiples(multiples)));
+        }
         Ok(self.grammar.choice(options))
     }
 
     /// The values that are no array or object. No string may look like what the parser would read as another type.
-    fn bare_value(&mut self, parts: &[SchemaId], read_as: ValueTypes, depth: usize) -> Result<Regex> {
+    fn bare_value(
+        &mut self,
+        parts: &[SchemaId],
+        read_as: ValueTypes,
+        depth: usize,
+        checked: &mut Vec<Multiples>,
+    ) -> Result<Regex> {
         DEPTH.ensure(depth)?;
         self.check_size()?;
         if let Some(options) = self.schemas.options(parts)? {
-            let options =
-                options.iter().map(|it| self.bare_value(it, read_as, depth + 1)).collect::<Result<Vec<_>>>()?;
+            let options = options
+                .iter()
+                .map(|it| self.bare_value(it, read_as, depth + 1, checked))
+                .collect::<Result<Vec<_>>>()?;
             return Ok(self.grammar.regexes.or(&options));
         }
         let types = self.schemas.types(parts);
-        let scalar = self.bare_scalar(parts, types)?;
+        let BareScalars { regex: scalar, multiples } = self.bare_scalars(parts, types)?;
+        checked.extend(multiples);
         if types & STRING == 0 {
             return Ok(scalar);
         }

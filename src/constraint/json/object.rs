@@ -7,15 +7,8 @@ use super::schema::*;
 use super::spelling::Dialect;
 use super::value::Builder;
 use crate::Result;
-use crate::constraint::grammar::{Count, NodeId, Regex};
-use crate::constraint::invalid;
-use crate::constraint::limits::{DEPTH, KEY_PATTERNS, PROPERTIES, SYMBOLS};
-
-/// A member whose key the schema names.
-struct Named {
-    member: NodeId,
-    required: bool,
-}
+use crate::constraint::grammar::{Check, Count, Entry, Members, NodeId, Regex, Slot};
+use crate::constraint::limits::{DEPTH, KEY_PATTERNS, PROPERTIES};
 
 impl Builder<'_> {
     pub fn object(&mut self, parts: &[SchemaId]) -> Result<NodeId> {
@@ -39,30 +32,42 @@ impl Builder<'_> {
         }
 
         let required: HashSet<_> = required.collect();
-        let mut named = Vec::new();
-        for key in &keys {
-            let member = self.named_member(layout, &objects, key, allowed_keys)?;
-            named.push(Named { member, required: required.contains(key) });
+        let mut members = Members { ordered: true, ..Members::default() };
+        for (slot, key) in keys.iter().enumerate() {
+            members.slots.push(Slot { name: key.to_string(), required: required.contains(key) });
+            let mut inside = vec![self.spelling.literal(&mut self.grammar.regexes, key, false)];
+            inside.extend(allowed_keys);
+            let inside = self.grammar.regexes.and(&inside);
+            members.entries.extend(self.entries(layout, &objects, Some((slot, key)), inside)?);
         }
-        let size = objects.iter().fold(Count::ANY, |size, object| size.and(object.size));
+        members.size = objects.iter().fold(Count::ANY, |size, object| size.and(object.size));
         // Other keys may repeat, so together they count as one toward the least size.
-        if size.min as usize > keys.len() + 1 {
-            let path = schemas.parts(parts).find(|part| part.object.size.min == size.min).map_or("", |part| &part.path);
-            let fault = "cannot be enforced, since keys that the schema does not name may repeat";
-            return Err(invalid(format!(
-                "The keyword \"minProperties\" at {path} {fault}. List them in \"properties\"."
-            )));
+        if members.size.min as usize > keys.len() + 1 {
+            let path = schemas
+                .parts(parts)
+                .find(|part| part.object.size.min == members.size.min)
+                .map_or("", |part| &part.path);
+            let why = ", since keys that the schema does not name may repeat. List them in \"properties\"";
+            schemas.cannot_enforce("minProperties", path, why)?;
+            members.size.min = keys.len() as u32 + 1;
         }
         // Models make up keys. So where the schema lists some and is silent on others, only a prefix can bring them in.
-        let wanted = size.min as usize > keys.len()
-            || self.spelling.dialect == Dialect::AnyPrefix
+        members.open = members.size.min as usize > keys.len()
             || objects.iter().all(|object| object.order.is_none())
             || objects.iter().any(|object| object.additional.is_some() || !object.patterns.is_empty());
         let closed = |it: &&ObjectSchema| it.patterns.is_empty() && schemas.types(it.additional.as_slice()) == 0;
-        let open = wanted && !objects.iter().any(closed);
-        let other =
-            if open { self.other_member(layout, &objects, &keys, allowed_keys)? } else { self.grammar.choice([]) };
-        self.members(layout, &named, other, size)
+        if (members.open || self.spelling.dialect == Dialect::AnyPrefix) && !objects.iter().any(closed) {
+            let regexes = &mut self.grammar.regexes;
+            let named: Vec<_> = keys.iter().map(|key| self.spelling.literal(regexes, key, true)).collect();
+            let (named, any) = (regexes.or(&named), self.spelling.any(regexes, Count::ANY));
+            let inside = regexes.except(allowed_keys.unwrap_or(any), named);
+            members.entries.extend(self.entries(layout, &objects, None, inside)?);
+            members.few_keys =
+                allowed_keys.is_some_and(|keys| keys != any) || objects.iter().any(|it| !it.patterns.is_empty());
+        }
+        let [open, separator, close] = self.brackets(layout);
+        let members = self.grammar.members(Members { separator, ..members });
+        Ok(self.grammar.sequence([open, members, close]))
     }
 
     /// The insides of the keys that `propertyNames` allows.
@@ -78,90 +83,31 @@ impl Builder<'_> {
         }
     }
 
-    fn named_member(
+    /// The ways to write a member, given its slot and key if the schema names it. Each set of patterns that the key
+    /// could match gives the value other subschemas.
+    fn entries(
         &mut self,
         layout: Layout,
         objects: &[&ObjectSchema],
-        key: &str,
-        allowed: Option<Regex>,
-    ) -> Result<NodeId> {
-        let regexes = &mut self.grammar.regexes;
-        let mut inside = vec![self.spelling.literal(regexes, key, false)];
-        inside.extend(allowed);
-        let inside = regexes.and(&inside);
-        self.member(layout, objects, Some(key), inside)
-    }
-
-    /// A member whose key is not among `named`.
-    fn other_member(
-        &mut self,
-        layout: Layout,
-        objects: &[&ObjectSchema],
-        named: &[&String],
-        allowed: Option<Regex>,
-    ) -> Result<NodeId> {
-        let regexes = &mut self.grammar.regexes;
-        let named: Vec<_> = named.iter().map(|key| self.spelling.literal(regexes, key, true)).collect();
-        let named = regexes.or(&named);
-        let allowed = allowed.unwrap_or_else(|| self.spelling.any(regexes, Count::ANY));
-        let inside = regexes.except(allowed, named);
-        self.member(layout, objects, None, inside)
-    }
-
-    /// A key and its value. Each set of patterns that the key could match gives the value other subschemas.
-    fn member(
-        &mut self,
-        layout: Layout,
-        objects: &[&ObjectSchema],
-        key: Option<&str>,
+        named: Option<(usize, &str)>,
         inside: Regex,
-    ) -> Result<NodeId> {
+    ) -> Result<Vec<Entry>> {
+        let (slot, name) = named.unzip();
         let patterns: Vec<_> = objects.iter().flat_map(|object| &object.patterns).map(|pattern| pattern.keys).collect();
         KEY_PATTERNS.ensure(patterns.len())?;
-        let mut options = Vec::new();
+        let mut entries = Vec::new();
         for set in 0..1_usize << patterns.len() {
             let matches = |keys| patterns.iter().position(|&it| it == keys).is_some_and(|index| set >> index & 1 == 1);
             let regexes = &mut self.grammar.regexes;
             let inside = patterns.iter().fold(inside, |inside, &keys| {
                 if matches(keys) { regexes.and(&[inside, keys]) } else { regexes.except(inside, keys) }
             });
-            let schemas: Vec<_> = objects.iter().flat_map(|object| object.member(key, matches)).collect();
-            let parts = [self.key(layout, inside), self.member_value(layout, key, &schemas)?];
-            options.push(self.grammar.sequence(parts));
+            let schemas: Vec<_> = objects.iter().flat_map(|object| object.member(name, matches)).collect();
+            let key = self.key(layout, inside);
+            let key = if named.is_some() { self.grammar.lexeme(key) } else { self.grammar.checked(key, Check::NewKey) };
+            entries.push(Entry { slot, key, value: self.member_value(layout, name, &schemas)? });
         }
         self.check_size()?;
-        Ok(if let [only] = options[..] { only } else { self.grammar.choice(options) })
-    }
-
-    /// Builds from the closing brace backwards. `rests[count]` is what may follow once so many members are written.
-    fn members(&mut self, layout: Layout, named: &[Named], other: NodeId, size: Count) -> Result<NodeId> {
-        let [open, comma, close] = self.brackets(layout);
-        let grammar = &mut *self.grammar;
-        // Past this count, the exact number no longer matters.
-        let top = size.max.unwrap_or(size.min).max(1).min(named.len() as u32 + 1);
-        SYMBOLS.ensure(named.len() * top as usize)?;
-        let has_room = |count| size.max.is_none_or(|max| count < max);
-        let after = |count, member, rest| if count == 0 { vec![member, rest] } else { vec![comma, member, rest] };
-
-        let another = grammar.sequence([comma, other]);
-        let mut rests = Vec::new();
-        for count in 0..=top {
-            let mut options = Vec::from_iter((count >= size.min).then_some(close));
-            if count + 1 >= size.min && has_room(count) {
-                let more = grammar.repeat(another, size.after(count + 1));
-                let rest = grammar.sequence([more, close]);
-                options.push(grammar.sequence(after(count, other, rest)));
-            }
-            rests.push(grammar.choice(options));
-        }
-        for &Named { member, required } in named.iter().rev() {
-            let step = |count: u32| {
-                let with = after(count, member, rests[top.min(count + 1) as usize]);
-                let with = if has_room(count) { grammar.sequence(with) } else { grammar.choice([]) };
-                if required { with } else { grammar.choice([with, rests[count as usize]]) }
-            };
-            rests = (0..=top).map(step).collect();
-        }
-        Ok(grammar.sequence([open, rests[0]]))
+        Ok(entries)
     }
 }

@@ -7,8 +7,8 @@ use serde_json::{Map, Value};
 use super::schema::*;
 use super::spelling::Spelling;
 use crate::constraint::grammar::{Count, Regexes};
-use crate::constraint::invalid;
-use crate::{Error, Result};
+use crate::constraint::{invalid, work};
+use crate::{Code, Error, Result, exact_json};
 
 /// Keywords that a grammar cannot enforce. Those that JSON Schema does not define are annotations.
 const UNSUPPORTED: [&str; 10] = [
@@ -23,6 +23,12 @@ const UNSUPPORTED: [&str; 10] = [
     "$recursiveRef",
     "not",
 ];
+
+/// Keywords that are left out where a schema costs too much and need not be enforced.
+const COSTLY: [&str; 6] = ["pattern", "format", "minLength", "maxLength", "patternProperties", "propertyNames"];
+
+/// The units of work in reading a keyword or a listed value.
+const KEYWORD_COST: usize = 10;
 
 /// A keyword where it stands.
 #[derive(Clone, Copy)]
@@ -51,22 +57,30 @@ pub struct Reader<'a, 'g> {
     root: &'a Value,
     /// What comes before `#` in a path.
     document: &'g str,
+    rigor: Rigor,
+    unenforced: Vec<String>,
     schemas: Vec<Schema>,
     ids: HashMap<*const Value, SchemaId>,
     pending: Vec<(SchemaId, &'a Value)>,
 }
 
-/// The subschemas that can be reached from `root`, which is the first.
-pub fn read(root: &Value, document: &str, regexes: &mut Regexes, spelling: &mut Spelling) -> Result<Vec<Schema>> {
-    let mut reader =
-        Reader { regexes, spelling, root, document, schemas: vec![], ids: HashMap::new(), pending: vec![] };
+/// The subschemas that can be reached from `root`, which is the first, and the places of the keywords that were ignored.
+pub fn read(
+    root: &Value,
+    document: &str,
+    regexes: &mut Regexes,
+    spelling: &mut Spelling,
+    rigor: Rigor,
+) -> Result<(Vec<Schema>, Vec<String>)> {
+    let (unenforced, schemas, ids, pending) = Default::default();
+    let mut reader = Reader { regexes, spelling, root, document, rigor, unenforced, schemas, ids, pending };
     reader.refer(root, format!("{document}#"));
     while let Some((id, value)) = reader.pending.pop() {
         let path = std::mem::take(&mut reader.schemas[id].path);
         reader.schemas[id] = Schema { path: path.clone(), ..reader.subschema(value, &path)? };
     }
     refuse_loops(&reader.schemas)?;
-    Ok(reader.schemas)
+    Ok((reader.schemas, reader.unenforced))
 }
 
 /// A subschema that applies itself to the same value again has no meaning.
@@ -92,26 +106,51 @@ impl<'a> Reader<'a, '_> {
             Value::Bool(true) => return Ok(Schema::default()),
             Value::Bool(false) => return Ok(only(0)),
             Value::Object(keywords) => keywords,
+            _ if self.rigor != Rigor::Strict => {
+                self.unenforced.push(path.into());
+                return Ok(Schema::default());
+            }
             _ => return Err(invalid(format!("The schema at {path} must be an object or a boolean."))),
         };
-        let mut schema = Schema::default();
+        let (mut schema, mut lacks_patterns) = (Schema::default(), false);
         for (name, value) in siblings {
-            let keyword = Keyword { name, value, siblings, path };
-            match name.as_str() {
-                "$ref" => schema.all_of.push(self.reference(keyword)?),
-                "allOf" => schema.all_of.extend(self.children(keyword)?),
-                "anyOf" | "oneOf" => schema.all_of.extend(self.union(keyword)?),
-                "const" => schema.all_of.push(self.one_of_values(std::slice::from_ref(value), path)),
-                "enum" => schema.all_of.push(self.one_of_values(keyword.expect(value.as_array(), "an array")?, path)),
-                "not" if *value == true || value.as_object().is_some_and(Map::is_empty) => {
-                    schema.all_of.push(self.add(only(0), path));
-                }
-                name if UNSUPPORTED.contains(&name) => return Err(keyword.error("cannot be enforced. Remove it")),
-                _ => schema.constrains |= self.assertion(keyword, &mut schema)?,
-            }
+            work::spend(KEYWORD_COST * (1 + value.as_array().map_or(0, Vec::len)))?;
+            let is_ignored = match self.rigor {
+                Rigor::Frugal if COSTLY.contains(&name.as_str()) => true,
+                _ => match self.keyword(Keyword { name, value, siblings, path }, &mut schema) {
+                    Err(error) if error.code == Code::InvalidConstraint && self.rigor != Rigor::Strict => true,
+                    outcome => outcome.map(|()| false)?,
+                },
+            };
+            self.unenforced.extend(is_ignored.then(|| format!("{path}/{name}")));
+            lacks_patterns |= is_ignored && name == "patternProperties";
             self.regexes.check_fuel()?;
         }
+        // Without the patterns, this would apply to the keys that they match.
+        if lacks_patterns && schema.object.additional.is_some() {
+            self.unenforced.push(format!("{path}/additionalProperties"));
+        }
+        if lacks_patterns {
+            schema.object.additional = Some(self.add(Schema::default(), path));
+        }
         Ok(schema)
+    }
+
+    fn keyword(&mut self, keyword: Keyword<'a, '_>, schema: &mut Schema) -> Result<()> {
+        let Keyword { name, value, path, .. } = keyword;
+        match name {
+            "$ref" => schema.all_of.push(self.reference(keyword)?),
+            "allOf" => schema.all_of.extend(self.children(keyword)?),
+            "anyOf" | "oneOf" => schema.all_of.extend(self.union(keyword)?),
+            "const" => schema.all_of.push(self.one_of_values(std::slice::from_ref(value), path)),
+            "enum" => schema.all_of.push(self.one_of_values(keyword.expect(value.as_array(), "an array")?, path)),
+            "not" if *value == true || value.as_object().is_some_and(Map::is_empty) => {
+                schema.all_of.push(self.add(only(0), path));
+            }
+            _ if UNSUPPORTED.contains(&name) => return Err(keyword.error("cannot be enforced. Remove it")),
+            _ => schema.constrains |= self.assertion(keyword, schema)?,
+        }
+        Ok(())
     }
 
     /// The subschema that is a keyword's value.
@@ -161,9 +200,10 @@ impl<'a> Reader<'a, '_> {
             let mut exactly = |value| self.one_of_values(std::slice::from_ref(value), path);
             let exact_count = |count: usize| Count::between(count as u32, count as u32);
             let schema = match value {
+                _ if exact_json::number(value).is_some() => continue,
                 Value::Array(items) => {
                     let first_items = items.iter().map(exactly).collect();
-                    let array = ArraySchema { first_items, other_items: None, length: exact_count(items.len()) };
+                    let array = ArraySchema { first_items, length: exact_count(items.len()), ..ArraySchema::default() };
                     Schema { array, ..only(ARRAY) }
                 }
                 Value::Object(members) => {

@@ -1,11 +1,13 @@
 //! A schema once it has been checked: what each subschema asks of a value.
 
 use std::collections::HashMap;
+use std::fmt;
 
 use serde_json::Value;
 
-use super::number;
+use super::number::Range;
 use crate::constraint::grammar::{Count, Regex};
+use crate::exact_json;
 
 /// A subschema, by its place in the list of them.
 pub type SchemaId = usize;
@@ -24,7 +26,7 @@ pub const OBJECT: Types = 1 << 6;
 pub const EVERY_TYPE: Types = (1 << 7) - 1;
 
 /// A value that is not an array or an object: its type, and its text without quotes or escapes.
-#[derive(Clone, PartialEq, Eq, Hash)]
+#[derive(Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Scalar(pub Types, pub String);
 
 impl Scalar {
@@ -32,14 +34,45 @@ impl Scalar {
         Some(match value {
             Value::Null => Self(NULL, value.to_string()),
             Value::Bool(_) => Self(BOOLEAN, value.to_string()),
-            Value::Number(number) => {
-                let text = number::decimal(number);
-                Self(if text.contains('.') { FRACTION } else { INTEGER }, text)
-            }
             Value::String(text) => Self(STRING, text.clone()),
-            Value::Array(_) | Value::Object(_) => return None,
+            _ => {
+                let number = exact_json::number(value)?;
+                Self(if number.places() > 0 { FRACTION } else { INTEGER }, number.to_string())
+            }
         })
     }
+
+    /// Those of null, true and false that have one of these types.
+    pub fn words(types: Types) -> Vec<Self> {
+        let words = [(NULL, "null"), (BOOLEAN, "true"), (BOOLEAN, "false")].into_iter();
+        words.filter(|(kind, _)| types & kind != 0).map(|(kind, word)| Self(kind, word.into())).collect()
+    }
+}
+
+impl fmt::Display for Scalar {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        if self.0 == STRING { Value::from(self.1.as_str()).fmt(f) } else { f.write_str(&self.1) }
+    }
+}
+
+/// What becomes of a keyword that cannot be enforced.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Rigor {
+    /// It is an error.
+    Strict,
+    /// It is ignored.
+    Lenient,
+    /// It is ignored, and so are the keywords that can be costly.
+    Frugal,
+}
+
+/// The inside of a string in a format.
+#[derive(Clone, Copy)]
+pub struct Format {
+    /// As its standard has it.
+    pub strict: Regex,
+    /// Also as Pydantic and Zod write it.
+    pub loose: Regex,
 }
 
 /// One subschema. The default allows every value.
@@ -58,10 +91,12 @@ pub struct Schema {
     pub values: Option<Vec<Scalar>>,
     /// What the inside of a string must match.
     pub string: Vec<Regex>,
-    /// What a number must match.
-    pub number: Vec<Regex>,
+    pub format: Option<Format>,
+    pub number: Range,
     pub array: ArraySchema,
     pub object: ObjectSchema,
+    /// What its keywords ask, in words, with the types that each applies to.
+    pub demands: Vec<(Types, String)>,
 }
 
 pub struct Union {
@@ -75,6 +110,7 @@ pub struct ArraySchema {
     pub first_items: Vec<SchemaId>,
     pub other_items: Option<SchemaId>,
     pub length: Count,
+    pub unique: bool,
 }
 
 #[derive(Default)]

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use regex_syntax::hir::ClassUnicode;
+use serde_json::Value;
 
 use crate::Result;
 use crate::chat_format::arguments::{GEMMA_QUOTE, Notation};
@@ -46,6 +47,27 @@ pub struct Punctuation {
     pub colon: Regex,
 }
 
+impl Punctuation {
+    /// Takes the separators and the whitespace from llguidance's options, where they are given.
+    pub fn follow_options(&mut self, regexes: &mut Regexes, options: &Value) -> Result<()> {
+        let names = ["whitespace_pattern", "item_separator", "key_separator"];
+        let mut read = |name| options[name].as_str().map(|source| Pattern::parse(source)?.whole(regexes)).transpose();
+        let [space, comma, colon] = names.map(&mut read);
+        let space = space?.or((options["whitespace_flexible"] == false).then_some(Regex::EMPTY_STRING));
+        let space = space.map(|space| regexes.repeat(space, Count::OPTIONAL));
+        self.gap = space.unwrap_or(self.gap);
+        self.comma = comma?.unwrap_or(self.comma);
+        self.colon = match (colon?, space) {
+            (None, None) => self.colon,
+            (colon, space) => {
+                let parts = [colon.unwrap_or(regexes.literal(":")), space.unwrap_or(regexes.fixed(" ?"))];
+                regexes.concat(&parts)
+            }
+        };
+        Ok(())
+    }
+}
+
 /// Spells strings and punctuation.
 pub struct Spelling {
     pub dialect: Dialect,
@@ -67,16 +89,24 @@ impl Spelling {
         Self { dialect, notation, punctuation: Punctuation { slack, gap, comma, colon }, known: HashMap::new() }
     }
 
+    /// The same for those that write every string alike.
+    pub fn name(&self) -> String {
+        format!("{:?} {:?}", self.dialect, std::mem::discriminant(&self.notation))
+    }
+
     /// The inside of a string with so many characters.
     pub fn any(&mut self, regexes: &mut Regexes, length: Count) -> Regex {
-        let character = self.character(regexes, &any_character(), true);
+        // Each tool has a schema of its own, and this is much of its cost.
+        let known = regexes.named.get(&self.name()).copied();
+        let character = known.unwrap_or_else(|| self.character(regexes, &any_character(), true));
+        regexes.named.insert(self.name(), character);
         regexes.repeat(character, length)
     }
 
     /// The inside of a string that holds this text.
     pub fn literal(&mut self, regexes: &mut Regexes, text: &str, every_spelling: bool) -> Regex {
         if self.dialect == Dialect::Plain && self.notation == Notation::Json && !every_spelling {
-            let quoted = serde_json::Value::from(text).to_string();
+            let quoted = Value::from(text).to_string();
             return regexes.literal(&quoted[1..quoted.len() - 1]);
         }
         let spell = |c| self.character(regexes, &characters(&[(c, c)]), every_spelling);
@@ -150,7 +180,7 @@ impl Spelling {
 }
 
 /// A match of `regex` that begins in the prefix.
-pub fn prefix_only(regexes: &mut Regexes, dialect: Dialect, regex: Regex) -> Regex {
+fn prefix_only(regexes: &mut Regexes, dialect: Dialect, regex: Regex) -> Regex {
     let marker = if dialect == Dialect::AnyPrefix { regexes.literal([PREFIX_ONLY]) } else { Regex::NO_MATCH };
     regexes.concat(&[marker, regex])
 }

@@ -3,13 +3,25 @@
 use std::collections::HashMap;
 
 use super::conjunction::{Conjunction, Schemas};
-use super::notation::Arguments;
-use super::number;
+use super::describe::describe;
 use super::schema::*;
-use super::spelling::{Spelling, prefix_only};
+use super::spelling::Spelling;
 use crate::Result;
-use crate::constraint::grammar::{Count, Grammar, NodeId, Regex};
+use crate::chat_format::arguments::Notation;
+use crate::constraint::grammar::{Count, Grammar, NodeId};
 use crate::constraint::limits::SYMBOLS;
+
+/// The object of a call's arguments, which some notations write unlike the objects inside it.
+pub struct Arguments<'a> {
+    pub notation: Notation,
+    pub parameters: &'a serde_json::Value,
+    /// A subschema that applies to this object alone.
+    pub marker: SchemaId,
+    /// A subschema that allows only arrays and objects.
+    pub nested: SchemaId,
+    /// For the strings of a tagged notation: the same schemas, read without escapes.
+    pub bare: Option<(&'a Schemas, Spelling)>,
+}
 
 /// Gives each conjunction one node. It works from a list, so that schemas may recurse and the stack stays flat.
 pub struct Builder<'a> {
@@ -35,11 +47,10 @@ impl<'a> Builder<'a> {
     pub fn build(mut self, root: &[SchemaId]) -> Result<NodeId> {
         let root = self.value(root)?;
         while let Some((node, parts)) = self.pending.pop() {
-            let options = self.options(&parts)?;
+            let options = self.options(node, &parts)?;
             self.grammar.define(node, options);
             self.check_size()?;
         }
-        self.grammar.require(root);
         Ok(root)
     }
 
@@ -49,7 +60,7 @@ impl<'a> Builder<'a> {
         Ok(self.node(parts, schemas))
     }
 
-    pub fn check_size(&self) -> Result<()> {
+    pub fn check_size(&mut self) -> Result<()> {
         SYMBOLS.ensure(self.grammar.size())?;
         self.grammar.regexes.check_fuel()
     }
@@ -61,18 +72,6 @@ impl<'a> Builder<'a> {
         self.grammar.lexeme(closer)
     }
 
-    /// The insides of the strings that satisfy parts of which none is a union.
-    pub fn string(&mut self, parts: &[SchemaId]) -> Result<Regex> {
-        let regexes = &mut self.grammar.regexes;
-        let mut all: Vec<_> = self.schemas.parts(parts).flat_map(|part| part.string.clone()).collect();
-        if let Some(values) = self.schemas.values(parts)? {
-            let texts = values.iter().filter(|value| value.0 == STRING);
-            let texts: Vec<_> = texts.map(|text| self.spelling.literal(regexes, &text.1, false)).collect();
-            all.push(regexes.or(&texts));
-        }
-        Ok(if all.is_empty() { self.spelling.any(regexes, Count::ANY) } else { regexes.and(&all) })
-    }
-
     fn node(&mut self, parts: Conjunction, written_as: &[SchemaId]) -> NodeId {
         *self.nodes.entry(parts).or_insert_with_key(|parts| {
             let path = self.schemas.parts(written_as).next().map_or("", |schema| &schema.path);
@@ -82,75 +81,41 @@ impl<'a> Builder<'a> {
         })
     }
 
-    fn options(&mut self, parts: &[SchemaId]) -> Result<Vec<NodeId>> {
+    fn options(&mut self, node: NodeId, parts: &[SchemaId]) -> Result<Vec<NodeId>> {
         if let Some(options) = self.schemas.options(parts)? {
             return Ok(options.into_iter().map(|option| self.node(option, parts)).collect());
         }
         let types = self.schemas.types(parts);
-        let mut regexes = Vec::new();
-        if types & STRING != 0 {
-            let inside = self.string(parts)?;
-            regexes.push(self.spelling.quoted(&mut self.grammar.regexes, inside));
-        }
-        if types & !(STRING | ARRAY | OBJECT) != 0 {
-            regexes.push(self.bare_scalar(parts, types)?);
-        }
-        let mut options: Vec<_> = regexes.into_iter().map(|regex| self.grammar.lexeme(regex)).collect();
+        let mut options = self.scalars(parts, types)?;
+        let mut description = describe(self.schemas, parts)?;
         if types & ARRAY != 0 {
-            options.push(self.array(parts)?);
+            let (array, items) = self.array(parts)?;
+            options.push(array);
+            description += &items;
         }
+        self.grammar.describe(node, description);
         if types & OBJECT != 0 {
             options.push(self.object(parts)?);
         }
         Ok(options)
     }
 
-    /// Null, booleans and numbers.
-    pub fn bare_scalar(&mut self, parts: &[SchemaId], types: Types) -> Result<Regex> {
-        let regexes = &mut self.grammar.regexes;
-        let values = self.schemas.values(parts)?;
-        let number = if types & FRACTION == 0 { number::INTEGER } else { number::NUMBER };
-        let mut options = Vec::new();
-        for (kind, words) in [(NULL, &["null"][..]), (BOOLEAN, &["true", "false"]), (INTEGER | FRACTION, &[])] {
-            if types & kind == 0 {
-                continue;
-            }
-            let mut all = vec![match &values {
-                Some(values) => {
-                    let texts = values.iter().filter(|value| value.0 & kind != 0);
-                    let texts: Vec<_> = texts.map(|text| self.spelling.scalar(regexes, &text.1)).collect();
-                    regexes.or(&texts)
-                }
-                None if words.is_empty() => regexes.fixed(number),
-                None => {
-                    let words: Vec<_> = words.iter().map(|word| self.spelling.scalar(regexes, word)).collect();
-                    regexes.or(&words)
-                }
-            }];
-            if kind & INTEGER != 0 {
-                all.extend(self.schemas.parts(parts).flat_map(|part| &part.number));
-            }
-            options.push(regexes.and(&all));
-            if kind & INTEGER != 0 && (values.is_some() || types & FRACTION == 0) {
-                // Python writes a whole float as 1.0.
-                let (integer, zeros) = (regexes.fixed(number::INTEGER), regexes.fixed(r"\.0+"));
-                all.push(integer);
-                let parts = [regexes.and(&all), prefix_only(regexes, self.spelling.dialect, zeros)];
-                options.push(regexes.concat(&parts));
-            }
-        }
-        Ok(regexes.or(&options))
-    }
-
-    fn array(&mut self, parts: &[SchemaId]) -> Result<NodeId> {
+    /// The node of an array, and words on its items if they must differ.
+    fn array(&mut self, parts: &[SchemaId]) -> Result<(NodeId, String)> {
         let arrays = self.schemas.parts(parts).map(|part| &part.array);
         let length = arrays.clone().fold(Count::ANY, |length, array| length.and(array.length));
         if length.is_impossible() {
-            return Ok(self.grammar.choice([]));
+            return Ok((self.grammar.choice([]), String::new()));
         }
         let (gap, comma) = (self.spelling.punctuation.gap, self.spelling.punctuation.comma);
         let comma = self.grammar.regexes.concat(&[comma, gap]);
         let [gap, comma] = [gap, comma].map(|regex| self.grammar.lexeme(regex));
+        let [open, close] = [self.grammar.literal("["), self.closer("]")];
+        if let Some((items, words)) = self.unique_items(parts, comma, length)? {
+            let items = self.grammar.sequence([gap, items]);
+            let items = self.grammar.repeat(items, Count::between(length.min.min(1), 1));
+            return Ok((self.grammar.sequence([open, items, close]), words));
+        }
         let item = |builder: &mut Self, index: u32| {
             let schema = |array: &ArraySchema| array.first_items.get(index as usize).copied().or(array.other_items);
             builder.schemas.spend(parts.len())?;
@@ -170,7 +135,6 @@ impl<'a> Builder<'a> {
                 rest = self.grammar.repeat(rest, Count::OPTIONAL);
             }
         }
-        let parts = [self.grammar.literal("["), rest, self.closer("]")];
-        Ok(self.grammar.sequence(parts))
+        Ok((self.grammar.sequence([open, rest, close]), String::new()))
     }
 }

@@ -1,11 +1,14 @@
 //! Regular expressions with JavaScript's meaning, matched against plain text or the inside of a JSON string.
 
 mod parse;
+mod pydantic;
+
+use std::collections::BTreeSet;
 
 use regex_syntax::hir::ClassUnicode;
 
 use super::grammar::{Count, Regex, Regexes, any_character};
-use super::invalid;
+use super::{invalid, work};
 use crate::Result;
 
 /// A parsed regular expression.
@@ -27,20 +30,36 @@ impl Pattern {
     /// The plain texts that match from start to end.
     pub fn whole(&self, regexes: &mut Regexes) -> Result<Regex> {
         let spell: Speller = &mut |regexes, class, _| regexes.class(class);
-        Lowering { regexes, spell, ruled_out: false }.lower(self, Place::Start, Regex::EMPTY_STRING)
+        Lowering { regexes, spell, ruled_out: false, ways: self.ways() }.lower(self, Place::Start, Regex::EMPTY_STRING)
     }
 
     /// The texts that hold a match, or every spelling of them if they are to be `ruled_out`.
     pub fn search(&self, regexes: &mut Regexes, spell: Speller, ruled_out: bool) -> Result<Regex> {
-        let mut lowering = Lowering { regexes, spell, ruled_out };
+        let mut lowering = Lowering { regexes, spell, ruled_out, ways: self.ways() + 1.0 };
         let (rest, skipped) = (lowering.anything(Count::ANY), lowering.anything(Count::SOME));
         let at_start = lowering.lower(self, Place::Start, rest)?;
         let later = lowering.lower(self, Place::Later, rest)?;
-        if at_start == later {
-            return Ok(regexes.concat(&[rest, later]));
+        let ways = lowering.ways;
+        let options = match at_start == later {
+            true => [regexes.concat(&[rest, later]), Regex::NO_MATCH],
+            false => [at_start, regexes.concat(&[skipped, later])],
+        };
+        let found = regexes.or(&options);
+        Ok(regexes.note_ways(found, ways))
+    }
+
+    /// In how many ways it can take one character, outside its lookaheads: as a literal, or in each of its classes.
+    fn ways(&self) -> f64 {
+        let (mut pending, mut classes) = (vec![self], BTreeSet::new());
+        while let Some(pattern) = pending.pop() {
+            match pattern {
+                Self::Class(class) if class.literal().is_none() => _ = classes.insert(class.ranges()),
+                Self::Sequence(parts) | Self::Choice(parts) => pending.extend(parts),
+                Self::Repeat(item, _) => pending.push(item),
+                _ => {}
+            }
         }
-        let later = regexes.concat(&[skipped, later]);
-        Ok(regexes.or(&[at_start, later]))
+        1.0 + classes.len() as f64
     }
 
     /// Whether a part of this depends on the text around it.
@@ -79,11 +98,14 @@ struct Lowering<'a, 'b> {
     regexes: &'a mut Regexes,
     spell: Speller<'b>,
     ruled_out: bool,
+    /// The product of [`Pattern::ways`] for the parts that have been intersected so far.
+    ways: f64,
 }
 
 impl Lowering<'_, '_> {
     /// A match of `pattern`, then one of `rest`. Knowing the rest turns an assertion into an intersection.
     fn lower(&mut self, pattern: &Pattern, place: Place, rest: Regex) -> Result<Regex> {
+        work::spend(4)?;
         self.regexes.check_fuel()?;
         let alone = match pattern {
             Pattern::Sequence(parts) => return self.sequence(parts, place, rest),
@@ -124,9 +146,13 @@ impl Lowering<'_, '_> {
         // `rest` alone decides which spellings are allowed.
         let outer = std::mem::replace(&mut self.ruled_out, true);
         let anything = self.anything(Count::ANY);
+        let rest = self.regexes.note_ways(rest, std::mem::replace(&mut self.ways, ahead.ways()));
         let ahead = self.lower(ahead, place, anything)?;
+        let ahead = self.regexes.note_ways(ahead, self.ways);
         self.ruled_out = outer;
-        Ok(if wanted { self.regexes.and(&[rest, ahead]) } else { self.regexes.except(rest, ahead) })
+        let both = if wanted { self.regexes.and(&[rest, ahead]) } else { self.regexes.except(rest, ahead) };
+        self.ways = self.regexes.ways(both);
+        Ok(both)
     }
 
     fn anything(&mut self, count: Count) -> Regex {

@@ -1,21 +1,27 @@
 //! Reads a regular expression as JavaScript does with the `u` flag.
 //!
 //! It also takes what other dialects commonly write and JavaScript would refuse: `(?i)`, `(?P<name>`, `\A`, `\Z`,
-//! a brace that is not a count, and a backslash before any punctuation.
+//! a brace that is not a count, a count with spaces, a nested class, and a backslash before any punctuation.
 
 use regex_syntax::hir::{Class, ClassUnicode, HirKind};
 
-use super::Pattern;
+use super::{Pattern, pydantic};
 use crate::constraint::cursor::Cursor;
 use crate::constraint::grammar::{any_character, characters};
-use crate::constraint::invalid;
 use crate::constraint::limits::DEPTH;
+use crate::constraint::{invalid, work};
 use crate::{Error, Result};
 
 const DIGITS: &[(char, char)] = &[('0', '9')];
 const WORD: &[(char, char)] = &[('0', '9'), ('A', 'Z'), ('_', '_'), ('a', 'z')];
 const LINE_BREAKS: &[(char, char)] = &[('\n', '\n'), ('\r', '\r'), ('\u{2028}', '\u{2029}')];
 const SPACES: &str = r"[\t-\r\u2028\u2029\uFEFF\p{Zs}]";
+
+/// The units of work in reading an atom, in looking up a Unicode table, and in folding the case of every character.
+const ATOM_COST: usize = 3;
+const TABLE_COST: usize = 100;
+const FOLD_COST: usize = 0x110000 / FOLDS_PER_UNIT;
+const FOLDS_PER_UNIT: usize = 8;
 
 impl Pattern {
     pub fn parse(source: &str) -> Result<Self> {
@@ -50,7 +56,7 @@ impl Parser<'_> {
         let mut parts = Vec::new();
         while !matches!(self.cursor.peek(), None | Some('|' | ')')) {
             let atom = self.atom(depth)?;
-            parts.push(match self.cursor.quantifier(&[]) {
+            parts.push(match self.cursor.quantifier(&[' ']) {
                 Some(count) if count.is_impossible() => return Err(self.error("the counts are out of order")),
                 Some(count) => {
                     // A lazy quantifier matches the same texts.
@@ -67,20 +73,42 @@ impl Parser<'_> {
         if self.cursor.quantifier(&[]).is_some() {
             return Err(self.error("there is nothing to repeat"));
         }
-        Ok(if self.cursor.eat("^") || self.cursor.eat("\\A") {
+        if let Some(count) = self.cursor.rest.strip_prefix("{,")
+            && count.trim_start_matches(|c: char| c.is_ascii_digit()).starts_with('}')
+        {
+            return Err(self.error("a count needs its least value, as in `{0,5}`"));
+        }
+        let atom = if self.cursor.eat("^") || self.cursor.eat("\\A") {
             Pattern::Start
         } else if self.cursor.eat("$") || self.cursor.eat("\\Z") || self.cursor.eat("\\z") {
             Pattern::End
         } else if self.cursor.eat("(") {
             self.group(depth)?
+        } else if let Some(class) = self.pydantic_class()? {
+            Pattern::Class(class)
         } else if self.cursor.eat("[") {
             Pattern::Class(self.class()?)
         } else if self.cursor.eat(".") {
             Pattern::Class(if self.flags.dot_all { any_character() } else { negated(characters(LINE_BREAKS), true) })
         } else {
             let class = self.member()?;
-            Pattern::Class(self.folded(class))
-        })
+            Pattern::Class(self.folded(class)?)
+        };
+        work::spend(ATOM_COST)?;
+        Ok(atom)
+    }
+
+    fn pydantic_class(&mut self) -> Result<Option<ClassUnicode>> {
+        let Some(source) = Some(self.cursor.rest).filter(|rest| rest.starts_with('[')).and_then(pydantic::class) else {
+            return Ok(None);
+        };
+        // Each escape may be a Unicode table, and is folded on its own.
+        let per_escape = if self.flags.ignore_case { FOLD_COST } else { TABLE_COST };
+        work::spend(per_escape * source.matches(['\\', '[']).count())?;
+        let flag = if self.flags.ignore_case { "(?i)" } else { "" };
+        let class = library_class(&format!("{flag}{source}")).ok_or_else(|| self.error("this class is not valid"))?;
+        self.cursor.eat(source);
+        Ok(Some(class))
     }
 
     fn group(&mut self, depth: usize) -> Result<Pattern> {
@@ -122,9 +150,10 @@ impl Parser<'_> {
                 let last = only(&self.class_member()?).filter(|&last| first <= last);
                 member = characters(&[(first, last.ok_or_else(|| self.error("this is not a range"))?)]);
             }
+            work::spend(ATOM_COST + member.ranges().len())?;
             ranges.extend_from_slice(member.ranges());
         }
-        Ok(negated(self.folded(ClassUnicode::new(ranges)), negate))
+        Ok(negated(self.folded(ClassUnicode::new(ranges))?, negate))
     }
 
     fn class_member(&mut self) -> Result<ClassUnicode> {
@@ -154,7 +183,8 @@ impl Parser<'_> {
             }
         };
         let class = class.ok_or_else(|| self.error("there is no such Unicode property"))?;
-        Ok(negated(self.folded(class), c.is_ascii_uppercase()))
+        work::spend(if "sSpP".contains(c) { TABLE_COST + class.ranges().len() } else { 0 })?;
+        Ok(negated(self.folded(class)?, c.is_ascii_uppercase()))
     }
 
     fn escaped_character(&mut self, letter: char) -> Option<char> {
@@ -168,11 +198,13 @@ impl Parser<'_> {
         }
     }
 
-    fn folded(&self, mut class: ClassUnicode) -> ClassUnicode {
+    fn folded(&self, mut class: ClassUnicode) -> Result<ClassUnicode> {
         if self.flags.ignore_case {
+            // Folding visits each character of a range that has any with a case.
+            work::spend(class.iter().map(|range| range.len()).sum::<usize>() / FOLDS_PER_UNIT)?;
             class.case_fold_simple();
         }
-        class
+        Ok(class)
     }
 
     fn expect(&mut self, text: &str) -> Result<()> {

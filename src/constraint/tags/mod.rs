@@ -10,7 +10,7 @@ use super::grammar::{Count, Grammar, NodeId, Regex};
 use super::json::{self, Dialect};
 use super::regex::Pattern;
 use super::{gbnf, invalid, limits};
-use crate::{Error, Result};
+use crate::{Error, Result, exact_json};
 
 /// Adds a structural tag, in either form, to a grammar.
 pub fn read(grammar: &mut Grammar, tag: &Value, dialect: Dialect) -> Result<NodeId> {
@@ -102,8 +102,8 @@ impl Builder<'_> {
     fn schema(&mut self, schema: &Value, path: &str) -> Result<NodeId> {
         let place = format!("{path} ");
         let Some(text) = schema.as_str() else { return json::value(self.grammar, schema, &place, self.dialect) };
-        let schema = serde_json::from_str(text)
-            .map_err(|error| invalid(format!("The schema at {path} is not JSON: {error}.")))?;
+        let schema =
+            exact_json::parse(text).map_err(|error| invalid(format!("The schema at {path} is not JSON: {error}.")))?;
         limits::check_depth(&schema)?;
         json::value(self.grammar, &schema, &place, self.dialect)
     }

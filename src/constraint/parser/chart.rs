@@ -1,0 +1,230 @@
+//! Earley's algorithm over lexemes.
+//!
+//! A row is stored by its content, not by its place in a text. So a row that comes up again, in another token, choice
+//! or request, is found and not computed, and a place in a text is just the number of a row.
+
+use std::collections::BTreeSet;
+use std::rc::Rc;
+
+use super::interner::Interner;
+use super::items::{HERE, Item, Items, Read, RowId, TOP, Waiting};
+use crate::constraint::grammar::{Freedom, Node, Progress, Rules};
+use crate::constraint::hash::{FxHashMap, FxHashSet};
+use crate::constraint::work::{self, Metered};
+
+/// The units of work in making a row, apart from its items.
+const ROW_COST: usize = 20;
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Row {
+    /// The items that began in earlier rows, in the order of their symbols.
+    kernel: Vec<Waiting>,
+    /// The number of its [`Predictions`].
+    pub predictions: u32,
+    /// Whether the text may end here.
+    pub accepting: bool,
+    pub freedom: Freedom,
+    /// Whether the text that a Lark grammar ignores may come next.
+    pub may_ignore: bool,
+}
+
+/// The items that begin in a row. Rows that wait for the same symbols share them.
+pub struct Predictions {
+    waiting: Vec<Waiting>,
+    /// Every symbol that may come next, in order, so that the lexemes are last.
+    pub symbols: Vec<u32>,
+}
+
+pub struct Chart {
+    rules: Rc<Rules>,
+    items: Items,
+    rows: Interner<Row>,
+    predictions: Vec<Predictions>,
+    predictions_by_seed: FxHashMap<(Vec<u32>, Freedom), u32>,
+    prediction_bytes: usize,
+}
+
+impl Chart {
+    pub fn new(rules: Rc<Rules>) -> Self {
+        let (predictions, predictions_by_seed) = Default::default();
+        Self {
+            rules,
+            items: Items::new(),
+            rows: Interner::default(),
+            predictions,
+            predictions_by_seed,
+            prediction_bytes: 0,
+        }
+    }
+
+    pub fn row(&self, id: RowId) -> &Row {
+        self.rows.get(id)
+    }
+
+    pub fn predictions(&self, row: RowId) -> &Predictions {
+        &self.predictions[self.row(row).predictions as usize]
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.rows.bytes() + self.items.progress.bytes() + self.prediction_bytes
+    }
+
+    pub fn first_row(&mut self) -> Metered<RowId> {
+        let start = Item { node: self.rules.start as u32, dot: 0, origin: TOP };
+        let (kernel, accepting) = self.close(vec![start], Freedom::Model, None)?;
+        self.add(kernel, accepting, Freedom::Model, self.rules.ignored.is_some_and(|it| it.at_start))
+    }
+
+    /// The row after a text that each of these lexemes matches, unless it leads nowhere.
+    pub fn scan(&mut self, id: RowId, lexemes: &[u32], key: Option<u64>, freedom: Freedom) -> Metered<Option<RowId>> {
+        let mut moved = Vec::new();
+        for &lexeme in lexemes {
+            self.complete(id, self.rules.lexeme_symbol(lexeme), Read { option: 0, key }, &mut moved)?;
+        }
+        let (kernel, accepting) = self.close(moved, freedom, key)?;
+        if kernel.is_empty() && !accepting {
+            return Ok(None);
+        }
+        self.add(kernel, accepting, freedom, true).map(Some)
+    }
+
+    /// The same place in the text, with other rules for what may come next.
+    pub fn reopen(&mut self, id: RowId, freedom: Freedom, may_ignore: bool) -> Metered<RowId> {
+        let row = self.rows.get(id).clone();
+        let (kernel, _) = self.close(row.kernel.iter().map(|waiting| waiting.item).collect(), freedom, None)?;
+        self.add(kernel, row.accepting, freedom, may_ignore)
+    }
+
+    /// The objects and lists that are being read at a row, as their node and their progress.
+    pub fn open_members(&self, id: RowId) -> Vec<(usize, Rc<Progress>)> {
+        let waiting = self.row(id).kernel.iter().chain(&self.predictions(id).waiting);
+        let open: BTreeSet<_> =
+            waiting.filter(|it| self.counts_members(it.item)).map(|it| (it.item.node, it.item.dot)).collect();
+        open.into_iter().map(|(node, dot)| (node as usize, self.items.progress.get(dot).clone())).collect()
+    }
+
+    /// Whether an object that waits for this lexeme already has the key.
+    pub fn has_key(&self, id: RowId, lexeme: u32, key: u64) -> bool {
+        let waiting = waiting_for(&self.row(id).kernel, self.rules.lexeme_symbol(lexeme));
+        waiting.iter().any(|it| self.counts_members(it.item) && self.items.progress.get(it.item.dot).has_key(key))
+    }
+
+    /// Copies a row from another chart of the same grammar, with the rows that it refers to.
+    pub fn import(&mut self, from: &Self, id: RowId) -> Metered<RowId> {
+        let (mut needed, mut pending) = (BTreeSet::new(), vec![id]);
+        while let Some(id) = pending.pop() {
+            if id != TOP && needed.insert(id) {
+                pending.extend(from.row(id).kernel.iter().map(|waiting| waiting.item.origin));
+            }
+        }
+        let mut copies = FxHashMap::from_iter([(TOP, TOP)]);
+        for id in needed {
+            let row = from.row(id);
+            let mut kernel = Vec::new();
+            for waiting in &row.kernel {
+                let mut item = Item { origin: copies[&waiting.item.origin], ..waiting.item };
+                if self.counts_members(item) {
+                    item.dot = self.items.intern(Progress::clone(from.items.progress.get(item.dot)));
+                }
+                kernel.push(waiting.with_item(item));
+            }
+            copies.insert(id, self.add(kernel, row.accepting, row.freedom, row.may_ignore)?);
+        }
+        Ok(copies[&id])
+    }
+
+    fn counts_members(&self, item: Item) -> bool {
+        matches!(self.rules.nodes[item.node as usize], Node::Members(_))
+    }
+
+    /// Moves on the items of a row that wait for a symbol.
+    fn complete(&mut self, id: RowId, symbol: u32, read: Read, moved: &mut Vec<Item>) -> Metered<()> {
+        let row = self.rows.get(id);
+        let predicted = &self.predictions[row.predictions as usize].waiting;
+        let before = moved.len();
+        for &waiting in waiting_for(&row.kernel, symbol).iter().chain(waiting_for(predicted, symbol)) {
+            let origin = if waiting.item.origin == HERE { id } else { waiting.item.origin };
+            let item = self.items.advance(&self.rules, waiting, row.freedom, read);
+            moved.extend(item.map(|item| Item { origin, ..item }));
+        }
+        work::spend(1 + (moved.len() - before) / 2)
+    }
+
+    /// What items that began earlier wait for, with the items that they complete, and whether the text may end.
+    fn close(&mut self, mut agenda: Vec<Item>, freedom: Freedom, key: Option<u64>) -> Metered<(Vec<Waiting>, bool)> {
+        let (mut seen, mut kernel, mut accepting) = (FxHashSet::default(), Vec::new(), false);
+        while let Some(item) = agenda.pop() {
+            if !seen.insert(item) || !self.expand(item, freedom, &mut kernel, &mut agenda)? {
+                continue;
+            }
+            if item.origin == TOP {
+                accepting = true;
+            } else {
+                self.complete(item.origin, item.node, Read { option: item.dot.wrapping_sub(1), key }, &mut agenda)?;
+            }
+        }
+        Ok((kernel, accepting))
+    }
+
+    /// Adds what an item waits for, and passes over those symbols that can be empty. Says whether it may end.
+    fn expand(
+        &mut self,
+        item: Item,
+        freedom: Freedom,
+        out: &mut Vec<Waiting>,
+        agenda: &mut Vec<Item>,
+    ) -> Metered<bool> {
+        let before = out.len();
+        let may_end = self.items.expand(&self.rules, item, freedom, out)?;
+        // An empty item adds nothing to a repetition.
+        if !matches!(self.rules.nodes[item.node as usize], Node::Repeat(..)) {
+            for &waiting in out[before..].iter().filter(|waiting| self.rules.is_nullable(waiting.symbol)) {
+                agenda.extend(self.items.advance(&self.rules, waiting, freedom, Read { option: 0, key: None }));
+            }
+        }
+        work::spend(1 + out.len() - before).map(|()| may_end)
+    }
+
+    fn add(&mut self, mut kernel: Vec<Waiting>, accepting: bool, freedom: Freedom, may_ignore: bool) -> Metered<RowId> {
+        work::spend(ROW_COST + kernel.len())?;
+        kernel.sort_unstable();
+        kernel.shrink_to_fit();
+        let mut seeds: Vec<_> = kernel.iter().map(|waiting| waiting.symbol).collect();
+        seeds.dedup();
+        let predictions = self.predict((seeds, freedom))?;
+        let bytes = size_of_val(&kernel[..]);
+        Ok(self.rows.intern(Row { kernel, predictions, accepting, freedom, may_ignore }, bytes))
+    }
+
+    fn predict(&mut self, seed: (Vec<u32>, Freedom)) -> Metered<u32> {
+        if let Some(&id) = self.predictions_by_seed.get(&seed) {
+            return Ok(id);
+        }
+        let (mut pending, mut reached) = (seed.0.clone(), FxHashSet::default());
+        let (mut waiting, mut agenda) = (Vec::new(), Vec::new());
+        while let Some(symbol) = pending.pop() {
+            if reached.insert(symbol) && self.rules.lexeme_of(symbol).is_none() {
+                agenda.push(Item { node: symbol, dot: 0, origin: HERE });
+            }
+            while let Some(item) = agenda.pop() {
+                let before = waiting.len();
+                self.expand(item, seed.1, &mut waiting, &mut agenda)?;
+                pending.extend(waiting[before..].iter().map(|waiting| waiting.symbol));
+            }
+        }
+        work::spend(ROW_COST + waiting.len() + reached.len())?;
+        let mut symbols = Vec::from_iter(reached);
+        symbols.sort_unstable();
+        waiting.sort_unstable();
+        waiting.shrink_to_fit();
+        self.prediction_bytes += size_of_val(&waiting[..]) + 2 * size_of_val(&symbols[..]) + 128;
+        self.predictions.push(Predictions { waiting, symbols });
+        self.predictions_by_seed.insert(seed, self.predictions.len() as u32 - 1);
+        Ok(self.predictions.len() as u32 - 1)
+    }
+}
+
+fn waiting_for(sorted: &[Waiting], symbol: u32) -> &[Waiting] {
+    let rest = &sorted[sorted.partition_point(|waiting| waiting.symbol < symbol)..];
+    &rest[..rest.partition_point(|waiting| waiting.symbol == symbol)]
+}

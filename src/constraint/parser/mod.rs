@@ -1,0 +1,209 @@
+//! Follows a grammar byte by byte: a lexer that takes the longest match, under an Earley parser.
+//!
+//! The lexer and the token trie are llguidance's. Its parser is not used, since the time that it spends on one row has
+//! no bound, and since a grammar of rules cannot say "these keys, in any order" without listing the orders.
+
+mod chart;
+mod checks;
+mod interner;
+mod items;
+mod lexer;
+mod mask_cache;
+mod masks;
+
+use std::rc::Rc;
+
+use llguidance::derivre::StateID;
+pub use masks::{TokenIndex, is_writable};
+
+use self::chart::Chart;
+use self::interner::Interner;
+use self::items::RowId;
+use self::lexer::Lexer;
+use self::mask_cache::MaskCache;
+use super::grammar::{Expected, Freedom, Rules};
+use super::work::{self, Metered};
+use crate::constraint::hash::FxHashMap;
+
+/// A place in a text. It has a meaning only for the [`Parser`] that gave it.
+#[derive(Clone, Copy)]
+pub struct Position {
+    /// The row after the last whole lexeme.
+    row: RowId,
+    state: StateID,
+    /// How many bytes have been read since that row.
+    pub pending: usize,
+}
+
+/// What a state of the lexer means to the parser.
+#[derive(Clone, Copy)]
+struct StateFacts {
+    /// The number of the list of lexemes that end here, if any do.
+    matched: Option<u32>,
+    /// Whether a lexeme that is under way has a check.
+    checked: bool,
+}
+
+/// All that has been worked out about one grammar. The texts that follow it share this.
+pub struct Parser {
+    rules: Rc<Rules>,
+    chart: Chart,
+    lexer: Lexer,
+    facts: Vec<Option<StateFacts>>,
+    lexeme_lists: Interner<Vec<u32>>,
+    /// By row, list of lexemes, key and freedom, the place after a lexeme.
+    scans: FxHashMap<(RowId, u32, Option<u64>, Freedom), Option<Position>>,
+    /// By a row's predictions and whether it may ignore text, the state in which the lexer starts.
+    starts: FxHashMap<(u32, bool), StateID>,
+    masks: MaskCache,
+}
+
+impl Parser {
+    pub fn new(rules: Rc<Rules>) -> Metered<Self> {
+        let (chart, lexer) = (Chart::new(rules.clone()), Lexer::new(&rules.lexer)?);
+        let (facts, lexeme_lists, scans, starts, masks) = Default::default();
+        Ok(Self { rules, chart, lexer, facts, lexeme_lists, scans, starts, masks })
+    }
+
+    pub fn rules(&self) -> &Rc<Rules> {
+        &self.rules
+    }
+
+    /// The memory that it holds, unless its lexer is broken.
+    pub fn bytes(&self) -> Option<usize> {
+        let tables = self.lexeme_lists.bytes() + self.scans.len() * 64 + self.masks.bytes();
+        (!self.lexer.is_broken()).then(|| self.chart.bytes() + self.lexer.bytes() + tables)
+    }
+
+    pub fn start(&mut self) -> Metered<Position> {
+        let row = self.chart.first_row()?;
+        self.at_row(row)
+    }
+
+    /// The place after the last byte of `text`, which holds at least the pending bytes before that.
+    #[inline]
+    pub fn step(&mut self, mut at: Position, text: &[u8], freedom: Freedom) -> Metered<Option<Position>> {
+        let mut state = self.extend(at, text)?;
+        if state.is_dead() {
+            let Some(next) = self.end_lexeme(at, &text[..text.len() - 1], freedom)? else { return Ok(None) };
+            (at, state) = (next, self.extend(next, text)?);
+        }
+        let at = Position { state, pending: at.pending + 1, ..at };
+        match state {
+            _ if state.is_dead() => Ok(None),
+            _ if state.has_lowest_match() => self.end_lexeme(at, text, freedom),
+            _ => Ok(Some(at)),
+        }
+    }
+
+    /// The place after the pending bytes, which `text` ends with, if they are a whole lexeme.
+    pub fn end_lexeme(&mut self, at: Position, text: &[u8], freedom: Freedom) -> Metered<Option<Position>> {
+        let facts = self.facts(at.state)?;
+        let Some(matched) = facts.matched.filter(|_| at.pending > 0) else { return Ok(None) };
+        let (matched, key) = match facts.checked {
+            true => self.check_matched(matched, &text[text.len() - at.pending..])?,
+            false => (matched, None),
+        };
+        if let Some(&next) = self.scans.get(&(at.row, matched, key, freedom)) {
+            return Ok(next);
+        }
+        let lexemes = self.lexeme_lists.get(matched).clone();
+        let row = match self.rules.ignored.filter(|ignored| lexemes.contains(&ignored.lexeme)) {
+            Some(ignored) => Some(self.chart.reopen(at.row, freedom, !ignored.once)?),
+            None => self.chart.scan(at.row, &lexemes, key, freedom)?,
+        };
+        let next = row.map(|row| self.at_row(row)).transpose()?;
+        self.scans.insert((at.row, matched, key, freedom), next);
+        Ok(next)
+    }
+
+    /// Whether the text, which ends with the pending bytes, is a whole match.
+    pub fn can_end(&mut self, at: Position, text: &[u8]) -> Metered<bool> {
+        let end = if at.pending == 0 { Some(at) } else { self.end_lexeme(at, text, Freedom::Model)? };
+        Ok(end.is_some_and(|end| self.chart.row(end.row).accepting))
+    }
+
+    /// The place after the same `pending` bytes with another freedom, if that allows them and something can follow.
+    pub fn reopen(&mut self, at: Position, pending: &[u8], freedom: Freedom) -> Metered<Option<Position>> {
+        let row = self.chart.reopen(at.row, freedom, self.chart.row(at.row).may_ignore)?;
+        let at = self.replay(row, pending)?;
+        let can_end = pending.is_empty() && self.chart.row(row).accepting;
+        Ok(Some(at).filter(|at| can_end || !at.state.is_dead()))
+    }
+
+    /// The same place as another parser of this grammar has reached.
+    pub fn import(&mut self, from: &Self, at: Position, pending: &[u8]) -> Metered<Position> {
+        let row = self.chart.import(&from.chart, at.row)?;
+        self.replay(row, pending)
+    }
+
+    /// Whether a JSON document may begin after the last whole lexeme.
+    pub fn awaits_document(&self, at: Position) -> bool {
+        let symbols = &self.chart.predictions(at.row).symbols;
+        self.rules.documents.iter().any(|&node| symbols.binary_search(&(node as u32)).is_ok())
+    }
+
+    /// What may come after the last whole lexeme, in words.
+    pub fn expected(&self, at: Position) -> Expected {
+        self.rules.expected(&self.chart.predictions(at.row).symbols, &self.chart.open_members(at.row))
+    }
+
+    fn replay(&mut self, row: RowId, pending: &[u8]) -> Metered<Position> {
+        work::spend(pending.len())?;
+        let mut at = self.at_row(row)?;
+        for end in 1..=pending.len() {
+            at = Position { row, state: self.extend(at, &pending[..end])?, pending: end };
+        }
+        Ok(at)
+    }
+
+    /// The lexer's state once the last byte of `text` has joined the pending ones.
+    #[inline]
+    fn extend(&mut self, at: Position, text: &[u8]) -> Metered<StateID> {
+        let state = self.lexer.transition(at.state, text[text.len() - 1])?;
+        if self.rules.checks.is_empty() || state.is_dead() || !self.facts(state)?.checked {
+            return Ok(state);
+        }
+        self.check_possible(at, state, &text[text.len() - at.pending - 1..])
+    }
+
+    fn at_row(&mut self, row: RowId) -> Metered<Position> {
+        let key = (self.chart.row(row).predictions, self.chart.row(row).may_ignore);
+        if let Some(&state) = self.starts.get(&key) {
+            return Ok(Position { row, state, pending: 0 });
+        }
+        let symbols = self.chart.predictions(row).symbols.iter();
+        let mut lexemes: Vec<_> = symbols.filter_map(|&symbol| self.rules.lexeme_of(symbol)).collect();
+        if self.chart.row(row).freedom < Freedom::AnyKey {
+            lexemes.retain(|lexeme| !self.rules.prefix_only.contains(lexeme));
+        }
+        let ignored = self.rules.ignored.filter(|_| key.1 && !lexemes.is_empty());
+        lexemes.extend(ignored.map(|ignored| ignored.lexeme));
+        let state = self.lexer.start(lexemes.into_iter())?;
+        self.starts.insert(key, state);
+        Ok(Position { row, state, pending: 0 })
+    }
+
+    #[inline]
+    fn facts(&mut self, state: StateID) -> Metered<StateFacts> {
+        match self.facts.get(state.as_usize()) {
+            Some(&Some(facts)) => Ok(facts),
+            _ => self.learn_facts(state),
+        }
+    }
+
+    #[cold]
+    fn learn_facts(&mut self, state: StateID) -> Metered<StateFacts> {
+        let lexemes: Vec<_> = self.lexer.matched(state).iter().map(|lexeme| lexeme.0).collect();
+        work::spend(1 + lexemes.len())?;
+        let checked = self.lexer.possible(state).any(|lexeme| self.rules.checks.contains_key(&lexeme));
+        let matched = if lexemes.is_empty() { None } else { Some(self.lexeme_list(lexemes)) };
+        self.facts.resize(self.facts.len().max(state.as_usize() + 1), None);
+        Ok(*self.facts[state.as_usize()].insert(StateFacts { matched, checked }))
+    }
+
+    fn lexeme_list(&mut self, lexemes: Vec<u32>) -> u32 {
+        let bytes = size_of_val(&lexemes[..]);
+        self.lexeme_lists.intern(lexemes, bytes)
+    }
+}
