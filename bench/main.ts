@@ -15,6 +15,7 @@ const benchmarks = {
   constraints: () => import("./constraints.js"),
   limits: () => import("./limits.js"),
   readback: () => import("./readback.js"),
+  contexts: () => import("./contexts.js"),
   tabs: () => import("./tabs.js"),
   storage: () => import("./storage.js"),
   large: () => import("./large.js"),

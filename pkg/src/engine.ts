@@ -33,6 +33,7 @@ export async function createEngine(options: EngineOptions): Promise<Engine> {
     detokenize: async (ids) =>
       (await lookUp("detokenize", { tokens: ArrayBuffer.isView(ids) ? [...ids] : ids })).prompt,
     countTokens: async (request) => (await lookUp("tokenize", request)).count,
+    clearContext: () => method("clearContext")<undefined>({}),
     fetch: createFetchHandler(supervisor),
     get info() {
       return supervisor.info;

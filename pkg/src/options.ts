@@ -20,6 +20,8 @@ const isAddress = (value: unknown) => isText(value) || value instanceof URL;
 const isFile = (value: unknown) => value instanceof File;
 // Not `instanceof`: a signal may come from another frame.
 const isSignal = (value: unknown) => typeof (value as AbortSignal).throwIfAborted === "function";
+const isBound = ([key, value]: [string, unknown]) =>
+  key === "maxBytes" && (value == null || (typeof value === "number" && value > 0));
 const string: Rule = { expected: "a string", accepts: (value) => typeof value === "string" };
 const flag: Rule = { expected: "true or false", accepts: (value) => typeof value === "boolean" };
 const oneOf = (...names: string[]): Rule => ({
@@ -49,6 +51,11 @@ const ENGINE_RULES: Record<keyof EngineOptions, Rule> = {
   token: string,
   worker: flag,
   shared: flag,
+  persistContext: {
+    expected: "true, false, or `{ maxBytes }` with a positive number of bytes",
+    accepts: (value) =>
+      typeof value === "boolean" || (typeof value === "object" && Object.entries(value ?? {}).every(isBound)),
+  },
   onProgress: { expected: "a function", accepts: (value) => typeof value === "function" },
   signal: { expected: "an AbortSignal", accepts: isSignal },
 };

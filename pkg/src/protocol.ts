@@ -8,7 +8,7 @@ export type Endpoint = "chat" | "text" | "score";
 /** Calls that do not run the model. Their reply is JSON text. `src/runtime/lookup.rs` answers them. */
 const LOOKUPS = ["tokenize", "detokenize", "queue", "translate_messages", "translate_responses"] as const;
 export type Lookup = (typeof LOOKUPS)[number];
-export type Method = Endpoint | Lookup | "render" | "embeddings";
+export type Method = Endpoint | Lookup | "clearContext" | "render" | "embeddings";
 
 export const isLookup = (method: Method): method is Lookup => LOOKUPS.includes(method as Lookup);
 

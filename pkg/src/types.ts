@@ -43,6 +43,11 @@ export interface EngineOptions {
   worker?: boolean | undefined;
   /** In a page: tabs of one origin that ask for the same model and options use one engine. */
   shared?: boolean | undefined;
+  /**
+   * Keeps the KV cache of recent prompts in storage, so that a new engine on the same weights resumes from it. It is off
+   * by default, since it stores what users typed. `maxBytes` bounds all stored contexts together, by default to 512 MiB.
+   */
+  persistContext?: boolean | { maxBytes?: number | undefined } | undefined;
   /** Called as the model loads, and again if the engine has to rebuild itself. */
   onProgress?: ((progress: Progress) => void) | undefined;
   /** Aborts the loading. It has no effect on an engine that has loaded. */
@@ -164,6 +169,8 @@ export interface Engine extends AsyncDisposable {
   countTokens(request: ChatRequest): Promise<number>;
   /** OpenAI's and Anthropic's HTTP APIs as a `fetch` function: give it to a client, or to a server as its handler. */
   readonly fetch: FetchHandler;
+  /** Forgets the KV cache, in memory and in storage. */
+  clearContext(): Promise<void>;
   readonly info: EngineInfo;
   /** Rejects the requests in flight and frees everything. */
   dispose(): Promise<void>;

@@ -2,6 +2,7 @@
 //! [`Backend::submit`].
 
 mod batch;
+mod cache_part;
 pub mod cpu;
 mod device_tokens;
 mod draw;
@@ -11,6 +12,7 @@ mod query;
 mod selection;
 
 pub use batch::*;
+pub use cache_part::CachePart;
 use cpu_kernels::simd;
 pub use device_tokens::DeviceTokens;
 pub use draw::{Draw, MAX_TOP};
@@ -36,6 +38,16 @@ pub trait Backend {
     /// Runs an encoder on whole texts, a run for each. The result is the last hidden state of every row, end to end.
     fn encode(&mut self, _runs: Vec<Run>) -> LocalBoxFuture<'static, Result<Vec<f32>>> {
         Box::pin(async { Err(Error::internal("This backend cannot run an encoder.")) })
+    }
+
+    /// Copies a part of the caches as it is now. No result may be being awaited.
+    fn read_cache(&mut self, _part: &CachePart) -> LocalBoxFuture<'static, Result<Vec<u8>>> {
+        Box::pin(async { Err(Error::internal("This backend cannot copy its caches.")) })
+    }
+
+    /// Writes what [`Backend::read_cache`] gave for a part of the same shape.
+    fn write_cache(&mut self, _part: &CachePart, _bytes: &[u8]) -> Result<()> {
+        Err(Error::internal("This backend cannot copy its caches."))
     }
 
     /// The clock by which batches are timed.

@@ -25,9 +25,11 @@ mod scheduler;
 mod scoring;
 mod sequence;
 mod speculative;
+mod stored_context;
 mod token_filter;
 mod usage;
 
+use std::collections::VecDeque;
 use std::rc::Rc;
 
 use batch_builder::{BatchBuilder, ScheduledItem};
@@ -49,6 +51,7 @@ use crate::backend::{Backend, Pending, QueryResult};
 use crate::constraint::Compiler;
 use crate::prompt::Prompt;
 use crate::request::Request;
+use crate::vocab::TokenId;
 use crate::{Code, Error, Result};
 
 /// Requests that may be running or waiting at once. Streams that nobody reads do not count.
@@ -65,6 +68,8 @@ pub struct Engine {
     /// The number of the next job.
     next_job: u32,
     prompt_lists: PromptLists,
+    /// The tokens of the last requests that ended, for a host that stores contexts.
+    finished: VecDeque<Vec<TokenId>>,
     pipeline: Pipeline,
     /// An encoder has these in place of jobs.
     embeddings: EmbeddingQueue,
@@ -80,6 +85,7 @@ impl Engine {
             cache: PrefixCache::new(&model_info.config, capacity),
             jobs: Vec::new(),
             next_job: 0,
+            finished: VecDeque::new(),
             prompt_lists: PromptLists::default(),
             pipeline: Pipeline::new(&capacity, lost_devices),
             embeddings: EmbeddingQueue::default(),
@@ -132,7 +138,7 @@ impl Engine {
 
     /// Drops a request. What has run stays cached.
     pub fn abort(&mut self, id: u32) {
-        self.jobs.retain(|job| job.id != id);
+        self.retire(|job| job.id == id);
         self.prompt_lists.forget(id);
         self.embeddings.abort(id);
     }
@@ -188,7 +194,7 @@ impl Engine {
         for job in &mut self.jobs {
             events.extend(job.take_events().into_iter().map(|event| (job.id, event)));
         }
-        self.jobs.retain(|job| !job.is_over());
+        self.retire(Job::is_over);
         let mut events = self.prompt_lists.merge(events);
         events.extend(self.embeddings.take_finished().into_iter().map(|(id, result)| (id, Event::Embeddings(result))));
         // One prompt's failure ends the others of its list.
@@ -222,6 +228,15 @@ impl Engine {
         self.next_job = self.next_job.wrapping_add(1);
         let usage = Usage::new(&prompt, started);
         Job::new((self.next_job, id), (request, &prompt), (&self.model_info, config), &mut self.compiler, usage)
+    }
+
+    /// Drops some jobs, and remembers what the last few of them wrote.
+    fn retire(&mut self, is_gone: impl Fn(&Job) -> bool) {
+        const MOST_REMEMBERED: usize = 4;
+        for job in self.jobs.extract_if(.., |job| is_gone(job)) {
+            self.finished.extend(job.sequences.into_iter().next().map(|sequence| sequence.tokens));
+        }
+        self.finished.drain(..self.finished.len().saturating_sub(MOST_REMEMBERED));
     }
 
     fn deliver(&mut self, items: &[ScheduledItem], results: Vec<QueryResult>) {

@@ -4,7 +4,8 @@ use std::rc::Rc;
 
 use serde::Serialize;
 
-use super::load::{Host, Options, open};
+use super::host::Host;
+use super::load::{Options, open};
 use super::placement::{BackendChoice, Placement};
 use crate::Result;
 use crate::backend::{cpu, gpu};

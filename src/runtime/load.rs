@@ -1,48 +1,23 @@
 //! From a model's files to a running engine. A model that cannot fit is refused before its weights download.
 
 use std::rc::Rc;
-use std::time::Duration;
 
 use futures_channel::oneshot;
 use futures_util::FutureExt;
-use futures_util::future::{LocalBoxFuture, try_join};
-use serde::{Deserialize, Serialize};
+use futures_util::future::try_join;
+use serde::Deserialize;
 
 use super::Runtime;
+use super::host::Host;
+use super::info::Info;
 use super::placement::{BackendChoice, Placement};
 use super::warm_up::warm_up;
 use crate::Result;
 use crate::backend::Backend;
-use crate::backend::cpu::{Cpu, Executor, InProcess, Pause, kernel_memory};
-use crate::backend::gpu::{Gpu, KernelChoice};
+use crate::backend::cpu::{Cpu, Pause, kernel_memory};
+use crate::backend::gpu::Gpu;
 use crate::engine::{Engine, ModelInfo, cache_slots};
-use crate::model::{Files, Layout, LoadOptions, Model};
-
-/// What the program around a runtime does for it.
-pub trait Host: Files {
-    /// Fetches whole files ahead of reading them.
-    fn download(&self, files: Vec<String>) -> LocalBoxFuture<'_, ()>;
-
-    /// Where the CPU backend's kernels run, with a memory that may grow to this size.
-    fn executor(&self, _most_bytes: u64) -> LocalBoxFuture<'_, Rc<dyn Executor>> {
-        Box::pin(async { Rc::new(InProcess::default()) as _ })
-    }
-
-    /// Resolves once the event loop has had a turn.
-    fn pause(&self) -> LocalBoxFuture<'static, ()>;
-
-    /// Resolves after a time.
-    fn sleep(&self, time: Duration) -> LocalBoxFuture<'_, ()>;
-
-    /// What [`Host::remember_tuning`] was last given under a key, or an empty text. It may have been damaged.
-    fn recall_tuning<'a>(&'a self, key: &'a str) -> LocalBoxFuture<'a, String>;
-
-    /// Stores what a GPU has measured of its kernels, if there is storage.
-    fn remember_tuning<'a>(&'a self, key: &'a str, text: &'a str) -> LocalBoxFuture<'a, ()>;
-
-    /// Tells the developer of something that is not an error.
-    fn warn(&self, message: &str);
-}
+use crate::model::{Layout, LoadOptions, Model};
 
 /// How to load a model. `docs/api.md` describes those that users set.
 #[derive(Default, Deserialize)]
@@ -73,26 +48,6 @@ pub enum Quantize {
     Q8_0,
     /// Four bits a weight.
     Q4_0,
-}
-
-/// What was loaded, and where it runs.
-#[derive(Default, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Info {
-    /// The model's name in replies.
-    pub model: String,
-    /// Its family.
-    pub architecture: String,
-    /// `webgpu` or `cpu`.
-    pub backend: &'static str,
-    /// The name of the WebGPU adapter.
-    pub adapter: Option<String>,
-    /// The most tokens in a prompt and its reply.
-    pub context_length: usize,
-    /// Why the CPU was taken when the choice was left open.
-    pub fallback_reason: Option<String>,
-    /// The variants that the GPU runs, and what it measured to choose them.
-    pub kernels: Vec<KernelChoice>,
 }
 
 /// Reads a model's small files and headers.

@@ -1,18 +1,22 @@
 //! A loaded model that takes JSON requests and reports their replies. `wasm` only passes calls on to it, so native
 //! tests drive the same loop as a page does.
 
+mod host;
+mod info;
 mod inspect;
 mod load;
 mod lookup;
 mod placement;
 mod warm_up;
 
-use std::cell::RefCell;
+use std::cell::{RefCell, RefMut};
 use std::collections::HashMap;
 
 use chrono::{DateTime, FixedOffset};
+pub use host::Host;
+pub use info::Info;
 pub use inspect::{Findings, inspect};
-pub use load::{Host, Info, Options, Quantize, load};
+pub use load::{Options, Quantize, load};
 pub use placement::BackendChoice;
 use serde::Serialize;
 
@@ -80,6 +84,11 @@ impl Runtime {
     /// Accepts or refuses a request for embeddings.
     pub fn embed(&self, id: u32, json: &str) -> Result<()> {
         self.engine.borrow_mut().start_embedding(id, api::parse_embeddings(json)?)
+    }
+
+    /// The engine, for what concerns its cache and no reply.
+    pub fn engine(&self) -> RefMut<'_, Engine> {
+        self.engine.borrow_mut()
     }
 
     /// Ends a request, with no further report.

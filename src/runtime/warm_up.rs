@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::Host;
+use super::host::Host;
 use crate::Result;
 use crate::backend::gpu::{Device, KernelChoice, Tuning, Variant, time_variants};
 use crate::model::{ModelConfig, Weights};

@@ -5,6 +5,7 @@ mod executor;
 mod heap;
 mod imports;
 mod session;
+mod stored_context;
 
 use convert::{from_js, with_time_zone};
 use js_sys::Date;

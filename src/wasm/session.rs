@@ -39,7 +39,7 @@ pub async fn inspect(imports: Imports, options: JsValue) -> Result<JsValue> {
 
 /// A loaded model. [`Runtime`] documents the methods.
 #[wasm_bindgen]
-pub struct Session(Runtime);
+pub struct Session(pub(super) Runtime);
 
 #[wasm_bindgen]
 impl Session {

@@ -17,14 +17,14 @@ use crate::{fixtures, reference};
 
 const SLOTS: usize = 1100;
 
-fn on_cpu(model: &'static str) -> Rig {
+pub fn on_cpu(model: &'static str) -> Rig {
     Setup { model, ..Setup::default() }.on(|model_info, weights| {
         let pause = Rc::new(|| std::future::ready(()).boxed_local());
         Box::new(pollster::block_on(Cpu::load(&model_info.config, weights, SLOTS, pause)).unwrap())
     })
 }
 
-fn on_gpu(model: &'static str) -> Rig {
+pub fn on_gpu(model: &'static str) -> Rig {
     Setup { model, ..Setup::default() }.on(|model_info, weights| {
         let device =
             pollster::block_on(Device::open(DeviceOptions { allow_software: true, ..Default::default() })).unwrap();

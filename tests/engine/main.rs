@@ -27,6 +27,7 @@ mod sampling;
 mod scripted;
 mod scripted_states;
 mod soak;
+mod stored_context;
 mod streams;
 mod submissions;
 mod tools;

@@ -68,4 +68,10 @@ export interface Session {
   setPaused(id: number, paused: boolean): void;
   step(): Promise<boolean>;
   takeReports(): RequestReport[];
+  promptOf(id: number): Uint32Array | undefined;
+  takeFinished(): number[][];
+  cachedExtent(tokens: Uint32Array): { length: number; checkpoints: number[] };
+  readPiece(tokens: Uint32Array, start: number, withState: boolean): Promise<Uint8Array | undefined> | undefined;
+  writePiece(tokens: Uint32Array, start: number, withState: boolean, bytes: Uint8Array): boolean;
+  clearCache(): void;
 }

@@ -1,4 +1,5 @@
 import { onAbort } from "../abort.js";
+import { openContextStore } from "../context/open.js";
 import { fieldsOf } from "../error.js";
 import type { Command, Report } from "../protocol.js";
 import { type ModelSource, openSource, withRecheck } from "../source/index.js";
@@ -19,6 +20,7 @@ export class Host {
   #source: Promise<ModelSource> | undefined;
   #cpu: CpuHost | undefined;
   #runner: Runner | undefined;
+  #storesContexts = false;
 
   /** In a browser, the CPU backend's threads run `workerScript`. */
   constructor(report: (report: Report) => void, findWebGpu: () => Promise<WebGpu>, workerScript?: string) {
@@ -36,13 +38,15 @@ export class Host {
   }
 
   async close(): Promise<void> {
+    // A host that has crashed has nothing left to store.
+    if (this.#storesContexts) await this.#runner?.flush().catch(() => {});
     this.#life.abort();
     this.#runner = undefined;
     await Promise.all([this.#closeSource(), this.#cpu?.close()]);
   }
 
   async #load({ module, options, task }: Extract<Command, { type: "load" }>): Promise<void> {
-    const { model, revision, hubUrl, token, threads, backend = "auto", ...modelOptions } = options;
+    const { model, revision, hubUrl, token, threads, persistContext, backend = "auto", ...modelOptions } = options;
     const life = this.#life;
     this.#source = openSource({ model, revision, hubUrl, token, signal: life.signal });
     const [source, webGpu] = await Promise.all([this.#source, backend === "cpu" ? undefined : this.#findWebGpu()]);
@@ -62,11 +66,13 @@ export class Host {
     // Headers, and tensors that the model does not use, are never read.
     imports.advance(Number.POSITIVE_INFINITY);
     const cached = await source.keep();
+    const info = { threads: await cpu.threads(), ...instance.call(() => session.info()), cached };
+    const contexts = await openContextStore(source, imports.weightFiles, { ...options, ...info });
+    this.#storesContexts = contexts.isOn;
     await this.#closeSource();
 
-    const info = { threads: await cpu.threads(), ...instance.call(() => session.info()), cached };
     if (info.backend === "webgpu") devices?.onLost((error) => life.abort(error));
-    this.#runner = new Runner(instance, session, life, this.#report);
+    this.#runner = new Runner(instance, session, life, this.#report, contexts);
     this.#report({ type: "ready", info });
   }
 

@@ -6,6 +6,8 @@ import { recallTuning, rememberTuning } from "./tunings.js";
 
 /** Gives Rust a model's files, and reports the progress of both phases. A failure aborts `life`. */
 export class ModelImports implements Imports {
+  /** Known once Rust has asked for their download. */
+  weightFiles: string[] = [];
   readonly #source: ModelSource;
   readonly #life: AbortController;
   readonly #onProgress: (progress: Progress) => void;
@@ -38,6 +40,7 @@ export class ModelImports implements Imports {
   }
 
   download(files: string[]): Promise<void> {
+    this.weightFiles = files;
     return this.#attempt(async () => {
       await this.#source.download(files, (loaded, total) => this.#onProgress({ phase: "download", loaded, total }));
       let total = 0;

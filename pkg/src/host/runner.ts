@@ -1,3 +1,6 @@
+import { abortable } from "../abort.js";
+import { Persistence } from "../context/persistence.js";
+import type { ContextStore } from "../context/store.js";
 import { fieldsOf } from "../error.js";
 import { type Command, isLookup, type Method, type RequestReport } from "../protocol.js";
 import type { Session } from "./glue.js";
@@ -10,14 +13,32 @@ export class Runner {
   readonly #session: Session;
   readonly #life: AbortController;
   readonly #report: (report: RequestReport) => void;
+  readonly #contexts: ContextStore;
+  readonly #persistence: Persistence | undefined;
+  /** What waits for the step that is under way to end. */
+  readonly #chores: (() => void)[] = [];
   #running = false;
   #mayHaveWork = false;
 
-  constructor(instance: Instance, session: Session, life: AbortController, report: (report: RequestReport) => void) {
+  constructor(
+    instance: Instance,
+    session: Session,
+    life: AbortController,
+    report: (report: RequestReport) => void,
+    contexts: ContextStore,
+  ) {
     this.#instance = instance;
     this.#session = session;
     this.#life = life;
     this.#report = report;
+    this.#contexts = contexts;
+    this.#persistence = contexts.isOn ? new Persistence(contexts, (work) => this.#betweenSteps(work)) : undefined;
+  }
+
+  /** Resolves once the contexts of the requests that have ended are stored. */
+  async flush(): Promise<void> {
+    await this.#betweenSteps(() => this.#saveFinished());
+    await this.#persistence?.settled();
   }
 
   receive(command: Extract<Command, { id: number }>): void {
@@ -29,8 +50,7 @@ export class Runner {
     } catch (error) {
       this.#report({ type: "failed", id, error: fieldsOf(error) });
     }
-    this.#mayHaveWork = true;
-    if (!this.#running) this.#run().catch((error) => this.#life.abort(error));
+    this.#wake();
   }
 
   #start(id: number, method: Method, json: string): void {
@@ -40,10 +60,46 @@ export class Runner {
       this.#report({ type: "done", id });
     } else if (method === "embeddings") {
       this.#call((session) => session.embed(id, json));
+    } else if (method === "clearContext") {
+      this.#clearContext(id).catch((error) => this.#report({ type: "failed", id, error: fieldsOf(error) }));
     } else {
       const [entropy = 0n] = crypto.getRandomValues(new BigUint64Array(1));
       if (this.#call((session) => session.start(id, method, json, entropy))) this.#report({ type: "streaming", id });
+      if (this.#persistence) this.#restore(id, this.#persistence).catch((error) => this.#life.abort(error));
     }
+  }
+
+  /** Holds a new request back until its prompt's stored context is in the cache. The others go on meanwhile. */
+  async #restore(id: number, persistence: Persistence): Promise<void> {
+    const prompt = this.#call((session) => session.promptOf(id));
+    if (!prompt) return;
+    this.#call((session) => session.setPaused(id, true));
+    await persistence.restore(prompt);
+    await this.#betweenSteps((session) => session.setPaused(id, false));
+  }
+
+  async #clearContext(id: number): Promise<void> {
+    await this.#persistence?.settled();
+    await this.#betweenSteps((session) => session.clearCache());
+    await this.#contexts.clear();
+    this.#report({ type: "output", id, value: undefined });
+    this.#report({ type: "done", id });
+  }
+
+  #saveFinished(): void {
+    if (!this.#persistence) return;
+    for (const sequence of this.#call((session) => session.takeFinished())) this.#persistence.save(sequence);
+  }
+
+  #betweenSteps<T>(work: (session: Session) => T): Promise<T> {
+    const done = new Promise<T>((resolve) => this.#chores.push(() => resolve(this.#call(work))));
+    this.#wake();
+    return abortable(done, this.#life.signal);
+  }
+
+  #wake(): void {
+    this.#mayHaveWork = true;
+    if (!this.#running) this.#run().catch((error) => this.#life.abort(error));
   }
 
   async #run(): Promise<void> {
@@ -52,8 +108,10 @@ export class Runner {
       // Between steps, new requests join and aborts land.
       await pause();
       this.#mayHaveWork = false;
+      for (const chore of this.#chores.splice(0)) chore();
       if (await this.#call((session) => session.step())) this.#mayHaveWork = true;
       for (const report of this.#call((session) => session.takeReports())) this.#report(report);
+      this.#saveFinished();
     }
     this.#running = false;
   }

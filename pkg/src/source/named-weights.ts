@@ -37,6 +37,7 @@ function renamed(source: ModelSource, names: Record<string, string>): ModelSourc
     gguf: undefined,
     // The folder's own weights would come before an index.
     size: async (file) => (actual(file) === WEIGHTS ? undefined : source.size(actual(file))),
+    version: (file) => source.version(actual(file)),
     read: (file, offset, length) => source.read(actual(file), offset, length),
     download: (files, onProgress) => source.download(files.map(actual), onProgress),
     sizes: () => source.sizes(),

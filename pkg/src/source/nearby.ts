@@ -24,6 +24,10 @@ export async function openPath(model: string): Promise<ModelSource> {
   return nearby(isFolder ? chooseEntry(names, path) : basename(path), {
     name: model,
     size: async (file) => (await stat(inFolder(file)))?.size,
+    async version(file) {
+      const { size, mtimeMs } = await fs.stat(inFolder(file));
+      return JSON.stringify([inFolder(file), size, mtimeMs]);
+    },
     read: (file, offset, length) => readRange(inFolder(file), offset, length),
   });
 }
@@ -50,6 +54,7 @@ export function openFiles(picked: File[]): Promise<ModelSource> {
   return nearby(entry, {
     name: ggufOf(entry) ?? (folder.split("/").at(-1) || "model"),
     size: async (file) => find(file)?.size,
+    version: async (file) => JSON.stringify([file, find(file)?.size, find(file)?.lastModified]),
     read: async (file, offset, length) =>
       new Uint8Array(
         (await find(file)
@@ -78,13 +83,14 @@ function ggufOf(entry: string): string | undefined {
   return isModelFile(entry) ? ggufEntry(entry) : entry;
 }
 
-function nearby(entry: string, files: Pick<ModelSource, "name" | "size" | "read">): Promise<ModelSource> {
+function nearby(entry: string, files: Pick<ModelSource, "name" | "size" | "version" | "read">): Promise<ModelSource> {
   const size = (file: string) => reading(file, () => files.size(file));
   const nothingToDo = async () => {};
   const source: ModelSource = {
     name: files.name,
     gguf: ggufOf(entry),
     size,
+    version: (file) => reading(file, () => files.version(file)),
     async read(file, offset, length) {
       checkRange(file, await size(file), offset, length);
       const bytes = await reading(file, () => files.read(file, offset, length));

@@ -21,6 +21,8 @@ export interface ModelSource {
   readonly gguf: string | undefined;
   /** The size of a file, or `undefined` if there is no such file. */
   size(file: string): Promise<number | undefined>;
+  /** A text that changes when a file does. */
+  version(file: string): Promise<string>;
   /** Exactly `length` bytes of a file. */
   read(file: string, offset: number, length: number): Promise<Uint8Array>;
   /** Brings the weights near. Nothing large is fetched before this, so refusing a model is cheap. */

@@ -71,6 +71,24 @@ impl Dispatcher {
         Ok(Span::new(address.ok_or_else(|| out_of_memory::<T>(length))?, length))
     }
 
+    /// A copy of some of the memory that `allocate` gave. No task may be running.
+    pub(super) fn read(&self, span: Span<f32>) -> Vec<f32> {
+        let mut floats = Vec::with_capacity(span.length());
+        // SAFETY: the span lies in a block of the executor's, and reading fills as many floats as it has.
+        unsafe {
+            self.executor.read(span.address(), &mut floats.spare_capacity_mut()[..span.length()]);
+            floats.set_len(span.length());
+        }
+        floats
+    }
+
+    /// Fills such memory with as many of these bytes as it holds.
+    pub(super) fn write(&self, span: Span<f32>, bytes: &[u8]) {
+        let length = bytes.len().min(4 * span.length());
+        // SAFETY: as in `read`, and any byte is valid as one that may be uninitialized.
+        unsafe { self.executor.write(span.address(), slice::from_raw_parts(bytes.as_ptr().cast(), length)) };
+    }
+
     /// Begins a job, once the last one is finished.
     pub(super) async fn job(&self) -> Job<'_> {
         self.finish().await;

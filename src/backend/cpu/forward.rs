@@ -1,5 +1,7 @@
 //! The forward pass.
 
+mod transfer;
+
 use std::cell::RefCell;
 use std::ops::Range;
 

@@ -1,7 +1,7 @@
 //! Keys and values, in pages of the kernels' memory that are allocated when first used.
 
-use cpu_kernels::Task;
-use cpu_kernels::kv::{KvLayer, SLOTS_IN_PAGE, Store};
+use cpu_kernels::kv::{KvLayer, Part, SLOTS_IN_PAGE, Scales, Store};
+use cpu_kernels::{Span, Task};
 
 use super::dispatcher::{Dispatcher, Work};
 use crate::Result;
@@ -51,6 +51,25 @@ impl KvCache {
             self.pages.push(dispatcher.allocate::<u8>(self.bytes(SLOTS_IN_PAGE) as usize)?.address());
         }
         Ok(())
+    }
+
+    /// Where some slots' numbers are, as words: by layer, then head, first all their parts and then all their scales.
+    pub(super) fn spans(&self, slots: &[Slot]) -> Vec<Span<f32>> {
+        let mut spans: Vec<Span<f32>> = Vec::new();
+        let mut add = |address: usize, words: usize| match spans.last_mut() {
+            Some(last) if last.address() + 4 * last.length() == address => {
+                *last = Span::new(last.address(), last.length() + words);
+            }
+            _ => spans.push(Span::new(address, words)),
+        };
+        for layer in &self.layers {
+            for head in 0..layer.heads {
+                let entries = || slots.iter().map(|&slot| layer.entry(&self.pages, head, slot));
+                entries().for_each(|(parts, _)| add(parts.address(), parts.length() * size_of::<Part>() / 4));
+                entries().for_each(|(_, scales)| add(scales.address(), size_of::<Scales>() / 4));
+            }
+        }
+        spans
     }
 
     /// A layer that has keys and values of its own.

@@ -27,7 +27,7 @@ use forward::Transformer;
 use futures_util::future::LocalBoxFuture;
 pub use pace::Pause;
 
-use super::{Backend, Batch, Capacity, DeviceTokens, Pending, Run};
+use super::{Backend, Batch, CachePart, Capacity, DeviceTokens, Pending, Run};
 use crate::model::{ModelConfig, Weights};
 use crate::{Error, Result};
 
@@ -92,6 +92,14 @@ impl Backend for Cpu {
             device_tokens.borrow_mut().keep(&batch.queries, &answers);
             Ok(answers)
         })
+    }
+
+    fn read_cache(&mut self, part: &CachePart) -> LocalBoxFuture<'static, Result<Vec<u8>>> {
+        Box::pin(std::future::ready(self.transformer.read_cache(part)))
+    }
+
+    fn write_cache(&mut self, part: &CachePart, bytes: &[u8]) -> Result<()> {
+        self.transformer.write_cache(part, bytes)
     }
 
     fn encode(&mut self, runs: Vec<Run>) -> LocalBoxFuture<'static, Result<Vec<f32>>> {

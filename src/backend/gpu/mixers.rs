@@ -2,9 +2,11 @@
 
 use std::collections::HashMap;
 
+use super::caches::Items;
 use super::kernels::{self, Buffer, HeadVectors, KvCache, Pointwise, Product, SegmentNorm};
 use super::pass::Pass;
-use super::plan::split_bytes;
+use super::plan::{cache_bytes, split_bytes, state_bytes};
+use crate::backend::{RECORDS, STATES};
 use crate::model::{Attention, DeltaRule, Matrix, Mixer, Vector};
 
 /// What the layers' attentions share.
@@ -41,6 +43,10 @@ impl Mixers {
         };
         let owner = heads.shared_kv.unwrap_or(n);
         let cache = self.kv_caches.entry(owner).or_insert_with(|| KvCache::new(device, pass.plan, heads));
+        if owner == n {
+            let items = |buffer: &Buffer| Items(buffer.clone(), cache_bytes(heads.kv_size(), 1));
+            pass.caches.slots.extend([items(&cache.keys), items(&cache.values)]);
+        }
         let [queries, attended] = ["queries", "mixed"].map(|name| pass.scratch(name, heads.query_size()));
 
         let qkv = [Matrix::Query(n), Matrix::Key(n), Matrix::Value(n)];
@@ -62,7 +68,10 @@ type Input<'a> = (Product<'a>, &'a Buffer);
 fn convolution(pass: &mut Pass, (n, taps): (usize, usize), (product, input): Input) -> Buffer {
     let projected = pass.projected("projected", &[Matrix::ConvolutionInput(n)], product, input);
     let (filter, output) = (pass.vectors(&[Vector::Filter(n)]), pass.scratch("mixed", pass.model.hidden_size));
-    pass.dispatches.extend(kernels::convolution(pass.device, pass.plan, (&filter, taps), &projected, &output));
+    let cache =
+        Buffer::storage(pass.device, "convolution inputs", cache_bytes(pass.model.hidden_size, pass.plan.slots));
+    pass.dispatches.extend(kernels::convolution(pass.device, pass.plan, (&filter, taps), &cache, &projected, &output));
+    pass.caches.slots.push(Items(cache, cache_bytes(pass.model.hidden_size, 1)));
     output
 }
 
@@ -74,7 +83,18 @@ fn delta_rule(pass: &mut Pass, (n, rule): (usize, &DeltaRule), (product, input):
 
     let matrices = [Matrix::DeltaInput(n), Matrix::DeltaDecay(n), Matrix::DeltaBeta(n)];
     let projected = pass.projected("projected", &matrices, product, input);
-    pass.dispatches.extend(kernels::delta_rule(device, rule, [&filter, &decays], &projected, &read));
+    let states = Buffer::storage(device, "states", state_bytes(rule));
+    let records = Buffer::storage(device, "records", cache_bytes(rule.record_size(), RECORDS));
+    pass.dispatches.extend(kernels::delta_rule(
+        device,
+        rule,
+        [&filter, &decays],
+        [&states, &records],
+        &projected,
+        &read,
+    ));
+    pass.caches.states.push(Items(states, state_bytes(rule) / STATES as u64));
+    pass.caches.records.push(Items(records, cache_bytes(rule.record_size(), 1)));
     let gates = pass.projected("gates", &[Matrix::DeltaGate(n)], product, input);
     let operation = (SegmentNorm::Gated, rule.value_size);
     pass.dispatches.push(kernels::segment_norm(device, pass.model, operation, [&read, &norm], (&gates, width)));

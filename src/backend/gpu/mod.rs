@@ -5,6 +5,7 @@
 
 mod adapter;
 mod buffer;
+mod caches;
 mod compile;
 mod counters;
 mod device;
@@ -45,7 +46,7 @@ pub use trial::time_variants;
 pub use tuning::{KernelChoice, Tuning, VariantTime};
 pub use variants::{AttentionShape, BatchShape, MatmulShape, MatvecShape, Variant, Variants};
 
-use super::{Backend, Batch, Capacity, Pending, Run};
+use super::{Backend, Batch, CachePart, Capacity, Pending, Run};
 use crate::Result;
 use crate::model::{ModelConfig, Weights};
 
@@ -79,6 +80,14 @@ impl Backend for Gpu {
 
     fn submit(&mut self, batch: Batch) -> Pending {
         self.transformer.submit(&self.device, batch)
+    }
+
+    fn read_cache(&mut self, part: &CachePart) -> LocalBoxFuture<'static, Result<Vec<u8>>> {
+        Box::pin(self.transformer.caches.read(&self.device, &self.transformer.runner, part))
+    }
+
+    fn write_cache(&mut self, part: &CachePart, bytes: &[u8]) -> Result<()> {
+        self.transformer.caches.write(&self.device, part, bytes)
     }
 
     fn encode(&mut self, runs: Vec<Run>) -> LocalBoxFuture<'static, Result<Vec<f32>>> {

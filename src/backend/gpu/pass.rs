@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use super::Device;
+use super::caches::Caches;
 use super::kernels::{self, Buffer, Dispatch, Plan, Product, Stack};
 use super::plan::row_bytes;
 use crate::Result;
@@ -14,6 +15,7 @@ pub(super) struct Pass<'a> {
     pub plan: &'a Plan,
     pub model: &'a ModelConfig,
     pub dispatches: Vec<Dispatch>,
+    pub caches: Caches,
     weights: &'a dyn Weights,
     stacks: Vec<Stack>,
     vectors: Vec<(Buffer, Vec<Vector>)>,
@@ -30,6 +32,7 @@ impl<'a> Pass<'a> {
             model,
             weights,
             dispatches: vec![],
+            caches: Caches::default(),
             stacks: vec![],
             vectors: vec![],
             tables: vec![],

@@ -3,6 +3,7 @@
 use futures_util::future::{LocalBoxFuture, ready};
 
 use super::Device;
+use super::caches::Caches;
 use super::compile::compile;
 use super::forward::forward;
 use super::kernels::{Buffer, Dispatch, Plan, Results, Runner, Step, stride};
@@ -15,6 +16,7 @@ pub(super) struct Transformer {
     pub plan: Plan,
     pub dispatches: Vec<Dispatch>,
     pub runner: Runner,
+    pub caches: Caches,
     results: Results,
     residual: Buffer,
 }
@@ -28,7 +30,8 @@ impl Transformer {
         let residual = forward(&mut pass, &results);
         watch.end("set up the model").await?;
         compile(device, pass.dispatches.iter().map(|dispatch| &dispatch.pipeline)).await?;
-        Ok(Self { dispatches: pass.upload().await?, plan, runner, results, residual })
+        let caches = std::mem::take(&mut pass.caches);
+        Ok(Self { dispatches: pass.upload().await?, caches, plan, runner, results, residual })
     }
 
     pub fn submit(&mut self, device: &Device, batch: Batch) -> Pending {

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use super::records::Records;
 use super::states::{Role, State, States};
-use crate::backend::{Capacity, MOST_SCANNED_ROWS, RECORDS, STATES, Scan, Slot};
+use crate::backend::{Capacity, MOST_SCANNED_ROWS, RECORDS, Record, STATES, Scan, Slot};
 use crate::model::ModelConfig;
 
 /// The sequences that run at once, each with a live state and a checkpoint. More would take these from one another.
@@ -93,6 +93,27 @@ impl StatePool {
         if let Some(state) = self.states.at(slot) {
             self.records.repin(&std::mem::take(&mut self.states[state]).history, &[]);
         }
+    }
+
+    /// The lengths at which a sequence's last two checkpoints stand, the furthest first.
+    pub fn last_checkpoints(&self, slots: &[Slot]) -> Vec<usize> {
+        let last = self.states.length(self.states.furthest(slots, Role::Trailing));
+        let before = self.states.length(self.states.furthest(&slots[..last.saturating_sub(1)], Role::Trailing));
+        [last, before].into_iter().filter(|&length| length > 0).collect()
+    }
+
+    /// The state that stands after a slot, and its history.
+    pub fn state_after(&self, slot: Slot) -> Option<(usize, Vec<Record>)> {
+        self.states.at(slot).map(|state| (state, self.states[state].history.clone()))
+    }
+
+    /// A checkpoint at the end of a sequence, and its history, for the caller to fill from storage.
+    pub fn restore(&mut self, slots: &[Slot]) -> Option<(usize, Vec<Record>)> {
+        let state = self.states.at(*slots.last()?).or(self.states.victim(self.now))?;
+        let last = &slots[slots.len().saturating_sub(self.history)..];
+        last.iter().for_each(|&slot| self.records.claim(slot, self.now));
+        self.save(Scan { records: self.records.of(last), ..Scan::default() }, slots, state, Role::Fixed);
+        self.state_after(*slots.last()?)
     }
 
     /// Whether records lead from a sequence's last checkpoint, or its start, to its end. If so, they and the checkpoint

@@ -1,3 +1,4 @@
+import { deleteContexts } from "../../context/store.js";
 import { failure } from "../../error.js";
 import { hubUrlOf, parseAddress, portableModel } from "../address.js";
 import { badOption, reasonOf } from "../source.js";
@@ -31,7 +32,7 @@ export async function listCachedModels(): Promise<CachedModel[]> {
 }
 
 /**
- * Deletes a model from the cache, and resolves to whether it was there. `model` may take any form that `createEngine`
+ * Deletes a model and its stored contexts, and resolves to whether it was there. `model` may take any form that `createEngine`
  * downloads from. Every revision goes, from every Hub, unless the options name one.
  */
 export async function deleteCachedModel(
@@ -41,6 +42,7 @@ export async function deleteCachedModel(
   const text = portableModel(model);
   if (typeof text !== "string") throw badOption("model", "model must be a name or a URL, as listCachedModels gives.");
   const address = parseAddress(text, options);
+  const names = new Set([text, address?.name]);
   let found = false;
   for (const entry of await CacheEntry.all()) {
     const label = await entry.label();
@@ -51,7 +53,8 @@ export async function deleteCachedModel(
       const message = `Could not delete ${label.model}: ${reasonOf(cause)}. Try again when nothing is downloading it.`;
       throw failure(500, "delete_failed", message, { cause });
     });
+    names.add(label.model);
     found = true;
   }
-  return found;
+  return (await deleteContexts(names)) || found;
 }

@@ -66,6 +66,10 @@ export class RemoteSource implements ModelSource {
     return file?.version.size;
   }
 
+  async version(name: string): Promise<string> {
+    return (await this.#required(name)).version.id;
+  }
+
   async read(name: string, offset: number, length: number): Promise<Uint8Array> {
     const file = await this.#required(name);
     checkRange(name, file.version.size, offset, length);

@@ -46,6 +46,13 @@ impl ConvolutionCache {
         Ok(())
     }
 
+    /// A slot's inputs to all layers. There are none in a model with no convolution.
+    pub fn whole_slot(&mut self, slot: Slot) -> &mut [f16] {
+        let length = self.layers.len() * self.width;
+        let start = slot as usize % SLOTS_IN_PAGE * length;
+        self.pages.get_mut(slot as usize / SLOTS_IN_PAGE).map_or(&mut [], |page| &mut page[start..start + length])
+    }
+
     fn inputs(&self, layer: usize, slot: Slot) -> &[f16] {
         &self.pages[slot as usize / SLOTS_IN_PAGE][self.locate(layer, slot)]
     }

@@ -52,21 +52,34 @@ impl DeltaCache {
 
     /// Allocates what the scans of these runs use, if the model has the delta rule.
     pub fn claim(&mut self, runs: &[Run]) -> Result<()> {
-        let (state_length, record_length) = self.lengths();
+        let (state_length, _) = self.lengths();
         for run in runs.iter().filter(|_| state_length > 0) {
             if !run.scans_fit() {
                 return Err(Error::internal("A run's scans do not fit its rows or the backend's pools."));
             }
             for scan in &run.scans {
-                for &state in scan.from.iter().chain(&scan.to) {
-                    allocate(&mut self.states[state], state_length)?;
-                }
-                for &record in scan.history.iter().chain(&scan.records) {
-                    allocate(&mut self.records[record as usize], record_length)?;
-                }
+                self.claim_places(scan.from.as_slice(), &scan.history)?;
+                self.claim_places(scan.to.as_slice(), &scan.records)?;
             }
         }
         Ok(())
+    }
+
+    /// Allocates some states and records.
+    pub fn claim_places(&mut self, states: &[usize], records: &[Record]) -> Result<()> {
+        let (state_length, record_length) = self.lengths();
+        states.iter().try_for_each(|&state| allocate(&mut self.states[state], state_length))?;
+        records.iter().try_for_each(|&record| allocate(&mut self.records[record as usize], record_length))
+    }
+
+    /// A state in all layers.
+    pub fn whole_state(&mut self, state: usize) -> &mut [f32] {
+        &mut self.states[state]
+    }
+
+    /// A record in all layers.
+    pub fn whole_record(&mut self, record: Record) -> &mut [f16] {
+        &mut self.records[record as usize]
     }
 
     /// A layer's matrices, head after head.

@@ -1,10 +1,8 @@
 //! The short convolution and the delta rule, with what they keep from step to step.
 
 use super::{Buffer, Dispatch, Plan, THREADS, stride};
-use crate::backend::RECORDS;
 use crate::backend::gpu::Device;
 use crate::backend::gpu::dispatch::Binding::{Parameters, Read, Write};
-use crate::backend::gpu::plan::{cache_bytes, state_bytes};
 use crate::backend::gpu::shaders::Kernel;
 use crate::model::DeltaRule;
 
@@ -16,21 +14,21 @@ pub fn convolution(
     device: &Device,
     plan: &Plan,
     (filter, taps): (&Buffer, usize),
+    cache: &Buffer,
     projected: &Buffer,
     output: &Buffer,
 ) -> [Dispatch; 2] {
     let channels = plan.model.hidden_size;
-    let cache = Buffer::storage(device, "convolution inputs", cache_bytes(channels, plan.slots));
     let bindings = [
         Parameters(&sizes(device, &[channels.div_ceil(2), taps])),
         Read(filter),
-        Read(&cache),
+        Read(cache),
         Parameters(&sizes(device, &[channels, stride(3 * channels), stride(channels)])),
         Read(projected),
         Write(output),
     ];
     [
-        cache_inputs(device, true, channels, projected, &cache),
+        cache_inputs(device, true, channels, projected, cache),
         Dispatch::new(device, "convolution", (Kernel::Convolution, vec![]), &bindings, move |extent| {
             [channels.div_ceil(THREADS), extent.rows, 1]
         }),
@@ -42,26 +40,26 @@ pub fn delta_rule(
     device: &Device,
     rule: &DeltaRule,
     [filter, decays]: [&Buffer; 2],
+    [states, records]: [&Buffer; 2],
     projected: &Buffer,
     output: &Buffer,
 ) -> [Dispatch; 2] {
     let DeltaRule { key_heads, value_heads, key_size, value_size, taps, tiled_heads } = *rule;
-    let records = Buffer::storage(device, "records", cache_bytes(rule.record_size(), RECORDS));
     let sharing = if tiled_heads { 1 } else { value_heads / key_heads };
     let bindings = [
         Parameters(&sizes(device, &[rule.record_size() / 2, taps])),
         Read(filter),
-        Read(&records),
+        Read(records),
         Parameters(&sizes(
             device,
             &[key_heads, value_heads, key_size, value_size, sharing, stride(rule.output_size())],
         )),
         Read(decays),
-        Write(&Buffer::storage(device, "states", state_bytes(rule))),
+        Write(states),
         Write(output),
     ];
     [
-        cache_inputs(device, false, rule.record_size(), projected, &records),
+        cache_inputs(device, false, rule.record_size(), projected, records),
         Dispatch::new(device, "delta rule", (Kernel::DeltaRule, vec![]), &bindings, move |extent| {
             [value_size.div_ceil(COLUMNS), value_heads, extent.rows.min(1)]
         }),

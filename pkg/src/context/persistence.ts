@@ -1,0 +1,89 @@
+import type { Session } from "../host/glue.js";
+import { blocksOf, type Piece, stateLengths, stateOf } from "./pieces.js";
+import type { ContextStore } from "./store.js";
+
+/** Enters the session while no step is under way. */
+export type BetweenSteps = <T>(work: (session: Session) => T) => Promise<T>;
+
+/** Pieces that are read together, and then go into the cache in one pause between steps. */
+const READ_AT_ONCE = 8;
+/** While this many sequences wait to be saved, as when every keystroke is a request, the oldest is passed over. */
+const MOST_WAITING = 4;
+
+/** Copies the KV cache to storage after a request, and back before one. A failure only means that a prompt runs again. */
+export class Persistence {
+  readonly #waiting: Uint32Array[] = [];
+  #saving = Promise.resolve();
+  #restoring = Promise.resolve();
+  #hasWarned = false;
+
+  constructor(
+    private readonly store: ContextStore,
+    private readonly betweenSteps: BetweenSteps,
+  ) {}
+
+  /** Resolves once all that storage has of a prompt is in the cache. */
+  restore(prompt: Uint32Array): Promise<void> {
+    this.#restoring = this.#restoring.then(() => this.#restore(prompt)).catch(() => {});
+    return this.#restoring;
+  }
+
+  save(sequence: number[]): void {
+    if (this.#waiting.push(Uint32Array.from(sequence)) > MOST_WAITING) this.#waiting.shift();
+    this.#saving = this.#saving.then(() => this.#saveNext()).catch((error) => this.#warn(error));
+  }
+
+  /** Resolves when what has been started is done. */
+  async settled(): Promise<void> {
+    await Promise.all([this.#saving, this.#restoring]);
+  }
+
+  async #restore(prompt: Uint32Array): Promise<void> {
+    const [names, blocks] = await Promise.all([this.store.names(), blocksOf(prompt)]);
+    if (names.size === 0) return;
+    const cached = await this.betweenSteps((session) => session.cachedExtent(prompt));
+    const wanted = blocks.filter((block) => block.tokens.length > cached.length);
+    const missing = wanted.findIndex((block) => !names.has(block.name));
+    const pieces = missing < 0 ? wanted : wanted.slice(0, missing);
+
+    const isUseful = (length: number) => length < prompt.length && length > (cached.checkpoints[0] ?? 0);
+    for (const length of stateLengths(names).filter(isUseful)) {
+      const state = await stateOf(prompt, blocks, length);
+      if (!names.has(state.name)) continue;
+      pieces.push(state);
+      break;
+    }
+    for (let first = 0; first < pieces.length; first += READ_AT_ONCE) {
+      await this.#write(pieces.slice(first, first + READ_AT_ONCE));
+    }
+  }
+
+  /** A piece after one that is missing has nothing to hang on, and the session refuses it. */
+  async #write(pieces: Piece[]): Promise<void> {
+    const stored = await Promise.all(pieces.map(({ name }) => this.store.read(name)));
+    await this.betweenSteps((session) => {
+      for (const [index, { tokens, start, withState }] of pieces.entries()) {
+        const bytes = stored[index];
+        if (bytes) session.writePiece(tokens, start, withState, bytes);
+      }
+    });
+  }
+
+  async #saveNext(): Promise<void> {
+    const sequence = this.#waiting.shift();
+    if (!sequence) return;
+    const { length, checkpoints } = await this.betweenSteps((session) => session.cachedExtent(sequence));
+    const blocks = await blocksOf(sequence.subarray(0, length));
+    const states = await Promise.all(checkpoints.map((length) => stateOf(sequence, blocks, length)));
+    const read = async ({ tokens, start, withState }: Piece) =>
+      this.betweenSteps((session) => session.readPiece(tokens, start, withState));
+    if (blocks.length > 0) await this.store.keep([...blocks, ...states.reverse()], read);
+  }
+
+  #warn(error: unknown): void {
+    // An engine that has ended is no news.
+    if (this.#hasWarned || (error as Error)?.name === "AbortError") return;
+    this.#hasWarned = true;
+    console.warn(`Incipit could not store a context (${error}). Its prompt will run again after a reload.`);
+  }
+}

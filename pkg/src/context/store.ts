@@ -1,0 +1,154 @@
+// The files of stored contexts: a folder for each model's weights and settings, and one bound for them all.
+
+import { failure } from "../error.js";
+import { checksumBytes, checksumsOf, haveChecksums, PAGE_BYTES } from "../source/cache/checksums.js";
+import { withLock } from "../source/cache/lock.js";
+import { openStore } from "../source/cache/platform.js";
+import type { Store } from "../source/cache/store.js";
+import { reasonOf } from "../source/source.js";
+
+const AREA = { disk: ["contexts-v1"], browser: ["contexts-v1"] };
+const LABEL = "label.json";
+/** The folder and the file that list every piece with its size, the most recently used first. */
+const RECENT = ["index", "recent.json"] as const;
+
+/** Sizes by `folder/name`, the most recently used first. */
+type Recent = Map<string, number>;
+
+export class ContextStore {
+  readonly #store = openStore(AREA);
+
+  /** Without a folder, it only serves to clear what other engines stored for the model. */
+  constructor(
+    private readonly model: string,
+    private readonly folder = "",
+    private readonly maxBytes = 0,
+  ) {}
+
+  get isOn(): boolean {
+    return this.folder !== "";
+  }
+
+  async clear(): Promise<void> {
+    await deleteContexts(new Set([this.model]));
+  }
+
+  async names(): Promise<Set<string>> {
+    return new Set(await this.#store.files(this.folder).catch(() => []));
+  }
+
+  /** A piece's bytes. One that is damaged is removed, so that it will be written again. */
+  async read(name: string): Promise<Uint8Array | undefined> {
+    const file = await readWhole(this.#store, this.folder, name);
+    const bytes = await unseal(file, this.#path(name));
+    if (!bytes) await this.#store.remove(this.folder, name);
+    return bytes;
+  }
+
+  /**
+   * Makes some pieces the most recently used, the first of them most. It writes those that are missing, and removes the
+   * least recently used others to make room, until one cannot be had or does not fit.
+   */
+  keep<Piece extends { name: string }>(pieces: Piece[], bytesOf: (piece: Piece) => Promise<Uint8Array | undefined>) {
+    return withLock("contexts", async () => {
+      const [others, kept] = [await readRecent(this.#store), new Map() as Recent];
+      await this.#store.write(this.folder, LABEL, encodeJson({ model: this.model }));
+      for (const piece of pieces) {
+        const path = this.#path(piece.name);
+        const bytes = others.has(path) ? undefined : await bytesOf(piece);
+        const file = bytes && (await seal(bytes, path));
+        const size = file?.length ?? others.get(path);
+        if (size === undefined || sum(kept) + size > this.maxBytes) break;
+        others.delete(path);
+        kept.set(path, size);
+        if (!file) continue;
+        await this.#trim(others, this.maxBytes - sum(kept));
+        await this.#store.write(this.folder, piece.name, file);
+      }
+      await this.#trim(others, this.maxBytes - sum(kept));
+      await this.#store.write(...RECENT, encodeJson([...kept, ...others]));
+    });
+  }
+
+  async #trim(recent: Recent, most: number): Promise<void> {
+    let total = sum(recent);
+    for (const [path, size] of [...recent].reverse()) {
+      if (total <= most) break;
+      const [folder = "", name] = path.split("/");
+      await this.#store.remove(folder, name);
+      recent.delete(path);
+      total -= size;
+    }
+  }
+
+  #path(name: string): string {
+    return `${this.folder}/${name}`;
+  }
+}
+
+/** Removes the stored contexts of some models, and says whether there were any. */
+export async function deleteContexts(models: Set<string | undefined>): Promise<boolean> {
+  const store = openStore(AREA);
+  const folders = (await store.folders().catch(() => [])).filter((folder) => folder !== RECENT[0]);
+  let found = false;
+  for (const folder of folders) {
+    const label = await readJson<{ model: string }>(store, folder, LABEL);
+    const isLabelled = typeof label?.model === "string";
+    // Whose a folder with a damaged label is cannot be known, and it holds what users typed.
+    if (isLabelled && !models.has(label.model)) continue;
+    await withLock("contexts", () => store.remove(folder)).catch((cause) => {
+      throw failure(500, "delete_failed", `Could not delete a stored context: ${reasonOf(cause)}. Try again.`, {
+        cause,
+      });
+    });
+    found ||= isLabelled;
+  }
+  return found;
+}
+
+/** The list as far as it is true. Files that it lacks, because another process wrote them, count as the oldest. */
+async function readRecent(store: Store): Promise<Recent> {
+  const present = new Set<string>();
+  for (const folder of await store.folders().catch(() => [])) {
+    const names = folder === RECENT[0] ? [] : await store.files(folder);
+    for (const name of names) if (name !== LABEL) present.add(`${folder}/${name}`);
+  }
+  const listed = await readJson<[string, number][]>(store, ...RECENT);
+  const isTrue = (entry: [string, number]) => present.has(entry?.[0]) && Number.isInteger(entry[1]);
+  const recent: Recent = new Map(Array.isArray(listed) ? listed.filter(isTrue) : []);
+  for (const path of present) {
+    const [folder = "", name = ""] = path.split("/");
+    if (!recent.has(path)) recent.set(path, await store.size(folder, name).catch(() => 0));
+  }
+  return recent;
+}
+
+/** A file is the bytes, their path, so that it cannot pass for another, and the checksums of both. */
+async function seal(bytes: Uint8Array, path: string): Promise<Uint8Array> {
+  const length = bytes.length + path.length;
+  const file = new Uint8Array(length + checksumBytes(length));
+  file.set(bytes);
+  file.set(new TextEncoder().encode(path), bytes.length);
+  file.set(await checksumsOf(file.subarray(0, length)), length);
+  return file;
+}
+
+async function unseal(file: Uint8Array, path: string): Promise<Uint8Array | undefined> {
+  const pages = Math.ceil(file.length / (PAGE_BYTES + checksumBytes(PAGE_BYTES)));
+  const body = file.subarray(0, file.length - checksumBytes(pages * PAGE_BYTES));
+  const isOwn = new TextDecoder().decode(body.subarray(-path.length)) === path;
+  return isOwn && (await haveChecksums(body, file.subarray(body.length))) ? body.subarray(0, -path.length) : undefined;
+}
+
+async function readWhole(store: Store, folder: string, file: string): Promise<Uint8Array> {
+  return store.read(folder, file, 0, await store.size(folder, file));
+}
+
+function readJson<T>(store: Store, folder: string, file: string): Promise<T | undefined> {
+  return readWhole(store, folder, file)
+    .then((bytes) => JSON.parse(new TextDecoder().decode(bytes)))
+    .catch(() => undefined);
+}
+
+const encodeJson = (value: unknown) => new TextEncoder().encode(JSON.stringify(value));
+const sum = (sizes: Recent) => [...sizes.values()].reduce((total, size) => total + size, 0);

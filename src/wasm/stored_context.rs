@@ -1,0 +1,43 @@
+//! Stored contexts, as JavaScript moves them. `engine/stored_context.rs` documents the methods.
+
+use js_sys::{Promise, Uint8Array};
+use wasm_bindgen::prelude::*;
+use wasm_bindgen_futures::future_to_promise;
+
+use super::convert::to_js;
+use super::session::Session;
+
+#[wasm_bindgen]
+impl Session {
+    #[wasm_bindgen(js_name = promptOf)]
+    pub fn prompt_of(&self, id: u32) -> Option<Vec<u32>> {
+        self.0.engine().prompt_of(id)
+    }
+
+    #[wasm_bindgen(js_name = takeFinished)]
+    pub fn take_finished(&self) -> JsValue {
+        to_js(&self.0.engine().take_finished())
+    }
+
+    #[wasm_bindgen(js_name = cachedExtent)]
+    pub fn cached_extent(&self, tokens: &[u32]) -> JsValue {
+        to_js(&self.0.engine().cached_extent(tokens))
+    }
+
+    /// The copy is made at once. A device that fails to deliver it fails the next step too, which reports it.
+    #[wasm_bindgen(js_name = readPiece)]
+    pub fn read_piece(&self, tokens: &[u32], start: usize, with_state: bool) -> Option<Promise> {
+        let bytes = self.0.engine().read_piece(tokens, start, with_state)?;
+        Some(future_to_promise(async { Ok(bytes.await.ok().map(|bytes| Uint8Array::from(&bytes[..])).into()) }))
+    }
+
+    #[wasm_bindgen(js_name = writePiece)]
+    pub fn write_piece(&self, tokens: &[u32], start: usize, with_state: bool, bytes: &[u8]) -> bool {
+        self.0.engine().write_piece(tokens, start, with_state, bytes)
+    }
+
+    #[wasm_bindgen(js_name = clearCache)]
+    pub fn clear_cache(&self) {
+        self.0.engine().clear_cache();
+    }
+}

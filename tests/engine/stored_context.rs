@@ -1,0 +1,47 @@
+//! Pieces of the caches go out of a real backend, and come back into other slots.
+
+use serde_json::json;
+
+use crate::backends::{on_cpu, on_gpu};
+use crate::rig::{Rig, ask};
+
+fn resumes_from_its_pieces(mut rig: Rig) {
+    let request = ask(&"the tide is out. ".repeat(12), "", json!({"max_tokens": 4, "logprobs": true}));
+    let cold = rig.chat(&request);
+    let tokens = rig.prompt(&request).1;
+    let checkpoints = rig.runtime.engine().cached_extent(&tokens).checkpoints;
+    let end = checkpoints.first().copied().unwrap_or(tokens.len() - 1);
+    let pieces = [(&tokens[..32], 0, false), (&tokens[..end], 32, !checkpoints.is_empty())];
+    let stored = pieces.map(|(tokens, start, with_state)| {
+        let bytes = rig.runtime.engine().read_piece(tokens, start, with_state).unwrap();
+        pollster::block_on(bytes).unwrap()
+    });
+
+    // Another prompt takes the slots and the states that they were in.
+    rig.runtime.engine().clear_cache();
+    rig.chat(&json!({"messages": [{"role": "system", "content": "Boats leave. ".repeat(12)}], "max_tokens": 2}));
+    let (tokens, start, with_state) = pieces[1];
+    assert!(!rig.runtime.engine().write_piece(tokens, start, with_state, &stored[1]), "its start is not cached");
+    for ((tokens, start, with_state), bytes) in pieces.into_iter().zip(&stored) {
+        assert!(rig.runtime.engine().write_piece(tokens, start, with_state, bytes));
+    }
+    let resumed = rig.chat(&request);
+    assert!(end > 48 && resumed.summary().cached_tokens == end, "{end}: {:?}", resumed.summary());
+    assert_eq!(resumed.content(), cold.content());
+    for (resumed, cold) in resumed.logprobs().iter().zip(cold.logprobs()) {
+        assert!((resumed.chosen.logprob - cold.chosen.logprob).abs() < 0.02);
+    }
+
+    assert!(!rig.runtime.engine().write_piece(pieces[0].0, 0, false, &stored[0][4..]));
+    assert_eq!(rig.chat(&request).content(), cold.content());
+}
+
+#[test]
+fn a_prompt_resumes_on_the_cpu() {
+    ["llama", "lfm2", "qwen35", "gemma4"].into_iter().for_each(|model| resumes_from_its_pieces(on_cpu(model)));
+}
+
+#[test]
+fn a_prompt_resumes_on_the_gpu() {
+    ["lfm2", "qwen35"].into_iter().for_each(|model| resumes_from_its_pieces(on_gpu(model)));
+}

@@ -1,0 +1,158 @@
+// `persistContext`. Each engine here is new, as after a reload.
+
+import assert from "node:assert/strict";
+import { cp, readdir, readFile, stat, truncate, utimes, writeFile } from "node:fs/promises";
+import { join } from "node:path";
+import { test } from "node:test";
+import { createEngine, deleteCachedModel } from "incipit";
+import { copyOfTiny, tinyEngine, tokens } from "../runtime/tiny.mjs";
+import { sharedChromium } from "../support/chromium.mjs";
+import { assertFails } from "../support/expect.mjs";
+import { temporaryFolder } from "../support/folders.mjs";
+import { fixture, realModel } from "../support/paths.mjs";
+
+// The real model is looked for in the usual cache, before any test names another.
+await realModel();
+const newPage = sharedChromium();
+const about = (topic) => tokens(6, { messages: [{ role: "user", content: `${topic} is out. `.repeat(30) }] });
+const TIDE = about("The tide");
+
+async function ownStorage(t) {
+  process.env.INCIPIT_CACHE = await temporaryFolder(t);
+  t.after(() => delete process.env.INCIPIT_CACHE);
+  return join(process.env.INCIPIT_CACHE, "contexts-v1");
+}
+
+async function piecesIn(storage) {
+  const paths = await readdir(storage, { recursive: true }).catch(() => []);
+  return paths.filter((path) => /[\\/][0-9a-f]{32}/.test(path)).map((path) => join(storage, path));
+}
+
+async function once(request, options) {
+  const defaults = { model: fixture("llama"), backend: "cpu", threads: 1, persistContext: true };
+  const engine = await createEngine({ ...defaults, ...options });
+  const { choices, usage } = await engine.chat.completions.create(request);
+  await engine.dispose();
+  const cached = usage.prompt_tokens_details.cached_tokens;
+  return { text: choices[0].message.content, cached, ran: usage.prompt_tokens - cached };
+}
+
+for (const name of ["llama", "lfm2", "qwen35"]) {
+  test(`the next turn after a reload runs little, and equals the cold reply: ${name}`, async (t) => {
+    await ownStorage(t);
+    const model = fixture(name);
+    const { text, cached } = await once(TIDE, { model });
+    assert.equal(cached, 0);
+    const turns = [
+      { role: "assistant", content: text },
+      { role: "user", content: "Why?" },
+    ];
+    const next = { ...TIDE, messages: [...TIDE.messages, ...turns] };
+    const [resumed, cold] = [await once(next, { model }), await once(next, { model, persistContext: false })];
+    assert.equal(resumed.text, cold.text);
+    assert.ok(cold.cached === 0 && resumed.cached >= 128 && resumed.ran < 80, JSON.stringify(resumed));
+  });
+}
+
+test("a page resumes after a reload, with no dispose", async (t) => {
+  const { page, run, close } = await newPage();
+  t.after(close);
+  const chat = async ({ createEngine }, request) => {
+    const engine = await createEngine({ model: "/fixtures/llama", backend: "cpu", persistContext: true });
+    return engine.chat.completions.create(request);
+  };
+  const cold = await run(chat, TIDE);
+  // The list of pieces is written last.
+  const isStored = async () => {
+    let folder = await navigator.storage.getDirectory();
+    for (const name of ["incipit", "contexts-v1", "index"]) folder = await folder.getDirectoryHandle(name);
+    return (await (await folder.getFileHandle("recent.json")).getFile()).size > 0;
+  };
+  while (!(await page.evaluate(isStored).catch(() => false))) await page.waitForTimeout(50);
+  await page.reload();
+  const resumed = await run(chat, TIDE);
+  assert.deepEqual(resumed.choices, cold.choices);
+  assert.ok(resumed.usage.prompt_tokens - resumed.usage.prompt_tokens_details.cached_tokens <= 32);
+});
+
+test("a damaged piece is never used, and is written again", async (t) => {
+  const storage = await ownStorage(t);
+  const cold = await once(TIDE);
+  const { cached } = await once(TIDE);
+  const flipBit = async (path) => {
+    const bytes = await readFile(path);
+    bytes[100] ^= 64;
+    await writeFile(path, bytes);
+  };
+  const pieces = await piecesIn(storage);
+  for (const damage of [flipBit, (path) => truncate(path, 1000), (path) => cp(pieces[0], path)]) {
+    await Promise.all(pieces.slice(1).map(damage));
+    await writeFile(join(storage, "index", "recent.json"), "[1, [");
+    const damaged = await once(TIDE);
+    assert.ok(damaged.text === cold.text && damaged.cached < cached);
+    assert.deepEqual(await once(TIDE), { ...cold, cached, ran: cold.ran - cached });
+  }
+});
+
+test("other weights or settings never use a stored context", async (t) => {
+  await ownStorage(t);
+  const model = await copyOfTiny(t);
+  await once(TIDE, { model });
+  for (const settings of [{ quantize: "q8_0" }, { contextLength: 1000 }, { model: fixture("llama") }]) {
+    assert.equal((await once(TIDE, { model, ...settings })).cached, 0);
+  }
+  assert.ok((await once(TIDE, { model })).cached > 0);
+  await utimes(join(model, "model.safetensors"), 1, 1);
+  assert.equal((await once(TIDE, { model })).cached, 0);
+});
+
+test("the store stays within maxBytes, and the least recently used goes first", async (t) => {
+  const storage = await ownStorage(t);
+  const used = async () => {
+    const sizes = await Promise.all((await piecesIn(storage)).map(async (path) => (await stat(path)).size));
+    return sizes.reduce((sum, size) => sum + size, 0);
+  };
+  const [first, second, third] = ["A tide", "B tide", "C tide"].map(about);
+  await once(first);
+  const options = { persistContext: { maxBytes: 2 * (await used()) } };
+  for (const request of [second, first, third]) await once(request, options);
+  assert.ok((await used()) <= options.persistContext.maxBytes);
+  assert.ok((await once(first, options)).ran <= 32);
+  assert.equal((await once(second, options)).cached, 0);
+
+  await once(first, { persistContext: { maxBytes: 1 } });
+  assert.equal(await used(), 0);
+});
+
+test("nothing is stored by default, and clearContext and deleteCachedModel forget what was", async (t) => {
+  const storage = await ownStorage(t);
+  await once(TIDE, { persistContext: undefined });
+  assert.deepEqual(await piecesIn(storage), []);
+
+  await once(TIDE);
+  assert.equal(await deleteCachedModel(fixture("llama")), true);
+  assert.deepEqual(await piecesIn(storage), []);
+
+  const engine = await tinyEngine(t, { persistContext: true });
+  await engine.chat.completions.create(TIDE);
+  await engine.clearContext();
+  assert.deepEqual(await piecesIn(storage), []);
+  assert.equal((await engine.chat.completions.create(TIDE)).usage.prompt_tokens_details.cached_tokens, 0);
+  await engine.dispose();
+});
+
+test("a bad bound is refused", async () => {
+  for (const persistContext of ["yes", { maxBytes: -1 }, { maxBytes: "1 GB" }, { max_bytes: 1 }]) {
+    await assertFails(once(TIDE, { persistContext }), { status: 400, param: "persistContext" });
+  }
+});
+
+test("a context in the first format still resumes", async (t) => {
+  const storage = await ownStorage(t);
+  const file = async (name) => new File([await readFile(fixture("qwen35", name))], name, { lastModified: 0 });
+  const model = await Promise.all((await readdir(fixture("qwen35"))).map(file));
+  const request = tokens(6, { messages: [{ role: "user", content: "The tide is out. ".repeat(8) }] });
+  await cp(fixture("contexts-v1"), storage, { recursive: true });
+  const [resumed, cold] = [await once(request, { model }), await once(request, { model, persistContext: false })];
+  assert.ok(resumed.text === cold.text && resumed.cached > 32, JSON.stringify([resumed, cold]));
+});
