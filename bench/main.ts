@@ -15,6 +15,7 @@ const benchmarks = {
   constraints: () => import("./constraints.js"),
   limits: () => import("./limits.js"),
   readback: () => import("./readback.js"),
+  kernels: () => import("./kernels.js"),
   contexts: () => import("./contexts.js"),
   tabs: () => import("./tabs.js"),
   storage: () => import("./storage.js"),
