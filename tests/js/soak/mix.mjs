@@ -1,7 +1,11 @@
-// Seeded requests of every kind, and the ways in which a caller sends and abandons them.
+// Seeded requests of every kind, the ways in which a caller sends and abandons them, and how they should end.
 
+import assert from "node:assert/strict";
 import { setTimeout } from "node:timers/promises";
-import { ask, gather } from "../generation/requests.mjs";
+import { areEqualRuns, ask, essenceOf, gather, hasNearTie } from "../generation/requests.mjs";
+import { assertFailure, assertLogprobsMatch } from "../support/expect.mjs";
+
+const AT_ONCE = 16;
 
 /** Each differs by a number, so that the cache of compiled constraints keeps turning over. */
 const object = (number) => ({
@@ -25,7 +29,7 @@ const MALFORMED = [
   { temprature: 0 },
   { messages: [] },
   { messages: "Hi" },
-  { max_tokens: -1 },
+  { max_tokens: -2 },
   { n: 1000 },
   { temperature: Number.NaN },
   { logit_bias: { 99999: 1 } },
@@ -66,7 +70,7 @@ export function randomJob(random) {
 }
 
 /** Runs a job to its end, which is `{ reply }`, `{ error }` or `{ abandoned: true }`. */
-export async function perform(engine, { kind, request, abortAfterMs, leaveAfterChunks }) {
+async function perform(engine, { kind, request, abortAfterMs, leaveAfterChunks }) {
   const controller = new AbortController();
   const { signal } = controller;
   if (abortAfterMs !== undefined) setTimeout(abortAfterMs).then(() => controller.abort());
@@ -80,4 +84,37 @@ export async function perform(engine, { kind, request, abortAfterMs, leaveAfterC
   } catch (error) {
     return signal.aborted && error === signal.reason ? { abandoned: true } : { error };
   }
+}
+
+/** Performs the jobs in order, with `AT_ONCE` in flight, and gives their outcomes. */
+export async function performAll(engine, jobs) {
+  const outcomes = [];
+  const waiting = jobs.entries();
+  const caller = async () => {
+    for (const [index, job] of waiting) outcomes[index] = await perform(engine, job);
+  };
+  await Promise.all(Array.from({ length: AT_ONCE }, caller));
+  return outcomes;
+}
+
+/** Checks how a job ended, against an engine that runs it alone, and names that ending. */
+export async function check(alone, { kind, request }, { reply, error, abandoned }) {
+  if (kind === "malformed") return assertFailure(error, { status: 400 }) && "refused";
+  assert.ifError(error);
+  if (abandoned) return "abandoned";
+  if (kind === "score") {
+    const entries = reply.map(({ text, logprob }) => ({ token: text, logprob }));
+    assertLogprobsMatch(entries, await alone.chat.score(request));
+    return "scored";
+  }
+  assert.equal(reply.choices.filter((choice) => choice.finish_reason).length, request.n ?? 1);
+  if (request.temperature > 0) return "sampled";
+
+  const solo = await alone.chat.completions.create({ ...request, stream: false, n: 1 });
+  for (const choice of reply.choices) {
+    assert.ok(areEqualRuns(solo, { choices: [choice] }), "the runs are not equal");
+    // Reasoning and tool calls have no logprobs to compare.
+    if (!hasNearTie(solo)) assert.deepEqual(essenceOf(choice), essenceOf(solo.choices[0]));
+  }
+  return hasNearTie(solo) ? "equal up to a tie" : "equal";
 }

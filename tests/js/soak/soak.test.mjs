@@ -3,52 +3,17 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { createEngine } from "incipit";
-import { areEqualRuns, ask, essenceOf, hasNearTie, seeded } from "../generation/requests.mjs";
-import { assertFailure, assertLogprobsMatch } from "../support/expect.mjs";
+import { ask, seeded } from "../generation/requests.mjs";
 import { fixture } from "../support/paths.mjs";
 import { script } from "../support/scripts.mjs";
 import { wantsSlow } from "../support/slow.mjs";
-import { perform, randomJob } from "./mix.mjs";
+import { check, performAll, randomJob } from "./mix.mjs";
 import { watchMemory } from "./watch.mjs";
 
 await (await script("tools")).ensureAdapter();
 
 const MIB = 2 ** 20;
-const AT_ONCE = 16;
 const openTiny = (backend) => createEngine({ model: fixture("llama"), backend, contextLength: 512 });
-
-/** Performs the jobs in order, with `AT_ONCE` in flight, and gives their outcomes. */
-async function performAll(engine, jobs) {
-  const outcomes = [];
-  const waiting = jobs.entries();
-  const caller = async () => {
-    for (const [index, job] of waiting) outcomes[index] = await perform(engine, job);
-  };
-  await Promise.all(Array.from({ length: AT_ONCE }, caller));
-  return outcomes;
-}
-
-/** Checks how a job ended, against an engine that runs it alone, and names that ending. */
-async function check(alone, { kind, request }, { reply, error, abandoned }) {
-  if (kind === "malformed") return assertFailure(error, { status: 400 }) && "refused";
-  assert.ifError(error);
-  if (abandoned) return "abandoned";
-  if (kind === "score") {
-    const entries = reply.map(({ text, logprob }) => ({ token: text, logprob }));
-    assertLogprobsMatch(entries, await alone.chat.score(request));
-    return "scored";
-  }
-  assert.equal(reply.choices.filter((choice) => choice.finish_reason).length, request.n ?? 1);
-  if (request.temperature > 0) return "sampled";
-
-  const solo = await alone.chat.completions.create({ ...request, stream: false, n: 1 });
-  for (const choice of reply.choices) {
-    assert.ok(areEqualRuns(solo, { choices: [choice] }), "the runs are not equal");
-    // Reasoning and tool calls have no logprobs to compare.
-    if (!hasNearTie(solo)) assert.deepEqual(essenceOf(choice), essenceOf(solo.choices[0]));
-  }
-  return hasNearTie(solo) ? "equal up to a tie" : "equal";
-}
 
 for (const [backend, count] of Object.entries({ cpu: 2000, webgpu: wantsSlow ? 2000 : 120 })) {
   test(`${count} mixed requests settle as they would alone, in level memory: ${backend}`, async (t) => {

@@ -32,7 +32,13 @@ function bytesUsed({ buffer }) {
 /** Gives a function that collects garbage, and tells how much is still held of all that was made since now. */
 export function watchMemory(t) {
   const memories = [];
-  spy(t, WebAssembly, "instantiate", async (made) => memories.push(new WeakRef((await made).exports.memory)));
+  let engineMemory;
+  spy(t, WebAssembly, "instantiate", async (made) => {
+    const { exports } = await made;
+    // Checksums have a wasm instance too, for the life of the process.
+    if (exports.renderPrompt || exports.__stack_pointer) memories.push(new WeakRef(exports.memory));
+    if (exports.renderPrompt) engineMemory = memories.at(-1);
+  });
 
   // A buffer counts until it or its device is destroyed: to be collected is not enough.
   const devices = new Map();
@@ -45,7 +51,7 @@ export function watchMemory(t) {
   });
   spy(t, GPUDevice.prototype, "destroy", (_, device) => devices.delete(device));
 
-  return async () => {
+  const held = async () => {
     // Finalizers run between collections, and free more.
     for (let round = 0; round < 3; round++) await setTimeout(10).then(() => gc());
     const sum = (sizes) => sizes.reduce((total, size) => total + size, 0);
@@ -55,4 +61,7 @@ export function watchMemory(t) {
       heap: process.memoryUsage().heapUsed,
     };
   };
+  /** Makes the newest engine trap. */
+  const overwriteWasm = () => new Uint8Array(engineMemory.deref().buffer).fill(255);
+  return Object.assign(held, { overwriteWasm });
 }
