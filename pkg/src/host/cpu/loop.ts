@@ -1,5 +1,7 @@
 // The parallel loop, as each thread sees it. Threads take pieces of a task from one counter, so a slow one takes fewer.
 
+import { Crowding } from "./crowding.js";
+
 /** What a thread needs in order to take part. It can be posted to a worker. */
 export interface ThreadSetup {
   type: "thread";
@@ -23,6 +25,10 @@ const UNCLAIMED = 0;
 const TASK = 1;
 const UNITS = 2;
 const GRAIN = 3;
+/** Set by the calling thread, which cannot rest itself, to ask one of the others to leave it a core. */
+const CROWDED = 4;
+/** Always nought, so that waiting on it lasts the whole time. */
+const QUIET = 5;
 const UNFINISHED = 32;
 export const CONTROL_BYTES = 256;
 
@@ -34,6 +40,9 @@ const SMALLEST_TASK = 1 / 16;
 /** How long a thread looks for news before it sleeps: longer than the gaps in a step, since waking takes a while. */
 const SPIN_MS = 0.25;
 
+/** How long a thread rests when there are more busy threads than cores. */
+const REST_MS = 400;
+
 /** A page's own thread is not allowed to sleep. */
 const MAY_SLEEP = typeof document === "undefined";
 
@@ -41,6 +50,7 @@ export class Loop {
   readonly #run: KernelExports["run"];
   readonly #control: Int32Array;
   readonly #threads: number;
+  readonly #crowding = new Crowding();
 
   constructor({ run }: KernelExports, control: Int32Array, threads: number) {
     this.#run = run;
@@ -70,8 +80,13 @@ export class Loop {
   work(milliseconds: number): boolean {
     const control = this.#control;
     if (Atomics.load(control, UNFINISHED) === 0) return true;
-    const deadline = performance.now() + milliseconds;
-    while (this.#takePiece() && performance.now() < deadline);
+    let began = performance.now();
+    const deadline = began + milliseconds;
+    while (began <= deadline && this.#takePiece()) {
+      const ended = performance.now();
+      if (this.#crowding.note(began, ended)) Atomics.store(control, CROWDED, 1);
+      began = ended;
+    }
     for (let left = Atomics.load(control, UNFINISHED); left > 0; left = Atomics.load(control, UNFINISHED)) {
       const time = deadline - performance.now();
       if (time <= 0) return false;
@@ -82,7 +97,14 @@ export class Loop {
 
   /** Takes pieces of every task to come. Only ending the thread stops it. */
   serve(): never {
-    for (;;) if (!this.#takePiece()) this.#awaitChange(UNCLAIMED, 0, Number.POSITIVE_INFINITY);
+    const control = this.#control;
+    for (;;) {
+      const began = performance.now();
+      if (!this.#takePiece()) this.#awaitChange(UNCLAIMED, 0, Number.POSITIVE_INFINITY);
+      else if (this.#crowding.note(began, performance.now()) || Atomics.exchange(control, CROWDED, 0)) {
+        Atomics.wait(control, QUIET, 0, REST_MS);
+      }
+    }
   }
 
   /** Runs a piece, or says that none is left. */
