@@ -1,4 +1,4 @@
-//! The validated request: what is left once the vendors' spellings are gone.
+//! The validated request: what is left once the differences between vendors' fields are gone.
 
 use serde_json::{Map, Value};
 
@@ -27,7 +27,7 @@ pub struct Request {
     pub truncate: bool,
     /// The texts that `chat.score` weighs. Empty on the other endpoints.
     pub candidates: Vec<String>,
-    /// Whether the first token is drawn from every spelling of the prefix's tail.
+    /// Whether the first token is drawn from every tokenization of the prefix's end.
     pub token_healing: bool,
     /// How many replies to write, at least one.
     pub choices: usize,

@@ -1,4 +1,4 @@
-//! The ways in which a model could have spelt the end of a prefix.
+//! The ways in which a model could have tokenized the end of a prefix.
 //!
 //! `It is unbeli` tokenizes as ` un`, `b`, `eli`, a path that the model never takes to ` unbelie`, `vable`. So every
 //! byte near the end is tried as the start of a last token that goes past the prefix.
@@ -13,9 +13,9 @@ const WINDOW: usize = 48;
 pub struct Backtrack {
     /// How many of the prompt's own tokens come before it.
     pub kept: usize,
-    /// The tokens between those and the cut. Empty where the cut is on a token edge.
+    /// The tokens between those and this place. Empty where it is between two of the prompt's tokens.
     pub branch: Vec<TokenId>,
-    /// The bytes of the prefix after the cut.
+    /// The bytes of the prefix after this place.
     pub overlap: usize,
     /// The tokens that begin with those bytes and go past them, in the order of their bytes.
     pub candidates: Vec<TokenId>,
@@ -49,7 +49,7 @@ impl Vocab {
         };
 
         let mut backtracks = Vec::new();
-        for at in (earliest_cut(&tail, &edges, prefix)..tail.len()).rev() {
+        for at in (earliest_start(&tail, &edges, prefix)..tail.len()).rev() {
             let rest = &tail[at..];
             let candidates = &self.starting_with(rest)[self.tokens_of(rest).len()..];
             if candidates.is_empty() {
@@ -67,7 +67,7 @@ impl Vocab {
 
 /// Where the prefix starts in `tail`. A space just before its first word counts as the word's, since tokens carry
 /// their leading space, and SentencePiece adds one to the start of any text.
-fn earliest_cut(tail: &[u8], edges: &[usize], prefix: &[u8]) -> usize {
+fn earliest_start(tail: &[u8], edges: &[usize], prefix: &[u8]) -> usize {
     let start = tail.len() - tail.iter().rev().zip(prefix.iter().rev()).take_while(|(a, b)| a == b).count();
     let word_starts = tail.get(start).is_some_and(|byte| !byte.is_ascii_whitespace());
     match start.checked_sub(1) {

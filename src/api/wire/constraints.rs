@@ -1,4 +1,4 @@
-//! The spellings of a constraint.
+//! The fields in which a constraint may be given.
 
 use super::{Ignored, JsonObject};
 
