@@ -40,7 +40,8 @@ await main(async () => {
   const names = (positionals.length > 0 ? positionals : known.filter((name) => name !== "large")) as Name[];
 
   const profile = values.quick ? "quick" : "release";
-  await buildPackage(profile);
+  // `kernels` reads only the shaders.
+  if (names.some((name) => name !== "kernels")) await buildPackage(profile);
   const settings: Settings = {
     profile,
     rounds: Number(values.rounds),

@@ -65,34 +65,38 @@ fn add_quad(sums: array<mat4x2h, 8>, quad: u32, across: u32, down: u32) -> array
     );
 }
 
-fn add_strip(sums: array<mat4x2h, 8>, quad: u32, across: u32, down: u32) -> array<mat4x2h, 8> {
-    let half_way = add_quad(add_quad(sums, quad, across, down), quad + 1u, across, down);
+// Rounding errors grow with the length of a sum, so each side of a group has sums of its own.
+fn multiply_side(side: u32, across: u32, down: u32) -> array<mat4x2h, 8> {
+    let quad = side * 4u;
+    let half_way = add_quad(add_quad(array<mat4x2h, 8>(), quad, across, down), quad + 1u, across, down);
     return add_quad(add_quad(half_way, quad + 2u, across, down), quad + 3u, across, down);
 }
 
 fn join(so_far: vec4f, pairs: mat4x2h, scale: f32) -> vec4f {
-    let sums = vec4h(pairs[0].x + pairs[0].y, pairs[1].x + pairs[1].y, pairs[2].x + pairs[2].y, pairs[3].x + pairs[3].y);
-    return fma(vec4f(sums), vec4f(scale), so_far);
+    let even = vec4f(vec4h(pairs[0].x, pairs[1].x, pairs[2].x, pairs[3].x));
+    let odd = vec4f(vec4h(pairs[0].y, pairs[1].y, pairs[2].y, pairs[3].y));
+    return fma(even, vec4f(scale), fma(odd, vec4f(scale), so_far));
 }
 
 // There is no loop here, since compilers unpack the pairs that one turn of a loop hands to the next.
 fn add_tiles(so_far: Products, across: u32, down: u32) -> Products {
-    let sums = add_strip(add_strip(array<mat4x2h, 8>(), 0u, across, down), 4u, across, down);
+    let front = multiply_side(0u, across, down);
+    let back = multiply_side(1u, across, down);
     let scales = token_scales[down];
     let a = so_far.first_four;
     let b = so_far.second_four;
     return Products(
         mat4x4f(
-            join(a[0], sums[0], scales[0]),
-            join(a[1], sums[1], scales[1]),
-            join(a[2], sums[2], scales[2]),
-            join(a[3], sums[3], scales[3]),
+            join(a[0], front[0] + back[0], scales[0]),
+            join(a[1], front[1] + back[1], scales[1]),
+            join(a[2], front[2] + back[2], scales[2]),
+            join(a[3], front[3] + back[3], scales[3]),
         ),
         mat4x4f(
-            join(b[0], sums[4], scales[4]),
-            join(b[1], sums[5], scales[5]),
-            join(b[2], sums[6], scales[6]),
-            join(b[3], sums[7], scales[7]),
+            join(b[0], front[4] + back[4], scales[4]),
+            join(b[1], front[5] + back[5], scales[5]),
+            join(b[2], front[6] + back[6], scales[6]),
+            join(b[3], front[7] + back[7], scales[7]),
         ),
     );
 }

@@ -34,7 +34,8 @@ fn f16_matches_transformers() {
     let mut gpu = block_on(Gpu::load(device, &model.config, &*model.weights, 256)).unwrap();
 
     let expected: Expected = serde_json::from_slice(&std::fs::read(fixtures::path("smollm2.json")).unwrap()).unwrap();
-    for (number, Chat { ids, steps }) in expected.chats.iter().enumerate() {
+    let (mut actual, mut wanted) = (Vec::new(), Vec::new());
+    for Chat { ids, steps } in &expected.chats {
         // The reply is in the same batch as its prompt, so that all of it goes through the tiles.
         let tokens: Vec<_> = ids.iter().copied().chain(steps.iter().map(|top| top[0].id)).collect();
         let query = |(row, top): (usize, &Vec<Candidate>)| {
@@ -45,10 +46,10 @@ fn f16_matches_transformers() {
             block_on(gpu.submit(Batch { runs: vec![run(0..tokens.len() as Slot, &tokens)], queries })).unwrap();
         let logprobs =
             |result| if let QueryResult::Logprobs(found) = result { found } else { panic!("got {result:?}") };
-        let actual: Vec<_> = results.into_iter().flat_map(logprobs).collect();
-        let wanted: Vec<_> = steps.iter().flatten().map(|candidate| candidate.logprob).collect();
-        let worst = actual.iter().zip(&wanted).map(|(a, b)| (a - b).abs()).fold(0.0, f32::max);
-        println!("chat {number}: the largest difference is {worst}");
-        assert_close(&actual, &wanted, TOLERANCE, &format!("chat {number}"));
+        actual.extend(results.into_iter().flat_map(logprobs));
+        wanted.extend(steps.iter().flatten().map(|candidate| candidate.logprob));
     }
+    let worst = actual.iter().zip(&wanted).map(|(a, b)| (a - b).abs()).fold(0.0, f32::max);
+    println!("Of {} logprobs, the worst is off by {worst}.", actual.len());
+    assert_close(&actual, &wanted, TOLERANCE, "logprobs");
 }

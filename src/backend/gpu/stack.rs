@@ -13,9 +13,8 @@ use super::variants::PART_LINES;
 use crate::Result;
 use crate::model::{GROUP, Layout, Levels, Matrix, ModelConfig, Planes, Scaling, Weights, row_ranges};
 
-/// The most rows in a piece. With four lines to a workgroup, the fewest, a dimension of the grid covers them and their
-/// padding.
-const MOST_ROWS: usize = 65_000 * 4;
+/// The most rows in a piece. A workgroup takes at least 16 lines of a large matrix, and a dimension of the grid has 65,535.
+const MOST_ROWS: usize = 65_000 * 16;
 
 /// The weights that a kernel reads at once.
 pub(super) const STRIP: usize = 16;

@@ -8,16 +8,24 @@ use super::Device;
 use super::kernels::{Buffer, Dispatch, Runner, Step};
 use crate::Result;
 
-/// The time of each pass: by the device's own clock, or where that tells nothing, by waiting for each.
+/// About the shortest time that [`time`] measures to a few percent. Browsers round timestamps to 0.1 ms, and a wait for
+/// the device takes milliseconds.
+pub(super) fn shortest_span(device: &Device) -> Duration {
+    Duration::from_millis(if has_timestamps(device) { 4 } else { 40 })
+}
+
+fn has_timestamps(device: &Device) -> bool {
+    device.raw.features().contains(wgpu::Features::TIMESTAMP_QUERY)
+}
+
+/// The time of each pass: by the device's own clock, or if it has none, by waiting for each.
 pub(super) async fn time(
     device: &Device,
     runner: &mut Runner,
     step: &Step,
     passes: &[&[Dispatch]],
 ) -> Result<Vec<Duration>> {
-    // Browsers round timestamps, and some hand out only zeros.
-    let times = by_timestamps(device, runner, step, passes).await?;
-    if let Some(times) = times.filter(|times| !times.contains(&Duration::ZERO)) {
+    if let Some(times) = by_timestamps(device, runner, step, passes).await? {
         return Ok(times);
     }
     let word = Buffer::storage(device, "word", 4);
@@ -37,7 +45,7 @@ pub(super) async fn by_timestamps(
     step: &Step,
     passes: &[&[Dispatch]],
 ) -> Result<Option<Vec<Duration>>> {
-    if !device.raw.features().contains(wgpu::Features::TIMESTAMP_QUERY) {
+    if !has_timestamps(device) {
         return Ok(None);
     }
     let count = 2 * passes.len() as u32;

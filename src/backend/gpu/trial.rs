@@ -16,9 +16,8 @@ use crate::{Error, Result};
 const WEIGHTS: u64 = 60_000_000;
 const CONTEXT: usize = 1024;
 
-/// A kernel is repeated until it takes about this long, far above the steps of a browser's clock.
-const TARGET: Duration = Duration::from_millis(8);
-const MOST_REPEATS: usize = 32;
+/// A kernel is repeated until it takes long enough to be measured, or this many times.
+const MOST_REPEATS: usize = 256;
 
 /// The time that each variant's kernel takes in one step of those layers. Absent for one that cannot run.
 pub async fn time_variants(
@@ -96,15 +95,21 @@ impl Trial {
         if self.dispatches.is_empty() {
             return Err(Error::internal("The model does not use this kernel."));
         }
-        // A buffer's first use also clears it, so the first pass is never the shorter.
-        let once = self.shorter_of_two(device, 1).await?;
-        let repeats = (TARGET.div_duration_f64(once) as usize).min(MOST_REPEATS);
-        if repeats <= 1 {
-            return Ok(once);
+        let (span, mut repeats) = (timer::shortest_span(device), 1);
+        loop {
+            let time = self.shorter_of_two(device, repeats).await?;
+            if time.is_zero() && repeats == MOST_REPEATS {
+                return Err(Error::internal("The GPU's clock stands still."));
+            }
+            if time >= span || repeats == MOST_REPEATS {
+                return Ok(time / repeats as u32);
+            }
+            let factor = (2.0 * span.div_duration_f64(time)).min(64.0);
+            repeats = (repeats * factor as usize).min(MOST_REPEATS);
         }
-        Ok(self.shorter_of_two(device, repeats).await? / repeats as u32)
     }
 
+    /// The first may have had to clear the buffers, or to wake the GPU.
     async fn shorter_of_two(&mut self, device: &Device, repeats: usize) -> Result<Duration> {
         let pass: Vec<_> = self.dispatches.iter().cycle().take(repeats * self.dispatches.len()).cloned().collect();
         let times = timer::time(device, &mut self.runner, &self.step, &[&pass, &pass]).await?;

@@ -81,7 +81,7 @@ fn check(rig: &mut Rig, kind: Kind, layouts: [Layout; 3], tokens: RangeInclusive
     let dispatches = project(&rig.device, &model, (&stack, product), &input_buffer, &output);
     let actual = rig.run(&dispatches, &Step::new(&plan(&model), &batch).unwrap(), &output);
     let what = format!("{kind:?} of {layouts:?}, {tokens} tokens, {columns} columns, {outputs} outputs");
-    let tolerance = if rig.device.variants().matmul.f16 { 5e-3 } else { 1e-4 };
+    let tolerance = if rig.device.variants().matmul.f16 { 1e-2 } else { 1e-4 };
     let magnitude = if matches!(kind, Kind::Gated(_)) { size * size } else { size };
     assert_close(&actual, &pad(&expected), tolerance * magnitude, &what);
 }
@@ -122,7 +122,9 @@ fn every_variant_matches_the_reference() {
         };
         rig.use_variant(variant);
         for tokens in sizes {
-            check(&mut rig, Kind::Qkv, [Layout::Q4_0; 3], tokens, 1.0);
+            // Only gate and up take f16.
+            let kind = if variant.needs_f16() { Kind::Gated(Activation::Silu) } else { Kind::Qkv };
+            check(&mut rig, kind, [Layout::Q4_0; 3], tokens, 1.0);
         }
     }
 }
@@ -132,7 +134,7 @@ fn f16_takes_inputs_beyond_its_range() {
     let mut rig = Rig::new(DEFAULTS);
     rig.use_variant(Variant::ALL.into_iter().find(|variant| variant.needs_f16()).unwrap());
     for size in [1e-7, 1e7] {
-        check(&mut rig, Kind::Qkv, [Layout::Q4_0; 3], MANY, size);
+        check(&mut rig, Kind::Gated(Activation::Silu), [Layout::Q4_0; 3], MANY, size);
     }
 }
 

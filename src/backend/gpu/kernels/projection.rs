@@ -70,7 +70,7 @@ pub fn project(
             Write(output),
         ];
         let mixed = !is_gated && piece.is_mixed();
-        for Tiling { kernel, sizes, tokens, lines } in tilings(variants, lanes, mixed, is_queried) {
+        for Tiling { kernel, sizes, tokens, lines } in tilings(variants, lanes, mixed, product) {
             let line_tiles = piece.lines().div_ceil(lines);
             let grid = move |extent: Extent| {
                 let count = if is_queried { extent.outputs } else { extent.rows };
@@ -95,7 +95,7 @@ fn tilings(
     Variants { matvec, matvec_batch, matmul, .. }: Variants,
     lanes: usize,
     mixed: bool,
-    is_queried: bool,
+    product: Product,
 ) -> [Tiling; 4] {
     let batch = |shape: BatchShape, sizes| Tiling {
         kernel: Kernel::MatvecBatch { shape, mixed },
@@ -103,8 +103,13 @@ fn tilings(
         tokens: shape.tokens,
         lines: BatchShape::LINES,
     };
-    // Logits are wanted of too few rows to fill a wider tile, and are worth their precision.
-    let matmul = if is_queried { MatmulShape::NARROW } else { matmul };
+    let matmul = match product {
+        // Logits are wanted of too few rows to fill a wider tile.
+        Product::Logits(_) => MatmulShape::NARROW,
+        Product::Gated(_) => matmul,
+        // With more than gate and up in f16, a real model's logprobs are off by over 0.02.
+        _ => MatmulShape { f16: false, ..matmul },
+    };
     [
         Tiling {
             kernel: Kernel::Matvec { lines: matvec.lines, mixed },

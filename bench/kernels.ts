@@ -1,0 +1,144 @@
+// What a real GPU's compiler makes of the kernels. It needs no GPU, and gives counts of instructions, not times.
+
+import { execFileSync } from "node:child_process";
+import { inProject } from "../scripts/lib/paths.js";
+import { ensureAdapter, ensureRust } from "../scripts/lib/tools.js";
+import { type Counts, readShader, type Shader } from "./kernels/listing.js";
+import { compile, ensureRadv, LISTING, type Pipeline } from "./kernels/radv.js";
+import { printTable } from "./lib/report.js";
+
+/** A compiled pipeline. */
+interface Kernel extends Pipeline, Shader {}
+
+/** A figure, and the bound that it should keep. */
+type Figure = [what: string, value: number, goal?: { most: number } | { least: number }];
+
+/** The columns that a product takes in one turn of its loop. */
+const GROUP = 32;
+
+const MATVEC_GOALS: Record<string, { most: number }> = { Q4_0: { most: 4 }, Q4_K: { most: 4.8 } };
+
+export async function run(): Promise<void> {
+  await ensureRadv();
+  const pipelines = (await listPipelines()).filter(isCounted);
+  const listings = await compile(pipelines);
+  const kernels = pipelines.map((pipeline, index) => ({
+    ...pipeline,
+    ...readShader(listings[index] ?? "", innerTurns(pipeline)),
+  }));
+
+  kernels.sort((a, b) => a.label.localeCompare(b.label));
+  const rows = kernels.flatMap((kernel) =>
+    figuresOf(kernel, kernels).map(([what, value, goal]) => [nameOf(kernel), what, value, judge(value, goal)]),
+  );
+  printTable("Kernels as Mesa compiles them for AMD's RDNA 2", [["Kernel", "Count", "", "Goal"], ...rows]);
+  const spilling = kernels.filter(({ spilled }) => spilled > 0).map(nameOf);
+  const registers = Math.max(...kernels.map(({ registers }) => registers));
+  console.log(
+    `\nOf ${kernels.length} pipelines, with up to ${registers} registers, these spill: ${spilling.join("; ") || "none"}.`,
+  );
+  console.log(`The machine code is in ${LISTING}.`);
+}
+
+async function listPipelines(): Promise<Pipeline[]> {
+  await Promise.all([ensureRust(), ensureAdapter()]);
+  const command = ["run", "--quiet", "--example", "pipelines"];
+  return JSON.parse(execFileSync("cargo", command, { cwd: inProject(), encoding: "utf8", maxBuffer: 2 ** 28 }));
+}
+
+/** Of the products, only that of queries, keys and values, which has a norm and may mix formats. Matvec takes every format. */
+function isCounted({ label, format, code }: Pipeline): boolean {
+  if (!label.startsWith("Mat")) return format === "Q4_0" && label !== "Embed";
+  const is = (flag: string) => code.includes(`const ${flag} = bool(1u);`);
+  // That product never takes f16, so there gate and up stand in.
+  return (
+    is("NORMED") &&
+    is("GATED") === code.includes("enable f16;") &&
+    !is("QUERIED") &&
+    (format === "Q4_0" || label === "Matvec")
+  );
+}
+
+/** The turns of an inner loop whose length the compiler does not know, when there is a full load of work. */
+function innerTurns(pipeline: Pipeline): number {
+  const size = sizesOf(pipeline);
+  if (pipeline.label === "Matmul") return size("QUADS");
+  return pipeline.label === "Attention" ? size("THREADS") / size("TEAMS") / size("VALUES_AHEAD") : 1;
+}
+
+function figuresOf(kernel: Kernel, all: Kernel[]): Figure[] {
+  const size = sizesOf(kernel);
+  const turn = longestTurn(kernel);
+  switch (kernel.label) {
+    case "Matvec":
+      return [
+        ["Vector instructions a weight", turn.vector / (size("LINES") * GROUP), MATVEC_GOALS[kernel.format]],
+        ["Waits in a turn", Math.max(...kernel.turns.map(({ waits }) => waits)), { most: 2 }],
+      ];
+    case "MatvecBatch": {
+      const four = all.find((other) => other.label === kernel.label && sizesOf(other)("TOKENS") === 4) ?? kernel;
+      const [perWeight, ofFour] = [turn.vector / (4 * GROUP), longestTurn(four).vector / (4 * GROUP)];
+      if (kernel === four) return [["Vector instructions a weight", perWeight]];
+      return [["The same for each token after the fourth", (perWeight - ofFour) / (size("TOKENS") - 4), { most: 1.5 }]];
+    }
+    case "Matmul": {
+      const multiplications = (size("LINES") * size("TOKENS") * GROUP) / (2 * size("LINES"));
+      // The narrow tile is for few tokens, and is not meant to reach the goal.
+      const goal = size("TOKENS") < size("LINES") ? undefined : { least: isF16(kernel) ? 1.3 : 0.85 };
+      return [["Multiplications a vector instruction", multiplications / turn.vector, goal]];
+    }
+    case "Attention": {
+      if (size("ROWS") > 1) return [["Rows that share each key and value", size("ROWS"), { least: 16 }]];
+      // The variant with few loads is for GPUs that are short of registers.
+      const goal = size("KEYS_AHEAD") < 8 ? undefined : { most: 8 };
+      return [["Waits for 64 positions", (turn.waits * 64) / size("THREADS"), goal]];
+    }
+    case "MergeSplits":
+      return [["Waits a split", turn.waits / size("AHEAD"), { most: 0.25 }]];
+    case "Rope":
+      return [["Waits, with the head norms", kernel.whole.waits, { most: 16 }]];
+    default:
+      return [
+        // Draw reads all scores only in the rare step that the best tokens do not decide.
+        ["Loads in flight", kernel.loadsInFlight, kernel.label === "Draw" ? undefined : { least: 8 }],
+        ["Waits, with every branch and one turn of each loop", kernel.whole.waits],
+      ];
+  }
+}
+
+/** Of mixed formats, that of the costlier. */
+function longestTurn({ turns, whole }: Shader): Counts {
+  return [...turns].sort((a, b) => b.vector - a.vector)[0] ?? whole;
+}
+
+/** Reads a kernel's sizes from its source. */
+function sizesOf({ label, code }: Pipeline): (name: string) => number {
+  return (name) => {
+    const size = RegExp(`^const ${name} = (\\d+)u;`, "m").exec(code)?.[1];
+    if (!size) throw new Error(`${label} has no size ${name}.`);
+    return Number(size);
+  };
+}
+
+function isF16({ code }: Pipeline): boolean {
+  return code.includes("enable f16;");
+}
+
+function nameOf(pipeline: Pipeline): string {
+  const size = sizesOf(pipeline);
+  const details: Record<string, () => string> = {
+    Matvec: () => `${size("LINES")} lines, ${pipeline.format}`,
+    MatvecBatch: () => `${size("TOKENS")} tokens, ${size("THREADS")} threads`,
+    Matmul: () => `${size("TOKENS")} tokens, ${isF16(pipeline) ? "f16" : "f32"}`,
+    Attention: () =>
+      `${size("ROWS") > 1 ? "prefill" : "decode"}, ${size("THREADS")} threads, ${size("KEYS_AHEAD")} in flight`,
+  };
+  return [pipeline.label, details[pipeline.label]?.()].filter(Boolean).join(", ");
+}
+
+function judge(value: number, goal: Figure[2]): string {
+  if (!goal) return "";
+  const [text, isMet] =
+    "most" in goal ? [`≤ ${goal.most}`, value <= goal.most] : [`≥ ${goal.least}`, value >= goal.least];
+  return isMet ? text : `${text}: MISSED`;
+}
