@@ -100,7 +100,12 @@ fn unpack_strip(format: u32, strip: Packed, group: u32, side: u32) -> Strip {
     let high = unpack_codes(strip.high, (format >> 8u) & 255u, side) << vec4u(low_bits);
     let codes = unpack_codes(a, low_bits, side) | high;
     let scaling = unpack_scaling(format, strip, group, side);
-    let numbers = mat4x4f(levels(format, codes.x), levels(format, codes.y), levels(format, codes.z), levels(format, codes.w));
+    let numbers = mat4x4f(
+        levels(format, codes.x),
+        levels(format, codes.y),
+        levels(format, codes.z),
+        levels(format, codes.w),
+    );
     if levels_of(format) == SIGNS {
         return Strip(numbers, 2.0 * scaling.x, -scaling.x);
     }
