@@ -73,7 +73,7 @@ impl Model {
         Ok(Self {
             architecture: settings.family.name.into(),
             context_length,
-            vocab: Vocab::of(checkpoint.tokenizer, config.vocab_size, distinct(checkpoint.eos))?,
+            vocab: Vocab::new(checkpoint.tokenizer, config.vocab_size, distinct(checkpoint.eos))?,
             config,
             templates: checkpoint.templates,
             sampling: checked(checkpoint.sampling)?,

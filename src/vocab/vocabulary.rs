@@ -21,14 +21,8 @@ pub struct Vocab {
 }
 
 impl Vocab {
-    /// The same as [`Self::of`], from the library's tokenizer, for tests.
-    #[cfg(not(target_arch = "wasm32"))]
-    pub fn new(tokenizer: tokenizers::Tokenizer, size: usize, eos: Vec<TokenId>) -> Result<Self> {
-        Self::of(tokenizer.to_string(false).map_err(|error| Error::internal(error.to_string()))?.parse()?, size, eos)
-    }
-
     /// Wraps the tokenizer of a model that has `size` logits and ends a turn with any of `eos`.
-    pub fn of(tokenizer: Tokenizer, size: usize, mut eos: Vec<TokenId>) -> Result<Self> {
+    pub fn new(tokenizer: Tokenizer, size: usize, mut eos: Vec<TokenId>) -> Result<Self> {
         eos.retain(|&token| (token as usize) < size);
         if eos.is_empty() {
             let message = "The model declares no end-of-sequence token. Set eos_token_id in its config.json.";

@@ -9,17 +9,16 @@ use incipit::chat_format::{CallSyntax, ChatFormat};
 use incipit::constraint::{Compiler, Matcher};
 use incipit::prompt::Prompt;
 use incipit::request::{Chat, Constraint, Input, Request, Scope, Shape, Tools};
-use incipit::vocab::{TokenId, Vocab};
+use incipit::vocab::{TokenId, Tokenizer, Vocab};
 use serde_json::{Value, json};
-use tokenizers::Tokenizer;
 
 /// The field that the constraints of these tests are given in.
 pub const PARAM: &str = "response_format";
 
 thread_local! {
     static VOCAB: Rc<Vocab> = {
-        let tokenizer = Tokenizer::from_bytes(include_bytes!("../fixtures/qwen3/tokenizer.json")).unwrap();
-        let (size, eos) = (tokenizer.get_vocab_size(true), tokenizer.token_to_id("<|im_end|>").unwrap());
+        let tokenizer: Tokenizer = include_str!("../fixtures/qwen3/tokenizer.json").parse().unwrap();
+        let (size, eos) = (tokenizer.token_count(), tokenizer.id("<|im_end|>").unwrap());
         Rc::new(Vocab::new(tokenizer, size, vec![eos]).unwrap())
     };
     static COMPILER: RefCell<Compiler> = RefCell::new(Compiler::new(vocab()));

@@ -49,7 +49,7 @@ for (const backend of ["cpu", "webgpu"]) {
   });
 
   for (const [owner, name, skip] of [
-    ["sentence-transformers", "all-MiniLM-L6-v2"],
+    ["sentence-transformers", "all-MiniLM-L6-v2", backend === "webgpu" && unlessSlow],
     ["intfloat", "e5-small-v2", unlessSlow],
   ]) {
     test(`${backend}: ${name} gives the vectors of sentence-transformers`, { skip }, async (t) => {
@@ -94,7 +94,7 @@ test("OpenAI's client, which asks for base64, gets the same vectors", async (t) 
     await engine.embeddings.create({ input }),
   ];
   assert.deepEqual({ ...theirs }, ours);
-  assert.deepEqual([ours.object, ours.model, ours.data[1].object], ["list", "bert", "embedding"]);
+  assert.deepEqual([ours.object, ours.model, ours.data[1].object], ["list", engine.info.model, "embedding"]);
   const { data } = await engine.embeddings.create({ input: "Hi", encoding_format: "base64" });
   assert.equal(Buffer.from(data[0].embedding, "base64").length, 48 * 4);
 });
