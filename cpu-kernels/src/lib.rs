@@ -7,6 +7,7 @@
 
 pub mod activation;
 pub mod attention;
+pub mod delta_rule;
 mod fixed;
 pub mod format;
 pub mod kv;

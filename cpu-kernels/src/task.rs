@@ -4,6 +4,7 @@ use core::ops::Range;
 
 use crate::activation::Gate;
 use crate::attention::Attention;
+use crate::delta_rule::Scan;
 use crate::kv::Store;
 use crate::pack::Pack;
 use crate::product::{Multiply, Round};
@@ -29,6 +30,8 @@ pub enum Task {
     Attend(Attention),
     /// Merges the splits of [`Self::Attend`] into its outputs. A unit is a tile.
     Merge(Attention),
+    /// Takes the delta rule's state through some tokens. A unit is a block of a head's columns.
+    Scan(Scan),
 }
 
 impl Task {
@@ -49,6 +52,7 @@ impl Task {
                 Self::Store(task) => units.for_each(|token| task.run(token)),
                 Self::Attend(task) => units.for_each(|unit| task.attend(unit)),
                 Self::Merge(task) => units.for_each(|tile| task.merge(tile)),
+                Self::Scan(task) => units.for_each(|block| task.run(block)),
             }
         }
     }

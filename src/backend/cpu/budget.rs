@@ -51,5 +51,5 @@ pub fn check(model: &ModelConfig, weights: &dyn Weights, slots: usize) -> Result
 pub fn kernel_memory(model: &ModelConfig, weights: &dyn Weights, slots: usize) -> u64 {
     let matrices = model.matrices().filter(|&matrix| matrix != Matrix::LayerEmbedding);
     let weights: u64 = matrices.map(|matrix| Packed::bytes(weights.layout(matrix), model.shape(matrix))).sum();
-    weights + KvCache::new(model).bytes(slots) + SCRATCH
+    weights + KvCache::new(model).bytes(slots) + DeltaCache::new(model).state_bytes() + SCRATCH
 }

@@ -66,7 +66,7 @@ impl Transformer {
         let last_slot = runs.iter().flat_map(|run| &run.slots).copied().max().unwrap_or(0);
         self.kv_cache.borrow_mut().claim(&self.parameters.dispatcher, last_slot)?;
         self.convolution_cache.borrow_mut().claim(last_slot)?;
-        self.delta_cache.borrow_mut().claim(runs)
+        self.delta_cache.borrow_mut().claim(&self.parameters.dispatcher, runs)
     }
 
     /// The residual stream of the queried rows after the last layer.

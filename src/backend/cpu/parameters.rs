@@ -28,7 +28,11 @@ impl Parameters {
             matrices.insert(matrix, Packed::load(&dispatcher, model, weights, matrix).await?);
         }
         for vector in model.vectors() {
-            vectors.insert(vector, weights.vector(vector).await?);
+            let mut values = weights.vector(vector).await?;
+            if let Vector::Filter(layer) = vector {
+                values = by_tap(&values, model.layers[layer].taps());
+            }
+            vectors.insert(vector, values);
         }
         dispatcher.finish().await;
         Ok(Self { model: model.clone(), pace: dispatcher.pace.clone(), dispatcher, matrices, vectors })
@@ -83,4 +87,9 @@ impl Parameters {
         self.norm(&mut output, weights);
         add(stream, &output);
     }
+}
+
+/// A filter with one tap of all channels after another, so that its loop over the channels is vectorized.
+fn by_tap(filter: &[f32], taps: usize) -> Vec<f32> {
+    (0..taps).flat_map(|tap| filter.iter().skip(tap).step_by(taps)).copied().collect()
 }

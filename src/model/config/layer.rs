@@ -114,6 +114,14 @@ impl Layer {
         if let Mixer::Attention(attention) = &self.mixer { Some(attention) } else { None }
     }
 
+    /// The positions that its filter covers, or none for attention.
+    pub fn taps(&self) -> usize {
+        match self.mixer {
+            Mixer::Attention(_) => 0,
+            Mixer::ShortConvolution { taps } | Mixer::DeltaRule(DeltaRule { taps, .. }) => taps,
+        }
+    }
+
     /// Its mixer, if that is the delta rule.
     pub fn delta_rule(&self) -> Option<&DeltaRule> {
         if let Mixer::DeltaRule(rule) = &self.mixer { Some(rule) } else { None }
@@ -167,8 +175,8 @@ impl DeltaRule {
         self.qkv_size() + 2 * self.value_heads
     }
 
-    /// The key head that a value head reads.
-    pub fn key_head(&self, value_head: usize) -> usize {
-        if self.tiled_heads { value_head % self.key_heads } else { value_head / (self.value_heads / self.key_heads) }
+    /// Value head `h` reads key head `h / sharing % key_heads`.
+    pub fn sharing(&self) -> usize {
+        if self.tiled_heads { 1 } else { self.value_heads / self.key_heads }
     }
 }

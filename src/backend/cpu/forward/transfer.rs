@@ -1,5 +1,7 @@
 //! Copies parts of the caches out and back in. No step may be under way.
 
+use cpu_kernels::Span;
+
 use super::Transformer;
 use crate::Result;
 use crate::backend::CachePart;
@@ -9,7 +11,7 @@ impl Transformer {
     pub fn read_cache(&self, part: &CachePart) -> Result<Vec<u8>> {
         self.claim(part)?;
         let mut bytes = Vec::new();
-        for span in self.kv_cache.borrow().spans(&part.slots) {
+        for span in self.spans(part) {
             bytes.extend_from_slice(bytemuck::cast_slice(&self.parameters.dispatcher.read(span)));
         }
         self.visit_own_memory(part, |own| bytes.extend_from_slice(own));
@@ -18,7 +20,7 @@ impl Transformer {
 
     pub fn write_cache(&self, part: &CachePart, mut bytes: &[u8]) -> Result<()> {
         self.claim(part)?;
-        let spans = self.kv_cache.borrow().spans(&part.slots);
+        let spans = self.spans(part);
         let mut length = spans.iter().map(|span| 4 * span.length()).sum();
         self.visit_own_memory(part, |own| length += own.len());
         check_length(bytes, length)?;
@@ -35,7 +37,14 @@ impl Transformer {
         let last_slot = part.slots.iter().copied().max().unwrap_or(0);
         self.kv_cache.borrow_mut().claim(&self.parameters.dispatcher, last_slot)?;
         self.convolution_cache.borrow_mut().claim(last_slot)?;
-        self.delta_cache.borrow_mut().claim_places(part.state.as_slice(), &part.records)
+        self.delta_cache.borrow_mut().claim_places(&self.parameters.dispatcher, part.state, &part.records)
+    }
+
+    /// What is in the kernels' memory, in the order in which it is stored.
+    fn spans(&self, part: &CachePart) -> Vec<Span<f32>> {
+        let mut spans = self.kv_cache.borrow().spans(&part.slots);
+        spans.extend(part.state.and_then(|state| self.delta_cache.borrow().whole_state(state)));
+        spans
     }
 
     /// Visits what is not in the kernels' memory, in the order in which it is stored.
@@ -43,9 +52,6 @@ impl Transformer {
         let (mut convolution, mut delta) = (self.convolution_cache.borrow_mut(), self.delta_cache.borrow_mut());
         for &slot in &part.slots {
             visit(bytemuck::cast_slice_mut(convolution.whole_slot(slot)));
-        }
-        if let Some(state) = part.state {
-            visit(bytemuck::cast_slice_mut(delta.whole_state(state)));
         }
         for &record in &part.records {
             visit(bytemuck::cast_slice_mut(delta.whole_record(record)));

@@ -2,27 +2,25 @@
 
 use std::ops::Range;
 
+use cpu_kernels::Span;
+use cpu_kernels::delta_rule::{COLUMNS, Columns, MAX_KEY_SIZE};
 use half::f16;
 
+use crate::backend::cpu::dispatcher::Dispatcher;
 use crate::backend::cpu::memory::reserve;
 use crate::backend::{RECORDS, Record, Run, STATES};
-use crate::model::{DeltaRule, ModelConfig};
+use crate::model::{DeltaRule, MAX_DELTA_HEAD_SIZE, ModelConfig};
 use crate::{Error, Result};
 
-/// A head's matrix is stored in blocks of this many columns, each of them key after key.
-pub const COLUMNS_IN_BLOCK: usize = 16;
-
-/// The values of one head's matrix, with its last block filled up.
-pub fn matrix_length(rule: &DeltaRule) -> usize {
-    rule.key_size * rule.value_size.next_multiple_of(COLUMNS_IN_BLOCK)
-}
+const _: () = assert!(MAX_DELTA_HEAD_SIZE <= MAX_KEY_SIZE);
 
 /// Both pools.
 pub struct DeltaCache {
     /// Where each layer starts in a state and in a record, and then where the last one ends.
     state_starts: Vec<usize>,
     record_starts: Vec<usize>,
-    states: [Vec<f32>; STATES],
+    /// In the kernels' memory.
+    states: [Option<Span<Columns>>; STATES],
     records: Vec<Vec<f16>>,
 }
 
@@ -37,7 +35,7 @@ impl DeltaCache {
             starts
         };
         Self {
-            state_starts: starts(|rule| rule.value_heads.saturating_mul(matrix_length(rule))),
+            state_starts: starts(|rule| rule.value_heads * rule.value_size.div_ceil(COLUMNS) * rule.key_size),
             record_starts: starts(DeltaRule::record_size),
             states: Default::default(),
             records: vec![Vec::new(); RECORDS],
@@ -46,35 +44,48 @@ impl DeltaCache {
 
     /// The memory that it takes once all of it is in use.
     pub fn bytes(&self) -> u64 {
-        let (state, record) = self.lengths();
-        (STATES * size_of::<f32>()) as u64 * state as u64 + (RECORDS * size_of::<f16>()) as u64 * record as u64
+        self.state_bytes() + (RECORDS * size_of::<f16>()) as u64 * self.lengths().1 as u64
+    }
+
+    /// The part of that which is in the kernels' memory.
+    pub fn state_bytes(&self) -> u64 {
+        (STATES * size_of::<Columns>()) as u64 * self.lengths().0 as u64
     }
 
     /// Allocates what the scans of these runs use, if the model has the delta rule.
-    pub fn claim(&mut self, runs: &[Run]) -> Result<()> {
+    pub fn claim(&mut self, dispatcher: &Dispatcher, runs: &[Run]) -> Result<()> {
         let (state_length, _) = self.lengths();
         for run in runs.iter().filter(|_| state_length > 0) {
             if !run.scans_fit() {
                 return Err(Error::internal("A run's scans do not fit its rows or the backend's pools."));
             }
             for scan in &run.scans {
-                self.claim_places(scan.from.as_slice(), &scan.history)?;
-                self.claim_places(scan.to.as_slice(), &scan.records)?;
+                self.claim_places(dispatcher, scan.from, &scan.history)?;
+                self.claim_places(dispatcher, scan.to, &scan.records)?;
             }
         }
         Ok(())
     }
 
-    /// Allocates some states and records.
-    pub fn claim_places(&mut self, states: &[usize], records: &[Record]) -> Result<()> {
+    /// Allocates a state and some records.
+    pub fn claim_places(&mut self, dispatcher: &Dispatcher, state: Option<usize>, records: &[Record]) -> Result<()> {
         let (state_length, record_length) = self.lengths();
-        states.iter().try_for_each(|&state| allocate(&mut self.states[state], state_length))?;
-        records.iter().try_for_each(|&record| allocate(&mut self.records[record as usize], record_length))
+        if let Some(state) = state.filter(|&state| self.states[state].is_none()) {
+            self.states[state] = Some(dispatcher.allocate(state_length)?);
+        }
+        for &record in records {
+            let record = &mut self.records[record as usize];
+            if record.is_empty() {
+                *record = reserve(record_length)?;
+                record.resize(record_length, f16::ZERO);
+            }
+        }
+        Ok(())
     }
 
-    /// A state in all layers.
-    pub fn whole_state(&mut self, state: usize) -> &mut [f32] {
-        &mut self.states[state]
+    /// A claimed state in all layers, as floats.
+    pub fn whole_state(&self, state: usize) -> Option<Span<f32>> {
+        self.states[state].map(|span| Span::new(span.address(), span.length() * COLUMNS))
     }
 
     /// A record in all layers.
@@ -82,9 +93,10 @@ impl DeltaCache {
         &mut self.records[record as usize]
     }
 
-    /// A layer's matrices, head after head.
-    pub fn state(&mut self, layer: usize, state: usize) -> &mut [f32] {
-        &mut self.states[state][part(&self.state_starts, layer)]
+    /// A layer's matrices in a claimed state. With no state it is empty.
+    pub fn state(&self, layer: usize, state: Option<usize>) -> Span<Columns> {
+        let whole = state.and_then(|state| self.states[state]);
+        whole.map_or(Span::new(0, 0), |span| span.part(part(&self.state_starts, layer)))
     }
 
     pub fn record(&self, layer: usize, record: Record) -> &[f16] {
@@ -103,12 +115,4 @@ impl DeltaCache {
 
 fn part(starts: &[usize], layer: usize) -> Range<usize> {
     starts[layer]..starts[layer + 1]
-}
-
-fn allocate<T: Clone + Default>(list: &mut Vec<T>, length: usize) -> Result<()> {
-    if list.is_empty() {
-        *list = reserve(length)?;
-        list.resize(length, T::default());
-    }
-    Ok(())
 }

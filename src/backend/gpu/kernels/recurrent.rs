@@ -44,8 +44,8 @@ pub fn delta_rule(
     projected: &Buffer,
     output: &Buffer,
 ) -> [Dispatch; 2] {
-    let DeltaRule { key_heads, value_heads, key_size, value_size, taps, tiled_heads } = *rule;
-    let sharing = if tiled_heads { 1 } else { value_heads / key_heads };
+    let DeltaRule { key_heads, value_heads, key_size, value_size, taps, .. } = *rule;
+    let sharing = rule.sharing();
     let bindings = [
         Parameters(&sizes(device, &[rule.record_size() / 2, taps])),
         Read(filter),
