@@ -19,6 +19,7 @@ const benchmarks = {
   contexts: () => import("./contexts.js"),
   tabs: () => import("./tabs.js"),
   storage: () => import("./storage.js"),
+  families: () => import("./families.js"),
   large: () => import("./large.js"),
 };
 type Name = keyof typeof benchmarks;
@@ -36,8 +37,10 @@ await main(async () => {
   const known = Object.keys(benchmarks);
   const unknown = positionals.find((name) => !known.includes(name));
   if (unknown) throw new Error(`There is no benchmark "${unknown}". Choose from ${known.join(", ")}.`);
-  // `large` downloads 3.4 GB, so it runs only by name.
-  const names = (positionals.length > 0 ? positionals : known.filter((name) => name !== "large")) as Name[];
+  // `large` downloads 3.4 GB and `families` writes 4 GB, so they run only by name.
+  const names = (
+    positionals.length > 0 ? positionals : known.filter((name) => !["large", "families"].includes(name))
+  ) as Name[];
 
   const profile = values.quick ? "quick" : "release";
   // `kernels` reads only the shaders.
