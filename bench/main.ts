@@ -14,6 +14,7 @@ const benchmarks = {
   engine: () => import("./engine.js"),
   constraints: () => import("./constraints.js"),
   limits: () => import("./limits.js"),
+  work: () => import("./work.js"),
   readback: () => import("./readback.js"),
   kernels: () => import("./kernels.js"),
   contexts: () => import("./contexts.js"),

@@ -18,8 +18,6 @@ pub const KEY_PATTERNS: Limit = Limit { most: 4, unit: "patternProperties in one
 pub const SCHEMA_STEPS: Limit = Limit { most: 200_000, unit: "steps to combine subschemas" };
 /// The parts of a compiled grammar.
 pub const SYMBOLS: Limit = Limit { most: 150_000, unit: "grammar symbols" };
-/// The same as llguidance reads a Lark grammar, since it numbers them in 16 bits.
-pub const LARK_SYMBOLS: Limit = Limit { most: 60_000, unit: "symbols in a Lark grammar" };
 /// Work on regular expressions while compiling, in llguidance's units.
 pub const LEXER_FUEL: Limit = Limit { most: 600_000, unit: "steps to build a constraint's lexer" };
 /// The cost of a run of optional parts, such as `a?b?c?`, is half the square of its length.
@@ -31,6 +29,8 @@ pub const WORK: Limit = Limit { most: 5_000_000, unit: "units of work on a const
 /// llguidance compiles Lark by recursion, which must fit the stack.
 pub const LARK_DEPTH: Limit = Limit { most: 200, unit: "Lark rules and groups that refer to others" };
 
+/// llguidance numbers the symbols of a Lark grammar in 16 bits.
+pub(super) const LARK_SYMBOLS: usize = 60_000;
 /// How many compiled constraints are kept.
 pub(super) const CACHED_CONSTRAINTS: usize = 16;
 /// How much memory their parsers may hold.
@@ -50,7 +50,7 @@ pub(super) const FORCED_WORK: u64 = 200_000;
 pub(super) fn llguidance() -> ParserLimits {
     ParserLimits {
         initial_lexer_fuel: LEXER_FUEL.most as u64,
-        max_grammar_size: LARK_SYMBOLS.most,
+        max_grammar_size: LARK_SYMBOLS,
         verbose_errors: false,
         ..ParserLimits::default()
     }

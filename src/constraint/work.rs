@@ -10,6 +10,9 @@ use crate::Error;
 /// The units in one step of derivre, which builds and differentiates regular expressions.
 pub const REGEX_STEP: usize = 3;
 
+/// The work after which a request plans no more steps until the model has run, which lets other requests through.
+pub const TURN: u64 = 500_000;
+
 thread_local! {
     static SPENT: Cell<u64> = const { Cell::new(0) };
     /// The count at which the innermost [`limit`] is reached.

@@ -15,7 +15,7 @@ use super::sequence::Sequence;
 use super::token_filter::TokenFilter;
 use super::usage::Usage;
 use crate::backend::QueryResult;
-use crate::constraint::{Compiler, Matcher};
+use crate::constraint::{Compiler, Matcher, work};
 use crate::prompt::Prompt;
 use crate::reply::Reply;
 use crate::request::Request;
@@ -51,6 +51,8 @@ pub struct Job {
     usage: Usage,
     /// News of the prompt that has not been reported.
     prompt_events: Vec<Event>,
+    /// The work on its constraint since it was last in a batch.
+    constraint_work: u64,
 }
 
 impl Job {
@@ -74,6 +76,7 @@ impl Job {
             branch_points,
             usage,
             prompt_events: Vec::new(),
+            constraint_work: 0,
         };
         if !request.candidates.is_empty() {
             job.phase = Phase::Scoring(Scoring::new(model_info, request, prompt)?);
@@ -155,7 +158,7 @@ impl Job {
         self.attempt(|job| {
             job.advance()?;
             if matches!(job.phase, Phase::Decoding) {
-                job.sequences.iter_mut().try_for_each(|sequence| sequence.prepare(may_draft))?;
+                job.prepare_sequences(may_draft)?;
             }
             Ok(())
         });
@@ -193,6 +196,7 @@ impl Job {
 
     /// Counts a batch that had these items of the request.
     pub fn count_pass(&mut self, items: &[ScheduledItem]) {
+        self.constraint_work = 0;
         let positions = || items.iter().filter_map(|item| item.positions.clone());
         self.usage.count_pass(positions().map(|run| run.start).min());
         if let Some(end) = positions().map(|run| run.end).max().filter(|_| !self.is_decoding()) {
@@ -203,7 +207,7 @@ impl Job {
     /// Takes an item's results.
     pub fn receive(&mut self, item: &ScheduledItem, results: Vec<QueryResult>) {
         self.attempt(|job| match item.sequence {
-            Some(index) => job.sequences[index].receive(results),
+            Some(index) => job.sequences[index].receive(results, job.constraint_work < work::TURN),
             None => {
                 if let Some(query_set) = job.phase.query_set() {
                     query_set.receive(results);
@@ -245,12 +249,30 @@ impl Job {
         own
     }
 
-    fn attempt(&mut self, work: impl FnOnce(&mut Self) -> Result<()>) {
+    /// Those that are furthest behind go first. Once masks have taken a turn's work, the rest wait for a later batch.
+    fn prepare_sequences(&mut self, may_draft: bool) -> Result<()> {
+        let enough = work::spent() + work::TURN.saturating_sub(self.constraint_work);
+        let mut has_step = self.live_sequences().any(Sequence::has_step);
+        let mut sequences: Vec<_> = self.sequences.iter_mut().collect();
+        sequences.sort_by_key(|sequence| sequence.generated);
+        for sequence in sequences {
+            if has_step && work::spent() >= enough {
+                break;
+            }
+            sequence.prepare(may_draft)?;
+            has_step |= sequence.ended.is_none();
+        }
+        Ok(())
+    }
+
+    fn attempt(&mut self, task: impl FnOnce(&mut Self) -> Result<()>) {
+        let before = work::spent();
         if !matches!(self.phase, Phase::Over(_))
-            && let Err(error) = work(self)
+            && let Err(error) = task(self)
         {
             self.phase = Phase::Over(Event::Failed(error));
         }
+        self.constraint_work += work::spent() - before;
         if self.sequences.iter().any(|sequence| sequence.generated > 0) {
             self.usage.count_first_token();
         }

@@ -17,6 +17,7 @@ mod model_info;
 mod pipeline;
 mod prefill;
 mod prefix_cache;
+mod prompt_end;
 mod prompt_lists;
 mod query_set;
 mod recurrent;

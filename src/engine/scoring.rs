@@ -3,13 +3,14 @@
 use super::branch_logprobs::{BranchLogprobs, Branches};
 use super::healing::Tokenizations;
 use super::model_info::ModelInfo;
+use super::prompt_end::PromptEnd;
 use super::query_set::QuerySet;
 use crate::backend::logits::log_sum_exp;
 use crate::output::Score;
 use crate::prompt::Prompt;
 use crate::request::Request;
-use crate::vocab::{Escaped, TokenId, Vocab, common_length};
-use crate::{Code, Error, Result};
+use crate::vocab::TokenId;
+use crate::{Code, Error, Result, limits};
 
 /// Candidates that wait for their logprobs.
 pub struct Scoring {
@@ -23,26 +24,26 @@ pub struct Scoring {
 impl Scoring {
     pub fn new(model_info: &ModelInfo, request: &Request, prompt: &Prompt) -> Result<Self> {
         let ModelInfo { vocab, context_length, .. } = model_info;
-        let (settled, tail) = open_end(vocab, prompt)?;
+        limits::CANDIDATE_BYTES.check(request.candidates.iter().map(String::len).sum(), "candidates")?;
+        let mut end = PromptEnd::new(vocab, prompt)?;
         let mut forks = Vec::new();
         for (index, text) in request.candidates.iter().enumerate() {
-            let mut tokens = match request.token_healing {
-                true => [settled, &vocab.encode(&Escaped { text: tail.text.clone() + text, ..tail })?].concat(),
-                false => [&prompt.tokens[..], &vocab.encode_bytes(text.as_bytes())].concat(),
+            let (kept, rest) = match request.token_healing {
+                true => end.followed_by(text)?,
+                false => (prompt.tokens.len(), vocab.encode_bytes(text.as_bytes())),
             };
-            if tokens.len() > *context_length {
+            if kept + rest.len() > *context_length {
                 let message = format!(
                     "The prompt and this candidate have {} tokens, and the context holds {context_length}. Shorten them.",
-                    tokens.len()
+                    kept + rest.len()
                 );
                 return Err(Error::new(Code::ContextLengthExceeded, message).at(format!("candidates[{index}]")));
             }
-            let kept = common_length(&tokens, &prompt.tokens);
             if kept == 0 {
                 let message = "The prompt is too short to score this candidate: its first token would change.";
                 return Err(Error::invalid(format!("candidates[{index}]"), message));
             }
-            forks.push((text, kept, tokens.split_off(kept)));
+            forks.push((text, kept, rest));
         }
 
         let longest_stem = forks.iter().map(|&(_, kept, _)| kept).fold(usize::MAX, usize::min);
@@ -70,19 +71,4 @@ impl Scoring {
         };
         Ok(self.candidates.into_iter().zip(logprobs).map(score).collect())
     }
-}
-
-/// Splits a prompt before its last added token. Text that is appended changes no token before that, so each candidate
-/// need not be tokenized with the whole conversation.
-fn open_end<'a>(vocab: &Vocab, prompt: &'a Prompt) -> Result<(&'a [TokenId], Escaped)> {
-    let Prompt { tokens, text: Escaped { text, escape }, .. } = prompt;
-    if let Some(index) = tokens.iter().rposition(|&token| vocab.is_added(token))
-        && let Some(at) = text.rfind(&*String::from_utf8_lossy(vocab.label(tokens[index])))
-    {
-        let tail = Escaped { text: text[at..].into(), escape: *escape };
-        if vocab.encode(&tail)? == tokens[index..] {
-            return Ok((&tokens[..index], tail));
-        }
-    }
-    Ok((&[], prompt.text.clone()))
 }

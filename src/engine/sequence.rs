@@ -83,6 +83,11 @@ impl Sequence {
         self.step.as_ref().map_or(0, |step| step.query_set.unanswered().len())
     }
 
+    /// Whether its next decode step has been planned.
+    pub fn has_step(&self) -> bool {
+        self.step.is_some()
+    }
+
     /// Whether a batch that it waits for has been submitted.
     pub fn is_in_flight(&self) -> bool {
         self.step.as_ref().is_some_and(|step| step.query_set.in_flight)
@@ -108,8 +113,9 @@ impl Sequence {
         Some(item)
     }
 
-    /// Takes results, and writes the step's tokens once it has them all.
-    pub fn receive(&mut self, results: Vec<QueryResult>) -> Result<()> {
+    /// Takes results, and writes the step's tokens once it has them all. Unless it `may_plan` its next step now, the
+    /// steps that ran ahead cannot be checked, and are discarded.
+    pub fn receive(&mut self, results: Vec<QueryResult>, may_plan: bool) -> Result<()> {
         let Some(mut step) = self.step.take() else { return Ok(()) };
         step.query_set.receive(results);
         if !step.query_set.is_answered() {
@@ -120,7 +126,7 @@ impl Sequence {
         self.verify(step)?;
 
         self.run_ahead.pop();
-        if self.ended.is_some() || self.tokens.last().copied() != device_token {
+        if self.ended.is_some() || self.tokens.last().copied() != device_token || !may_plan {
             self.run_ahead.discard();
         }
         if !self.run_ahead.steps().is_empty() {

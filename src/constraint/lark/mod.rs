@@ -15,6 +15,7 @@ use super::json::{self, Dialect};
 use super::limits::{self, LARK_SYMBOLS};
 use super::{refused, work};
 use crate::Result;
+use crate::limits::Limit;
 
 /// The units of work that llguidance does for a byte of a grammar, and for a symbol.
 const BYTE_COST: usize = 8;
@@ -38,7 +39,7 @@ pub fn compile(source: &str, dialect: Dialect) -> Result<Rules> {
     if let Some(warning) = lexer.render_warnings().first() {
         return Err(refused(warning));
     }
-    LARK_SYMBOLS.ensure(rules.num_symbols())?;
+    Limit { most: LARK_SYMBOLS, unit: "symbols in a Lark grammar" }.ensure(rules.num_symbols())?;
     work::spend(SYMBOL_COST * rules.num_symbols())?;
     let rules = rules.compile(lexer.clone(), &limits::llguidance()).map_err(refused)?;
 

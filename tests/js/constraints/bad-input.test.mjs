@@ -33,11 +33,14 @@ for (const [name, fields, code, message] of [
 test("an empty list of choices is a 400", () => assertFails(complete({ guided_choice: [] }), { status: 400 }));
 
 test("a prefix that cannot start the JSON is a 400 with its offset", () => {
-  const request = { guided_json: { type: "object", properties: { city: {} }, required: ["city"] }, prefix: '{"town"' };
+  const request = {
+    guided_json: { type: "object", properties: { city: {} }, required: ["city"] },
+    prefix: '{"town": 1}',
+  };
   return assertFails(complete(request), {
     status: 400,
     code: "prefix_mismatch",
-    message: /offset 2.*constraint_scope/,
+    message: /offset 10.*required key "city".*constraint_scope/,
   });
 });
 

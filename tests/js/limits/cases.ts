@@ -48,6 +48,7 @@ const REQUEST: Record<string, Case["prepare"]> = {
   CHOICES: (n) => chat({ n }),
   CANDIDATES: (count) => score(list(count, String)),
   CANDIDATE_LENGTH: (bytes) => score(["a".repeat(bytes)]),
+  CANDIDATE_BYTES: (bytes) => score(list(bytes / 60_000, () => "a".repeat(60_000))),
   TOOLS: (count) => chat({ tools: list(count, (at) => tool(`f${at}`)) }),
   TOOL_NAME: (bytes) => chat({ tools: [tool("f".repeat(bytes))] }),
   LOGIT_BIAS: (count) => chat({ logit_bias: { ...list(count, () => 1) } }),
@@ -66,8 +67,13 @@ const CONSTRAINT: Record<string, Case["prepare"]> = {
     const allOf = list(Math.log2(steps), (at) => ({ anyOf: [{ minItems: at }, { maxItems: at }] }));
     return chat({ guided_json: { allOf: [...allOf, { type: "string" }, { type: "array" }] } });
   },
-  // Each key needs a symbol for each count of the keys before it.
-  SYMBOLS: (count) => chat({ guided_json: { properties: keys(1000, {}), maxProperties: Math.ceil(count / 1000) } }),
+  // Each item needs three symbols. With many more items, the schema's text would be too long.
+  SYMBOLS: (count) => chat({ guided_json: { prefixItems: list(Math.min(count / 3, 60_000), () => ({})) } }),
+  OPTIONAL_STEPS: (steps) => chat({ guided_regex: "a?".repeat(Math.sqrt(2 * steps)) }),
+  INTERSECTION_TERMS: (terms) =>
+    chat({ guided_grammar: `start: T\nT: ${list(Math.log2(terms), (at) => `/.*w${at}.*/`).join(" & ")}` }),
+  // Folding the case of every character takes over 100,000 units.
+  WORK: (units) => chat({ guided_regex: `(?i)${"[\\s\\S]".repeat(units / 100_000)}` }),
   // Whether any string fits is found out a character at a time.
   LEXER_FUEL: (minLength) => chat({ guided_json: { type: "string", pattern: "^(ab)*$", minLength } }),
   LARK_DEPTH: (depth) => {
@@ -125,7 +131,7 @@ function httpBody(most: number): Case {
   return { most, words: `limit of ${most / 2 ** 20} MiB`, status: 413, prepare };
 }
 
-const requestLimits = declaredIn("src/api/limits.rs", REQUEST);
+const requestLimits = declaredIn("src/limits.rs", REQUEST);
 
 export const CASES: Record<string, Case> = {
   ...requestLimits,

@@ -1,0 +1,87 @@
+// How long a costly request holds the thread: known cases, and the costliest that the seeded search finds.
+
+import { readFile } from "node:fs/promises";
+import { createEngine, type Engine, IncipitError } from "incipit";
+import { inProject } from "../scripts/lib/paths.js";
+import { run as runCommand } from "../scripts/lib/shell.js";
+import { keys, list } from "../tests/js/limits/cases.js";
+import { filler } from "./lib/measure.js";
+import { printTable } from "./lib/report.js";
+import { tinyModel } from "./lib/tiny-model.js";
+
+type Send = (engine: Engine) => Promise<unknown>;
+
+interface Found {
+  units: number;
+  seed: number;
+  field: string;
+  source: unknown;
+  prefix: string;
+}
+
+const messages = [{ role: "user" as const, content: "" }];
+
+function chat(fields: object): Send {
+  return (engine) =>
+    engine.chat.completions.create({ messages, reasoning_effort: "none", max_tokens: 4, seed: 1, ...fields });
+}
+
+const tool = (at: number) => {
+  const properties = { [`name${at}`]: { type: "string" }, count: { type: "integer", minimum: at }, on: { enum: [at] } };
+  return { type: "function", function: { name: `f${at}`, strict: true, parameters: { properties } } };
+};
+
+const KNOWN: Record<string, Send> = {
+  "An ambiguous grammar, with a prefix": chat({ guided_grammar: "root ::= root root | [a-z ]", prefix: "the model " }),
+  "40 lookaheads": chat({ guided_regex: `${list(40, (at) => `(?=.*word${at})`).join("")}.*` }),
+  "`a?` 10,000 times": chat({ guided_regex: "a?".repeat(10_000) }),
+  "128 choices under 1,000 optional properties": chat({ guided_json: { properties: keys(1000, {}) }, n: 128 }),
+  "20,000 choices of text": chat({ guided_choice: list(20_000, String) }),
+  "256 tools": chat({ tools: list(256, tool), tool_choice: "required" }),
+  "1,024 candidates after 1,500 words": (engine) =>
+    engine.chat.score({ messages, prefix: filler(1500, 1), candidates: list(1024, (at) => ` ${at % 10}`) }),
+  "Tokenizing 100,000 words": (engine) => engine.tokenize(filler(100_000, 1)),
+};
+
+/** The longest time for which no timer could run, and how the request ended. */
+async function longestHold(engine: Engine, send: Send): Promise<[number, string]> {
+  let [last, longest] = [performance.now(), 0];
+  const tick = () => {
+    [last, longest] = [performance.now(), Math.max(longest, performance.now() - last)];
+  };
+  const timer = setInterval(tick, 1);
+  const outcome = await send(engine).then(
+    () => "served",
+    (error) => (error instanceof IncipitError ? error.code : Promise.reject(error)),
+  );
+  clearInterval(timer);
+  tick();
+  return [longest, outcome];
+}
+
+/** Times the known cases, and those that the search last left. */
+export async function measure(): Promise<void> {
+  const found: Found[] = JSON.parse(await readFile(inProject("target", "tmp", "costliest.json"), "utf8"));
+  // Shows no tools, so that 256 of them fit the context.
+  const chatTemplate = "Write{% for tool in (tools or [])[:1] %}{{ tool | tojson }}{% endfor %}";
+  const engine = await createEngine({
+    model: await tinyModel(),
+    backend: "cpu",
+    threads: 1,
+    worker: false,
+    chatTemplate,
+  });
+  const rows = [["The first constraint", "", ...(await longestHold(engine, chat({ guided_json: { type: "null" } })))]];
+  for (const [name, send] of Object.entries(KNOWN)) rows.push([name, "", ...(await longestHold(engine, send))]);
+  for (const { units, seed, field, source, prefix } of found) {
+    const hold = await longestHold(engine, chat({ [field]: source, prefix }));
+    rows.push([`${field}, seed ${seed}`, units.toLocaleString("en"), ...hold]);
+  }
+  await engine.dispose();
+  printTable("Holding the thread", [["Request", "Units of work", "Longest hold, ms", "Outcome"], ...rows]);
+}
+
+export async function run(): Promise<void> {
+  await runCommand("cargo", "test", "--test", "constraint", "no_small_constraint");
+  await measure();
+}
