@@ -1,5 +1,6 @@
 // npm run bench [-- [--quick] [--rounds N] [--threads N] [--gguf FILE]... [NAME...]]
 
+import { availableParallelism } from "node:os";
 import { parseArgs } from "node:util";
 import { buildPackage } from "../scripts/lib/package.js";
 import { main } from "../scripts/lib/shell.js";
@@ -9,6 +10,9 @@ import type { Settings } from "./lib/settings.js";
 // Each is imported after the build, since it imports the package.
 const benchmarks = {
   peers: () => import("./peers.js"),
+  tasks: () => import("./tasks.js"),
+  threads: () => import("./threads.js"),
+  formats: () => import("./formats.js"),
   backends: () => import("./backends.js"),
   boundary: () => import("./boundary.js"),
   engine: () => import("./engine.js"),
@@ -30,7 +34,7 @@ await main(async () => {
     options: {
       quick: { type: "boolean" },
       rounds: { type: "string", default: "3" },
-      threads: { type: "string", default: "1" },
+      threads: { type: "string", default: `${availableParallelism()}` },
       gguf: { type: "string", multiple: true, default: [] },
     },
     allowPositionals: true,
