@@ -17,6 +17,7 @@ const benchmarks = {
   boundary: () => import("./boundary.js"),
   engine: () => import("./engine.js"),
   constraints: () => import("./constraints.js"),
+  embeddings: () => import("./embeddings.js"),
   limits: () => import("./limits.js"),
   work: () => import("./work.js"),
   readback: () => import("./readback.js"),
