@@ -15,6 +15,7 @@ const benchmarks = {
   formats: () => import("./formats.js"),
   backends: () => import("./backends.js"),
   boundary: () => import("./boundary.js"),
+  infill: () => import("./infill.js"),
   engine: () => import("./engine.js"),
   constraints: () => import("./constraints.js"),
   embeddings: () => import("./embeddings.js"),
