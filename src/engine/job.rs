@@ -8,7 +8,7 @@ use super::generation_config::GenerationConfig;
 use super::healing::{TokenHealing, Tokenizations};
 use super::model_info::ModelInfo;
 use super::prefill::Prefill;
-use super::query_set::QuerySet;
+use super::query_set::{BranchQuery, QuerySet};
 use super::recurrent::answer_start;
 use super::scoring::Scoring;
 use super::sequence::Sequence;
@@ -41,7 +41,10 @@ pub struct Job {
     pub number: u32,
     /// That of its request. Each prompt of a list is a job.
     pub id: u32,
+    /// Whether its reader has fallen behind.
     pub paused: bool,
+    /// Whether it waits for its stored context.
+    pub restoring: bool,
     /// One for each choice.
     pub sequences: Vec<Sequence>,
     config: Rc<GenerationConfig>,
@@ -70,6 +73,7 @@ impl Job {
             number,
             id,
             paused: false,
+            restoring: false,
             sequences: Vec::new(),
             config,
             phase,
@@ -128,6 +132,11 @@ impl Job {
         self.sequences.iter().filter(|sequence| sequence.ended.is_none())
     }
 
+    /// Whether it is left out of the batches for now.
+    pub fn is_held(&self) -> bool {
+        self.paused || self.restoring
+    }
+
     /// Whether the prompt has run, and tokens are coming.
     pub fn is_decoding(&self) -> bool {
         self.usage.first_token.is_some()
@@ -170,7 +179,8 @@ impl Job {
         builder.expect_branches(if self.is_decoding() { &[] } else { &self.branch_points });
         match self.phase.query_set() {
             Some(query_set) if query_set.in_flight => {
-                builder.hold(&query_set.stem);
+                let branch = query_set.unanswered().first().map_or(&[][..], BranchQuery::branch);
+                builder.hold(&[&query_set.stem, branch].concat());
                 Vec::new()
             }
             Some(query_set) => Vec::from_iter(builder.add(query_set, false).map(|item| ScheduledItem { job, ..item })),

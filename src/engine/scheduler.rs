@@ -21,23 +21,24 @@ pub fn schedule(jobs: &mut [Job], builder: &mut BatchBuilder, pipeline: &Pipelin
 
     let chunk = pipeline.chunk_size();
     let mut prompt_rows = if running.iter().any(|job| job.is_decoding()) { chunk / PROMPT_SHARE } else { chunk };
+    // Forced text, and a sequence that has lost its slots, can take as long as a prompt.
+    let mut decode_rows = chunk - if running.iter().all(|job| job.is_decoding()) { 0 } else { chunk / PROMPT_SHARE };
     let fair_queries = builder.queries_left() / running.len().max(1);
     let reserved: Vec<usize> = running.iter_mut().map(|job| job.queries_wanted().min(fair_queries)).collect();
     let mut items = Vec::new();
     for turn in 0..running.len() {
         let (job, later) = (&running[turn], &running[turn + 1..]);
         let rows_before = builder.rows_left();
-        let rows = if job.is_decoding() {
-            rows_before.div_ceil(later.len() + 1).min(chunk.max(job.live_sequences().count()))
-        } else {
-            prompt_rows.div_ceil(later.iter().filter(|job| !job.is_decoding()).count() + 1).max(1)
+        let alike = 1 + later.iter().filter(|other| other.is_decoding() == job.is_decoding()).count();
+        let (budget, least) = match job.is_decoding() {
+            true => (&mut decode_rows, job.live_sequences().count().min(rows_before.div_ceil(later.len() + 1))),
+            false => (&mut prompt_rows, 1),
         };
+        let rows = budget.div_ceil(alike).max(least);
         builder.allow(rows, builder.queries_left().saturating_sub(reserved[turn + 1..].iter().sum()));
 
         items.extend(running[turn].schedule(builder, may_draft));
-        if !running[turn].is_decoding() {
-            prompt_rows = prompt_rows.saturating_sub(rows_before - builder.rows_left());
-        }
+        *budget = budget.saturating_sub(rows_before - builder.rows_left());
     }
     items
 }
@@ -45,7 +46,7 @@ pub fn schedule(jobs: &mut [Job], builder: &mut BatchBuilder, pipeline: &Pipelin
 /// The oldest requests that have work to do, each with its next queries planned.
 fn running(jobs: &mut [Job], most: usize, may_draft: bool) -> Vec<&mut Job> {
     let mut running = Vec::new();
-    for job in jobs.iter_mut().filter(|job| !job.paused) {
+    for job in jobs.iter_mut().filter(|job| !job.is_held()) {
         if running.len() == most {
             break;
         }
@@ -59,5 +60,5 @@ fn running(jobs: &mut [Job], most: usize, may_draft: bool) -> Vec<&mut Job> {
 
 /// A draft's rows slow every sequence in the batch and help one, so drafts are for a sequence that runs alone.
 fn is_alone(jobs: &[Job]) -> bool {
-    jobs.iter().filter(|job| !job.paused).map(|job| job.live_sequences().count().max(1)).sum::<usize>() == 1
+    jobs.iter().filter(|job| !job.is_held()).map(|job| job.live_sequences().count().max(1)).sum::<usize>() == 1
 }

@@ -25,6 +25,16 @@ impl Engine {
         Some(self.jobs.iter().find(|job| job.id == id)?.sequences.first()?.tokens.clone())
     }
 
+    /// Leaves a request out of the batches while its stored context is read, or takes it in again.
+    pub fn set_restoring(&mut self, id: u32, restoring: bool) {
+        self.jobs.iter_mut().filter(|job| job.id == id).for_each(|job| job.restoring = restoring);
+    }
+
+    /// Drops every request, so that what they have run can be stored before the engine ends.
+    pub fn abort_all(&mut self) {
+        self.retire(|_| true);
+    }
+
     /// The prompts and replies of the last few requests that have ended since the last call.
     pub fn take_finished(&mut self) -> Vec<Vec<TokenId>> {
         self.finished.drain(..).collect()

@@ -14,6 +14,16 @@ impl Session {
         self.0.engine().prompt_of(id)
     }
 
+    #[wasm_bindgen(js_name = setRestoring)]
+    pub fn set_restoring(&self, id: u32, restoring: bool) {
+        self.0.engine().set_restoring(id, restoring);
+    }
+
+    #[wasm_bindgen(js_name = abortAll)]
+    pub fn abort_all(&self) {
+        self.0.engine().abort_all();
+    }
+
     #[wasm_bindgen(js_name = takeFinished)]
     pub fn take_finished(&self) -> JsValue {
         to_js(&self.0.engine().take_finished())

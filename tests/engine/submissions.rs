@@ -35,3 +35,20 @@ fn a_fast_device_grows_to_the_largest_chunks_and_a_lost_one_makes_them_smaller()
     assert_eq!(chunks(Duration::from_millis(20), 400, 0).into_iter().max(), Some(16));
     assert_eq!(chunks(Duration::from_millis(20), 400, 1).into_iter().max(), Some(4));
 }
+
+#[test]
+fn streams_that_lose_their_cache_share_one_chunk() {
+    let capacity = Capacity { rows: 512, has_watchdog: true, ..LIKE_A_GPU };
+    let mut rig = Setup { capacity, ..Setup::default() }.scripted(rambling());
+    let row_time = Duration::from_millis(15);
+    rig.log.borrow_mut().row_time = row_time;
+    let request = |token| json!({"prompt": vec![token; 60], "max_tokens": 200, "ignore_eos": true});
+    let ids: Vec<_> = (5..13).map(|token| rig.try_start(Endpoint::Text, &request(token)).unwrap()).collect();
+    while ids.iter().any(|id| rig.outcomes[id].deltas().is_empty()) {
+        assert!(rig.step());
+    }
+    rig.runtime.engine().clear_cache();
+    (0..20).for_each(|_| assert!(rig.step()));
+    let largest = rig.log.borrow().batches.iter().map(|batch| batch.rows() as u32).max().unwrap();
+    assert!(row_time * largest < Duration::from_secs(1), "{largest} rows");
+}

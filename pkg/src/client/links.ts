@@ -12,6 +12,8 @@ export type OpenLink = (onReport: (report: Report) => void) => Promise<Link>;
 
 /** How long a worker has to free its device and files before it is terminated. */
 const GRACE_MS = 2000;
+/** The same, for one that has contexts to store first. */
+const STORING_GRACE_MS = 60_000;
 
 export const linkInThread: OpenLink = async (onReport) => {
   const host = new Host(onReport, findWebGpu, workerScript().href);
@@ -36,11 +38,15 @@ export const linkToWorker: OpenLink = async (onReport) => {
     };
     if (lock) navigator.locks.request(lock, () => died("it was terminated"));
   });
+  let graceMs = GRACE_MS;
   return {
-    send: (command) => worker.postMessage(command),
+    send(command) {
+      if (command.type === "load" && command.options.persistContext) graceMs = STORING_GRACE_MS;
+      worker.postMessage(command);
+    },
     async close() {
       worker.postMessage({ type: "close" });
-      await abortable(ended, AbortSignal.timeout(GRACE_MS)).catch(() => {});
+      await abortable(ended, AbortSignal.timeout(graceMs)).catch(() => {});
       worker.terminate();
     },
   };

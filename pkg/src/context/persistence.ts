@@ -77,7 +77,9 @@ export class Persistence {
     const states = await Promise.all(checkpoints.map((length) => stateOf(sequence, blocks, length)));
     const read = async ({ tokens, start, withState }: Piece) =>
       this.betweenSteps((session) => session.readPiece(tokens, start, withState));
-    if (blocks.length > 0) await this.store.keep([...blocks, ...states.reverse()], read);
+    // By their ends, so that a save that stops early still has a state for the blocks before it.
+    const pieces = [...blocks, ...states].sort((a, b) => a.tokens.length - b.tokens.length);
+    if (pieces.length > 0) await this.store.keep(pieces, read);
   }
 
   #warn(error: unknown): void {

@@ -69,6 +69,8 @@ export interface Session {
   step(): Promise<boolean>;
   takeReports(): RequestReport[];
   promptOf(id: number): Uint32Array | undefined;
+  setRestoring(id: number, restoring: boolean): void;
+  abortAll(): void;
   takeFinished(): number[][];
   cachedExtent(tokens: Uint32Array): { length: number; checkpoints: number[] };
   readPiece(tokens: Uint32Array, start: number, withState: boolean): Promise<Uint8Array | undefined> | undefined;

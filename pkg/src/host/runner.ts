@@ -35,9 +35,10 @@ export class Runner {
     this.#persistence = contexts.isOn ? new Persistence(contexts, (work) => this.#betweenSteps(work)) : undefined;
   }
 
-  /** Resolves once the contexts of the requests that have ended are stored. */
+  /** Ends every request, and resolves once their contexts are stored. */
   async flush(): Promise<void> {
-    await this.#betweenSteps(() => this.#saveFinished());
+    this.#call((session) => session.abortAll());
+    this.#saveFinished();
     await this.#persistence?.settled();
   }
 
@@ -73,9 +74,9 @@ export class Runner {
   async #restore(id: number, persistence: Persistence): Promise<void> {
     const prompt = this.#call((session) => session.promptOf(id));
     if (!prompt) return;
-    this.#call((session) => session.setPaused(id, true));
+    this.#call((session) => session.setRestoring(id, true));
     await persistence.restore(prompt);
-    await this.#betweenSteps((session) => session.setPaused(id, false));
+    await this.#betweenSteps((session) => session.setRestoring(id, false));
   }
 
   async #clearContext(id: number): Promise<void> {
