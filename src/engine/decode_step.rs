@@ -103,7 +103,7 @@ impl Position {
         }
     }
 
-    /// The queries that [`Position::verify`] takes the results of.
+    /// The queries that [`Position::decide`] takes the results of.
     pub fn queries(&self, config: &GenerationConfig) -> Vec<QueryKind> {
         let chosen = match self {
             Self::Forced(token) => config.logprobs.map(|_| QueryKind::Logprobs(vec![*token])),
@@ -113,8 +113,8 @@ impl Position {
         chosen.into_iter().chain(alternatives.map(QueryKind::Top)).collect()
     }
 
-    /// The token and its logprobs entry.
-    pub fn verify(
+    /// The token and its logprobs entry. A draw is repeated here where it can be, and then overrides the device's.
+    pub fn decide(
         &self,
         config: &GenerationConfig,
         results: &mut impl Iterator<Item = QueryResult>,

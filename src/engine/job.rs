@@ -22,9 +22,9 @@ use crate::request::Request;
 use crate::{Error, Result};
 
 /// What a request is doing. Before it decodes, it has one query set for all its sequences.
-enum Phase {
-    /// Running the prompt for its logprobs, or only to cache it. Token healing may follow.
-    Prefill(Prefill, Option<Box<TokenHealing>>),
+enum JobPhase {
+    /// Running the prompt for its logprobs, or only to cache it. Any other prompt runs in the phase after.
+    PromptOnly(Prefill, Option<Box<TokenHealing>>),
     /// Drawing the first token after a prefix.
     Healing(Box<TokenHealing>),
     /// Each sequence goes its own way.
@@ -48,7 +48,7 @@ pub struct Job {
     /// One for each choice.
     pub sequences: Vec<Sequence>,
     config: Rc<GenerationConfig>,
-    phase: Phase,
+    phase: JobPhase,
     /// Where its answer starts and where its prompt ends, which is where later requests are likely to branch off.
     branch_points: [usize; 2],
     usage: Usage,
@@ -67,7 +67,7 @@ impl Job {
         compiler: &mut Compiler,
         usage: Usage,
     ) -> Result<Self> {
-        let (config, phase) = (Rc::new(config.also_ending_at(&prompt.end_tokens)), Phase::Decoding);
+        let (config, phase) = (Rc::new(config.also_ending_at(&prompt.end_tokens)), JobPhase::Decoding);
         let branch_points = [answer_start(&model_info.vocab, prompt), prompt.tokens.len()];
         let mut job = Self {
             number,
@@ -83,16 +83,16 @@ impl Job {
             constraint_work: 0,
         };
         if !request.candidates.is_empty() {
-            job.phase = Phase::Scoring(Scoring::new(model_info, request, prompt)?);
+            job.phase = JobPhase::Scoring(Scoring::new(model_info, request, prompt)?);
             return Ok(job);
         }
         let healing = job.start_sequences(model_info, request, prompt, compiler.matcher(request, prompt)?)?;
         job.phase = if request.wants_prompt_logprobs() {
-            Phase::Prefill(Prefill::scoring(prompt, &job.config), healing)
+            JobPhase::PromptOnly(Prefill::scoring(prompt, &job.config), healing)
         } else if request.max_tokens == Some(0) {
-            Phase::Prefill(Prefill::warming(prompt), healing)
+            JobPhase::PromptOnly(Prefill::warming(prompt), healing)
         } else {
-            healing.map_or(Phase::Decoding, Phase::Healing)
+            healing.map_or(JobPhase::Decoding, JobPhase::Healing)
         };
         Ok(job)
     }
@@ -145,8 +145,8 @@ impl Job {
     /// Whether it needs nothing more from the model.
     pub fn is_over(&self) -> bool {
         match self.phase {
-            Phase::Decoding => self.live_sequences().next().is_none(),
-            Phase::Over(_) => true,
+            JobPhase::Decoding => self.live_sequences().next().is_none(),
+            JobPhase::Over(_) => true,
             _ => false,
         }
     }
@@ -166,7 +166,7 @@ impl Job {
     pub fn prepare(&mut self, may_draft: bool) {
         self.attempt(|job| {
             job.advance()?;
-            if matches!(job.phase, Phase::Decoding) {
+            if matches!(job.phase, JobPhase::Decoding) {
                 job.prepare_sequences(may_draft)?;
             }
             Ok(())
@@ -238,7 +238,7 @@ impl Job {
     /// Ends the request with an error, unless it is over.
     pub fn fail(&mut self, error: Error) {
         if !self.is_over() {
-            self.phase = Phase::Over(Event::Failed(error));
+            self.phase = JobPhase::Over(Event::Failed(error));
         }
     }
 
@@ -246,13 +246,13 @@ impl Job {
     pub fn take_events(&mut self) -> Vec<Event> {
         let mut own = std::mem::take(&mut self.prompt_events);
         // The echo of a prompt waits for its logprobs.
-        if !matches!(self.phase, Phase::Prefill(..)) {
+        if !matches!(self.phase, JobPhase::PromptOnly(..)) {
             for (choice, sequence) in (self.config.first_choice..).zip(&mut self.sequences) {
                 own.extend(sequence.take_delta().map(|delta| Event::Delta { choice, delta }));
             }
         }
         match &self.phase {
-            Phase::Over(event) => own.push(event.clone()),
+            JobPhase::Over(event) => own.push(event.clone()),
             _ if self.is_over() => own.push(Event::Done(self.usage.summary(&self.sequences))),
             _ => {}
         }
@@ -277,10 +277,10 @@ impl Job {
 
     fn attempt(&mut self, task: impl FnOnce(&mut Self) -> Result<()>) {
         let before = work::spent();
-        if !matches!(self.phase, Phase::Over(_))
+        if !matches!(self.phase, JobPhase::Over(_))
             && let Err(error) = task(self)
         {
-            self.phase = Phase::Over(Event::Failed(error));
+            self.phase = JobPhase::Over(Event::Failed(error));
         }
         self.constraint_work += work::spent() - before;
         if self.sequences.iter().any(|sequence| sequence.generated > 0) {
@@ -291,27 +291,27 @@ impl Job {
     /// Leaves each phase whose query set is answered.
     fn advance(&mut self) -> Result<()> {
         while self.phase.query_set().is_some_and(|query_set| query_set.is_answered()) {
-            self.phase = match std::mem::replace(&mut self.phase, Phase::Decoding) {
-                Phase::Prefill(prefill, healing) => {
+            self.phase = match std::mem::replace(&mut self.phase, JobPhase::Decoding) {
+                JobPhase::PromptOnly(prefill, healing) => {
                     self.prompt_events.push(prefill.finish(&self.config)?);
-                    healing.map_or(Phase::Decoding, Phase::Healing)
+                    healing.map_or(JobPhase::Decoding, JobPhase::Healing)
                 }
-                Phase::Healing(healing) => {
+                JobPhase::Healing(healing) => {
                     healing.draw(&self.config, &mut self.sequences)?;
-                    Phase::Decoding
+                    JobPhase::Decoding
                 }
-                Phase::Scoring(scoring) => Phase::Over(Event::Scores(scoring.scores()?)),
-                phase @ (Phase::Decoding | Phase::Over(_)) => phase,
+                JobPhase::Scoring(scoring) => JobPhase::Over(Event::Scores(scoring.scores()?)),
+                phase @ (JobPhase::Decoding | JobPhase::Over(_)) => phase,
             };
         }
         Ok(())
     }
 }
 
-impl Phase {
+impl JobPhase {
     fn query_set(&mut self) -> Option<&mut QuerySet> {
         match self {
-            Self::Prefill(prefill, _) => Some(&mut prefill.query_set),
+            Self::PromptOnly(prefill, _) => Some(&mut prefill.query_set),
             Self::Healing(healing) => Some(&mut healing.query_set),
             Self::Scoring(scoring) => Some(&mut scoring.query_set),
             Self::Decoding | Self::Over(_) => None,

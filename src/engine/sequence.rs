@@ -177,7 +177,7 @@ impl Sequence {
         let config = Rc::clone(&self.config);
         let mut results = step.query_set.results.into_iter();
         for position in step.positions {
-            let (token, logprobs) = position.verify(&config, &mut results)?;
+            let (token, logprobs) = position.decide(&config, &mut results)?;
             self.write(token, config.vocab.bytes(token), logprobs)?;
             if self.ended.is_some() || position.assumed() != Some(token) {
                 break;

@@ -4,7 +4,7 @@ use super::{Activation, OutputGate};
 
 /// What all models of one architecture have in common.
 pub(super) struct Family {
-    /// `general.architecture` in a GGUF, and the name that users see.
+    /// `general.architecture` in a GGUF, and the name that users see. A GGUF takes the first family of its name.
     pub name: &'static str,
     /// Its `model_type`s in config.json, if those are not the name.
     pub model_types: &'static [&'static str],
@@ -15,8 +15,11 @@ pub(super) struct Family {
     pub sliding: Sliding,
     pub rotation: Rotation,
     pub qkv_bias: bool,
+    /// Whether each head of the queries and keys gets an RMSNorm.
     pub head_norms: bool,
+    /// Whether each head of the values gets one, with no weights.
     pub value_norm: bool,
+    /// Whether each block's output gets one before it joins the residual stream.
     pub output_norms: bool,
     /// A gate for each value is stored in the query matrix, after the queries of its head.
     pub gate: Option<OutputGate>,

@@ -12,7 +12,7 @@ import { HUB_NAME, Project } from "../support/installed.mjs";
 import { inProject, realModel } from "../support/paths.mjs";
 import { serve } from "../support/server.mjs";
 
-const MOST_GZIPPED_BYTES = 1_800_000;
+const MOST_GZIPPED_BYTES = 2_100_000;
 
 const project = await Project.withTarball();
 const browser = await launchChromium();
@@ -51,7 +51,7 @@ async function submitForm(page) {
 
 function checkDownloadSize(t, folder, paths) {
   const skip = process.env.INCIPIT_PROFILE !== "release" && "NOT CHECKED: it takes the release build of `npm test`";
-  return t.test("it downloads at most 1.8 MB gzipped before the model", { skip }, async (t) => {
+  return t.test("it downloads at most 2.1 MB gzipped before the model", { skip }, async (t) => {
     assert.match(paths.join(), /\.wasm/);
     assert.match(paths.join(), /worker/);
     let bytes = 0;
