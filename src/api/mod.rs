@@ -2,6 +2,7 @@
 //! On the way back, a [`Responder`] gives the deltas their endpoint's shape.
 
 mod adapters;
+mod check;
 mod json;
 mod parse;
 mod responder;

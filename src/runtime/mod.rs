@@ -31,6 +31,7 @@ use crate::{Code, Error, Result};
 #[derive(Serialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 #[allow(missing_docs, reason = "every `id` is the request's")]
+#[allow(clippy::large_enum_variant, reason = "nearly every report is an output")]
 pub enum Report {
     /// A whole reply, or a chunk of a stream.
     Output { id: u32, value: Output },

@@ -47,8 +47,18 @@ export class Context {
   /** The tokens of the context and `more`, all of it finished. */
   async count(more: ChatMessage[] = [], fields: Partial<ChatRequest> = {}): Promise<number> {
     if (this.messages.length + more.length === 0 && !this.fields.tools) return 0;
-    const request = this.request(more, "", fields);
-    return this.engine.countTokens({ ...request, add_generation_prompt: false, continue_final_message: false });
+    return this.engine.countTokens(this.#finished(more, fields));
+  }
+
+  /** Runs the context into the prefix cache, so that the next answer starts sooner. */
+  async warm(signal: AbortSignal | undefined): Promise<void> {
+    const size = await this.count();
+    if (size === 0 || size >= this.window) return;
+    await this.engine.chat.completions.create({ ...this.#finished([], {}), max_tokens: 0 }, { signal });
+  }
+
+  #finished(more: ChatMessage[], fields: Partial<ChatRequest>): ChatRequest {
+    return { ...this.request(more, "", fields), add_generation_prompt: false, continue_final_message: false };
   }
 }
 

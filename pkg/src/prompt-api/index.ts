@@ -80,6 +80,7 @@ async function initialState(loader: Loader, options: CreateOptions): Promise<Ses
   }).plus(messages);
   const usage = await context.count();
   if (usage > context.window) throw quotaExceeded(usage, context.window);
+  await context.warm(signal);
   return { context, usage, sampling, tools: [...tools] };
 }
 

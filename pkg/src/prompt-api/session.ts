@@ -84,6 +84,7 @@ export class LanguageModelSession extends EventTarget {
       const kept = await makeRoom(context, context.window, (context) => context.count(messages));
       const [used, needed] = await Promise.all([kept.count(), kept.count(messages)]);
       if (needed > context.window) throw quotaExceeded(needed - used, context.window - used);
+      await kept.plus(messages).warm(signal);
       await this.#commit(kept, messages, signal);
     });
   }

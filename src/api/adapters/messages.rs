@@ -2,10 +2,11 @@
 
 use serde_json::Value;
 
-use super::{
-    chat_body, for_each, function, invalid, message, object, past_call, schema_format, take_text, tool, tool_result,
+use super::common::{
+    chat_body, for_each, function, message, object, past_call, schema_format, take_text, tool, tool_result,
     unsupported_type, within,
 };
+use crate::api::check::invalid;
 use crate::api::json;
 use crate::api::wire::{Fields, JsonObject, TextOrObjects};
 use crate::{Result, limits};

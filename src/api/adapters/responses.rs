@@ -2,10 +2,11 @@
 
 use serde_json::{Map, Value};
 
-use super::{
-    chat_body, for_each, function, invalid, message, object, past_call, refuse, schema_format, take_text, tool,
-    tool_result, unsupported_type, within,
+use super::common::{
+    chat_body, for_each, function, message, object, past_call, schema_format, take_text, tool, tool_result,
+    unsupported_type, within,
 };
+use crate::api::check::{invalid, refuse};
 use crate::api::json;
 use crate::api::wire::{Fields, JsonInput, JsonObject, TextOrObjects};
 use crate::{Result, limits};

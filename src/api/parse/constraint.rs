@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
-use super::{invalid, json_input, refuse};
+use crate::api::check::{invalid, json_input, refuse};
 use crate::api::wire::{ConstraintFields, ConstraintScope, FormatType, JsonInput, ResponseFormat, StructuredOutputs};
 use crate::request::{Constraint, Scope, Shape};
 use crate::{Code, Error, Result};

@@ -2,8 +2,8 @@
 
 use serde::de::IgnoredAny;
 
-use super::{invalid, refuse};
 use crate::Result;
+use crate::api::check::{invalid, refuse};
 use crate::api::wire::{ChatMessage, ContinueFinalMessage, ContinuedField, ConversationFields, MessageRole};
 use crate::request::{Chat, PastCall, Prefix, ToolChoice, Tools};
 
@@ -125,7 +125,8 @@ fn check_calls(calls: &[PastCall], tools: &Tools, is_flagged: bool, path: &str) 
         let text = call.written.trim_start();
         let is_begun = in_name || (text.starts_with('{') && (ends_early(text) || ends_early(&format!("{text}0"))));
         let complaint = "must be a JSON object, or in the last call the start of one";
-        refuse(!is_whole(call) && !(is_last && is_begun), &format!("{path}.arguments"), complaint)?;
+        let can_go_on = is_whole(call) || (is_last && is_begun);
+        refuse(!can_go_on, &format!("{path}.arguments"), complaint)?;
     }
     Ok(())
 }

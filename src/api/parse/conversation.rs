@@ -2,7 +2,8 @@
 
 use serde_json::{Map, Value};
 
-use super::{continuation, messages, refuse, tools};
+use super::{continuation, messages, tools};
+use crate::api::check::refuse;
 use crate::api::wire::{ConversationFields, JsonObject, ReasoningEffort, ThinkingMode, Truncation};
 use crate::request::Chat;
 use crate::{Result, limits};

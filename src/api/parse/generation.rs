@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use super::{invalid, refuse};
+use crate::api::check::{invalid, refuse};
 use crate::api::wire::{GenerationFields, JsonObject, Read, Stop, excerpt};
 use crate::request::{Request, Sampling};
 use crate::{Result, limits};

@@ -2,8 +2,8 @@
 
 use serde_json::Map;
 
-use super::{invalid, json_input, refuse, required};
 use crate::Result;
+use crate::api::check::{invalid, json_input, refuse, required};
 use crate::api::json;
 use crate::api::wire::{ChatMessage, ContentPart, JsonInput, MessageContent, MessageRole, MessageToolCall, excerpt};
 use crate::chat_format::ReasoningTags;

@@ -2,6 +2,8 @@
 
 use serde_json::Value;
 
+use super::endpoints;
+use crate::api::check::refuse;
 use crate::api::json;
 use crate::api::wire::{DetokenizeRequest, Read, TokenizeRequest};
 use crate::request::Request;
@@ -27,8 +29,8 @@ pub fn parse_tokenize(json: &str) -> Result<(TokenSource, bool)> {
     let (add_special_tokens, with_texts) = (flag("add_special_tokens")?, flag("return_token_strs")?);
     let source = if body.get("prompt").is_none_or(Value::is_null) {
         let complaint = "is only for `prompt`: a chat template writes the special tokens itself. Remove it";
-        super::refuse(add_special_tokens == Some(true), "add_special_tokens", complaint)?;
-        TokenSource::Chat(super::chat(Read::read(body.into(), "")?)?.into())
+        refuse(add_special_tokens == Some(true), "add_special_tokens", complaint)?;
+        TokenSource::Chat(endpoints::chat(Read::read(body.into(), "")?)?.into())
     } else {
         let text = TokenizeRequest::read(body.into(), "")?.prompt;
         limits::TOKENIZED_TEXT.check(text.len(), "prompt")?;

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{invalid, json_input, refuse, required};
+use crate::api::check::{invalid, json_input, refuse, required};
 use crate::api::wire::{AllowedTools, ChatTool, ChatToolChoice, Read, SpecificTools, ToolFields, ToolMode, excerpt};
 use crate::request::{Tool, ToolChoice, Tools};
 use crate::{Result, exact_json, limits};

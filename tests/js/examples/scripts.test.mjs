@@ -7,6 +7,7 @@ import { createEngine } from "incipit";
 import { areEqualRuns, ask, entriesOf } from "../generation/requests.mjs";
 import { HUB_NAME, Project } from "../support/installed.mjs";
 import { fixture, inProject } from "../support/paths.mjs";
+import { script } from "../support/scripts.mjs";
 
 const project = await Project.withTarball("tsx", "openai", "zod", "ai", "@ai-sdk/openai-compatible");
 
@@ -34,6 +35,14 @@ test("the AI SDK starts each step with its own prefix, and the schema holds", as
 
 test("a program for the Prompt API picks a choice in a clone, and finishes a word", async () => {
   assert.deepEqual(await outputOf("prompt-api.ts"), ["Paris", "is."]);
+});
+
+test("the chat with notes finds the note, and answers from it", async () => {
+  const encoder = "sentence-transformers/all-MiniLM-L6-v2";
+  await project.link(encoder, await (await script("model")).ensureEncoder(encoder));
+  const [answer, source] = await outputOf("notes.ts");
+  assert.match(answer, /^According to your notes,.*blue flowerpot/);
+  assert.equal(source, "Source: The spare key is under the blue flowerpot.");
 });
 
 // On the tiny model, since the real one is slow on a software adapter.

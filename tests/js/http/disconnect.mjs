@@ -3,27 +3,30 @@
 import { once } from "node:events";
 import process from "node:process";
 import { listen } from "../../../pkg/src/cli/server.ts";
+import { Service } from "../../../pkg/src/cli/service.ts";
 import { createFetchHandler } from "../../../pkg/src/http/handler.ts";
 
 let onRequest;
-async function create({ stream }, { signal }) {
+async function request(_, json, signal) {
   const aborted = once(signal, "abort");
   onRequest({ aborted });
   async function* chunks() {
     yield {};
     await aborted;
   }
-  return stream ? chunks() : aborted;
+  return JSON.parse(json).stream ? chunks() : aborted;
 }
-const handler = createFetchHandler({ chat: { completions: { create } } });
+const engine = { request, info: { model: "stalled" } };
+const options = { host: "127.0.0.1", port: 0, origins: [], apiKeys: [] };
+const service = new Service(Promise.resolve(engine), options);
 
 function denoServe() {
-  const server = Deno.serve({ hostname: "127.0.0.1", port: 0, onListen() {} }, handler);
+  const server = Deno.serve({ hostname: "127.0.0.1", port: 0, onListen() {} }, createFetchHandler(engine));
   return { url: `http://127.0.0.1:${server.addr.port}`, close: () => server.shutdown() };
 }
 const server = process.argv.includes("Deno.serve")
   ? denoServe()
-  : await listen(handler, { host: "127.0.0.1", port: 0, origins: [] });
+  : await listen((request, closed) => service.handle(request, closed), options);
 
 for (const stream of [false, true]) {
   const client = new AbortController();
@@ -38,4 +41,4 @@ for (const stream of [false, true]) {
   await aborted;
   console.log(stream ? "streamed" : "whole");
 }
-await server.close(0);
+await server.close();

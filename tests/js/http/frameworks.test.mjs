@@ -105,3 +105,11 @@ for (const [name, modelOf] of Object.entries(MODELS)) {
     Place.parse(await modelOf(200).withStructuredOutput(Place).invoke("Hello"));
   });
 }
+
+test("a parser sees the whole of a resumed reply only with echo", async () => {
+  const started = [...HELLO, { role: "assistant", content: '{"city": "Os' }];
+  const parse = (modelKwargs) =>
+    new ChatOpenAI({ ...settings, configuration, modelKwargs }).withStructuredOutput(Place).invoke(started);
+  assert.deepEqual(await parse({ echo: true }), { city: "Oslo" });
+  await assert.rejects(parse({}), /JSON|parse/);
+});

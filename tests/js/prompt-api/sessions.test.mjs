@@ -142,16 +142,19 @@ test("an answer that fills the context goes on once room has been made", async (
   await assert.rejects(session.prompt("Count", { responseConstraint: /(7q){200}/ }), { name: "SyntaxError" });
 });
 
-test("a tool is run, and the model is given its result", async () => {
-  const calls = [];
-  const execute = async (place) => calls.push(place) && { sky: "Snow" };
-  const session = await create({ tools: [{ name: "weather", description: "The sky.", inputSchema: PLACE, execute }] });
+test("a tool is run, and its result joins the conversation before the answer", async () => {
   // The tiny model would never think of a call, so the prefix starts one.
-  const prefix = { ...assistant('<tool_call>\n{"name": "weather", "arguments": {"city": "Os'), prefix: true };
-  const reader = session.promptStreaming([user("Weather?"), prefix]).getReader();
-  await reader.read();
-  await reader.cancel();
+  const input = [user("Weather?"), { ...assistant('{"name": "weather", "arguments": {"city": "Os'), prefix: true }];
+  async function answerWith(execute) {
+    const session = await create({ tools: [{ name: "weather", description: "Sky", inputSchema: PLACE, execute }] });
+    return session.prompt(input, short);
+  }
+  const calls = [];
+  assert.match(await answerWith(async (place) => calls.push(place) && { sky: "Snow" }), /^[a-z]{12}$/);
   assert.deepEqual(calls[0], { city: "Oslo" });
+  const [longWinded, broken] = [async () => "Snow and ice. ".repeat(1000), () => Promise.reject(new RangeError())];
+  await assert.rejects(answerWith(longWinded), { name: "QuotaExceededError" });
+  await assert.rejects(answerWith(broken), RangeError);
 });
 
 test("an aborted call is forgotten, whether it runs or waits", async () => {
