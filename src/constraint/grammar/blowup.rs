@@ -21,6 +21,11 @@ fn kind(expressions: &ExprSet, regex: Regex) -> u8 {
     expressions.get_tag(regex) as u8
 }
 
+/// The sides of an intersection, or else the expression itself.
+pub fn intersected(expressions: &ExprSet, regex: Regex) -> Vec<Regex> {
+    if kind(expressions, regex) == AND { expressions.get_args(regex).into() } else { vec![regex] }
+}
+
 #[derive(Default)]
 pub struct Blowup {
     /// For each expression so far, how many alternatives its derivative can have.

@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use llguidance::derivre::{ExprRef, RegexAst, RegexBuilder};
 use regex_syntax::hir::{Class, ClassUnicode, ClassUnicodeRange, Hir};
 
-use super::blowup::Blowup;
+use super::blowup::{Blowup, intersected};
 use super::count::Count;
 use crate::Result;
 use crate::constraint::limits::{INTERSECTION_TERMS, LEXER_FUEL, OPTIONAL_STEPS};
@@ -111,8 +111,11 @@ impl Regexes {
             let plain = self.make(RegexAst::And(references(all)));
             return self.note_ways(plain, ways);
         }
-        let complements = references(all).into_iter().map(|part| RegexAst::Not(part.into()));
-        self.make(RegexAst::Not(RegexAst::Or(complements.collect()).into()))
+        // An intersection that stayed inside it would still multiply, and so would one around it.
+        let parts: Vec<_> = all.iter().flat_map(|&part| intersected(self.builder.exprset(), part)).collect();
+        let complements = references(&parts).into_iter().map(|part| RegexAst::Not(part.into()));
+        let regex = self.make(RegexAst::Not(RegexAst::Or(complements.collect()).into()));
+        self.note_ways(regex, MANY_TERMS)
     }
 
     /// Notes in how many ways an expression can take one byte. Those multiply in an intersection.

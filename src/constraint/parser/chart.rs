@@ -147,7 +147,7 @@ impl Chart {
             let item = self.items.advance(&self.rules, waiting, row.freedom, read);
             moved.extend(item.map(|item| Item { origin, ..item }));
         }
-        work::spend(1 + (moved.len() - before) / 2)
+        work::spend(4 + (moved.len() - before) * 3 / 4)
     }
 
     /// What items that began earlier wait for, with the items that they complete, and whether the text may end.

@@ -49,6 +49,10 @@ const REQUEST: Record<string, Case["prepare"]> = {
   CANDIDATES: (count) => score(list(count, String)),
   CANDIDATE_LENGTH: (bytes) => score(["a".repeat(bytes)]),
   CANDIDATE_BYTES: (bytes) => score(list(bytes / 60_000, () => "a".repeat(60_000))),
+  EMBEDDED_INPUTS: (count) => (engine) => engine.embeddings.create({ input: list(count, String) }),
+  // Ten times either of these would not fit in a request.
+  TOKENIZED_TEXT: (bytes) => (engine) => engine.tokenize("a".repeat(Math.min(bytes, 4 << 20))),
+  COUNTED_TOKENS: (count) => (engine) => engine.detokenize(list(Math.min(count, 1 << 20), () => 1)),
   TOOLS: (count) => chat({ tools: list(count, (at) => tool(`f${at}`)) }),
   TOOL_NAME: (bytes) => chat({ tools: [tool("f".repeat(bytes))] }),
   LOGIT_BIAS: (count) => chat({ logit_bias: { ...list(count, () => 1) } }),
