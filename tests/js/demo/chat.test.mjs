@@ -8,29 +8,22 @@ import { longestTask } from "./longest-task.mjs";
 
 const { localSite } = await script("page");
 const demo = await openDemo(localSite);
-const { page, button, field, reply, tokens, text, given, limit, ask, press, runExample, settled } = demo;
+const { page, button, field, reply, tokens, text, given, limit, ask, press, runExample, settled, constrain } = demo;
 
 const FRANCE = ["What is the capital of France?", "The capital of France is"];
 const alternatives = page.getByRole("menu", { name: "Alternatives" }).getByRole("menuitemradio");
 const constraintPanel = page.getByRole("region", { name: "Constraint" });
 const styleOf = (locator, name) => locator.evaluate((element, name) => getComputedStyle(element)[name], name);
 
-async function constrain(kind, source) {
-  await page.getByRole("radio", { name: kind }).check();
-  if (source !== undefined) await constraintPanel.getByRole("textbox").fill(source);
-}
-
-async function clear() {
-  if (await button("New chat").isVisible()) await press("New chat");
-}
-
 describe("the demo", () => {
   after(demo.close);
-  afterEach(clear);
+  afterEach(demo.reset);
 
   test("loads its model unasked, and opens a code fence in one click", async () => {
-    await limit(12);
-    await runExample("Open a code fence");
+    await page.getByRole("button", { name: "Open a code fence" }).click();
+    await tokens.nth(12).waitFor();
+    await page.keyboard.press("Escape");
+    await settled();
     assert.equal(await given(), "```python\n");
     assert.ok((await text()).startsWith("```python\ndef quick_sort(arr):"), await text());
     assert.notEqual(await styleOf(reply.locator(".given"), "color"), await styleOf(tokens.first(), "color"));
@@ -42,9 +35,31 @@ describe("the demo", () => {
     assert.deepEqual(JSON.parse(await text()), { name: "Ada", city: "London", age: 36 });
   });
 
+  test("resumes a tool call that was cut off", async () => {
+    await runExample("Resume a call");
+    assert.equal(await given(), '{"city": "Lis');
+    assert.match(await reply.locator(".call").textContent(), /^weather {"city": "Lisbon",\s*"unit": "[CF]"\s*}$/);
+  });
+
+  test("heals a start when it goes on from a reply that never began", async () => {
+    await limit(1);
+    await page.reload();
+    await demo.write("Which planet is the largest?", "The largest planet is Jup");
+    // In one task, so that no token can come between the two clicks.
+    await button("Send").evaluate(async (send) => {
+      send.click();
+      while (send.textContent !== "Stop") await Promise.resolve();
+      send.click();
+    });
+    await press("Continue");
+    assert.equal(await text(), "The largest planet is Jupiter");
+  });
+
   test("shows a word cut in half with healing on and off", async () => {
     await runExample("Cut a word in half");
     assert.equal(await text(page.getByRole("article", { name: "Healing on" })), "It is unbelievable.");
+    assert.equal(await text(page.getByRole("article", { name: "Healing off" })), "It is unbeliant.");
+    await press("Again");
     assert.equal(await text(page.getByRole("article", { name: "Healing off" })), "It is unbeliant.");
   });
 
@@ -52,6 +67,11 @@ describe("the demo", () => {
     const rows = reply.getByRole("listitem");
     await runExample("Classify a review");
     assert.match(await rows.first().textContent(), /^negative\d\d%$/);
+    const clean = await rows.allTextContents();
+    await field("Candidates").fill("positive \n\n neutral\nnegative\nnegative");
+    await press("Score the candidates");
+    assert.deepEqual(await rows.allTextContents(), clean);
+    assert.match(await reply.textContent(), /Stray spaces/);
 
     await demo.write("What colour is the sky?", "The sky is ");
     await field("Candidates").fill("green\nblue");
@@ -100,7 +120,7 @@ describe("the demo", () => {
     assert.ok((await longestTask(demo.browser, page, () => page.evaluate(block))) >= 100);
   });
 
-  test("goes on from the cursor in an earlier reply, and undoes that", async () => {
+  test("goes on from the cursor in an earlier reply, and keeps the branch that it left", async () => {
     await limit(2);
     await ask(...FRANCE);
     await ask("And of Spain?");
@@ -112,7 +132,7 @@ describe("the demo", () => {
     assert.equal(await text(), "The capital of France is Paris.");
     assert.equal(await given(), "The capital of France is Par");
 
-    await press("Undo");
+    await press("Previous branch");
     assert.equal(await page.getByRole("article").count(), 2);
   });
 
@@ -171,7 +191,6 @@ describe("the demo", () => {
     await field("Stop at").fill(".");
     await ask(FRANCE[0], "The capital of France is Par");
     assert.equal(await text(), "The capital of France is París");
-    await page.getByLabel("Heal a prefix").check();
   });
 
   test("draws at the temperature that is set", async () => {
@@ -181,7 +200,6 @@ describe("the demo", () => {
     const first = await text();
     await press("Again");
     assert.notEqual(await text(), first);
-    await page.getByLabel("Temperature").fill("0");
   });
 
   for (const [kind, source, shape, broken, complaint] of [
@@ -220,7 +238,7 @@ describe("the demo", () => {
       await limit(8);
       await press("Continue");
       assert.match(await text(), /^Year: +19(18|45)$/, kind);
-      await clear();
+      await press("New chat");
     }
   });
 
@@ -230,7 +248,7 @@ describe("the demo", () => {
     await tokens.first().click();
     await alternatives.filter({ hasNotText: "·P" }).first().click();
     await settled();
-    assert.match(await constraintPanel.getByRole("alert").textContent(), /offset/);
+    assert.match(await reply.getByRole("alert").textContent(), /offset/);
     assert.equal(await text(), "The capital of France is Paris");
   });
 
@@ -241,7 +259,7 @@ describe("the demo", () => {
     await press("Edit");
     await field("Edit the answer").fill('{"town"');
     await press("Go on from the cursor");
-    assert.match(await constraintPanel.getByRole("alert").textContent(), /offset/);
+    assert.match(await reply.getByRole("alert").textContent(), /offset/);
     assert.equal(await field("Edit the answer").inputValue(), '{"town"');
   });
 

@@ -5,9 +5,19 @@ import { mkdtemp, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { launchChromium } from "../support/chromium.mjs";
+import { fixture } from "../support/paths.mjs";
+import { script } from "../support/scripts.mjs";
 import { serve } from "../support/server.mjs";
 
-const TIMEOUT_MS = 300_000;
+const TIMEOUT_MS = Number(process.env.INCIPIT_DEMO_TIMEOUT_MS ?? 300_000);
+
+const { buildPage } = await script("page");
+
+/** Builds a page that loads a tiny model at once, and gives its mounts. */
+export async function tinySite(folder) {
+  await buildPage(folder, "/tiny/");
+  return { "/tiny/": fixture("llama"), "/": folder };
+}
 
 /** Opens the page that `build(folder)` makes, which gives the mounts to serve. `prepare(context)` runs before it loads. */
 export async function openDemo(build, prepare) {
@@ -15,6 +25,8 @@ export async function openDemo(build, prepare) {
   const [site, browser] = await Promise.all([build(folder).then(serve), launchChromium()]);
   const context = await browser.newContext({ permissions: ["clipboard-read", "clipboard-write"] });
   context.setDefaultTimeout(TIMEOUT_MS);
+  // The picker asks the Hub about its models, and no test may reach that.
+  await context.route("https://**", (route) => route.abort());
   await prepare?.(context, site.url);
   const page = await context.newPage();
   const uncaught = [];
@@ -22,7 +34,7 @@ export async function openDemo(build, prepare) {
   await page.goto(`${site.url}/`);
 
   const button = (name, within = page) => within.getByRole("button", { name, exact: true });
-  const field = (name) => page.getByRole("textbox", { name });
+  const field = (name) => page.getByRole("textbox", { name }).last();
   const reply = page.getByRole("article").last();
 
   /** Waits for whatever the last action set going. */
@@ -39,6 +51,7 @@ export async function openDemo(build, prepare) {
 
   return {
     browser,
+    context,
     page,
     button,
     field,
@@ -52,6 +65,21 @@ export async function openDemo(build, prepare) {
     limit: (tokens) => page.getByLabel("Max tokens").fill(String(tokens)),
     settled,
     write,
+    /** Reloads the page, and waits for its model. */
+    async reload() {
+      await page.reload();
+      await page.locator(".model-button.is-ready").waitFor();
+    },
+    async constrain(kind, source) {
+      await page.getByRole("radio", { name: kind }).check();
+      if (source !== undefined)
+        await page.getByRole("region", { name: "Constraint" }).getByRole("textbox").fill(source);
+    },
+    /** Deletes all that the page has stored. */
+    async reset() {
+      if (await page.getByRole("dialog").isVisible()) await button("Close").click();
+      for (const name of ["Chats", "Delete everything", "Delete for good", "Close"]) await button(name).click();
+    },
     async press(name) {
       await button(name).last().click();
       await settled();

@@ -9,11 +9,12 @@ import { openDemo } from "./driver.mjs";
 
 const { buildPage } = await script("page");
 
+const GGUF_LISTING = { siblings: [{ rfilename: "tiny-Q4_K_M.gguf" }] };
 const hub = { requests: [], isStalled: false };
 
 async function build(folder) {
   await buildPage(folder);
-  return { "/tiny/": fixture("llama"), "/": folder };
+  return { "/tiny/": fixture("llama"), "/gguf/": fixture("gguf"), "/": folder };
 }
 
 function standInForHub(context, site) {
@@ -21,9 +22,11 @@ function standInForHub(context, site) {
     const path = new URL(route.request().url()).pathname;
     hub.requests.push(path);
     if (hub.isStalled && path.endsWith(".safetensors")) return;
-    const folder = path.includes("/misspelt/") ? "nothing" : "tiny";
-    const response = await route.fetch({ url: `${site}/${folder}/${path.split("/").at(-1)}` });
     const cors = { "access-control-allow-origin": "*", "access-control-expose-headers": "*" };
+    if (/^\/api\/.*-GGUF/.test(path)) return route.fulfill({ json: GGUF_LISTING, headers: cors });
+    const folder = path.includes("/misspelt/") ? "nothing" : "tiny";
+    const file = path.endsWith(".gguf") ? "gguf/llama.gguf" : `${folder}/${path.split("/").at(-1)}`;
+    const response = await route.fetch({ url: `${site}/${file}` });
     await route.fulfill({ response, headers: { ...response.headers(), ...cors } });
   });
 }
@@ -63,6 +66,8 @@ describe("the demo's static build", () => {
     await demo.limit(3);
     await demo.write("Hello", "Well");
     await button("Send").click();
+    await page.getByText("Waiting for you to load a model.").waitFor();
+    assert.equal(await page.getByText("The model is writing").count(), 0);
     await button("Download 271 MB").click();
     await demo.settled();
     assert.match(await reply.textContent(), /new token/);
@@ -76,12 +81,11 @@ describe("the demo's static build", () => {
     assert.deepEqual(hub.requests, []);
   });
 
-  test("folds reasoning away, and continues it", async () => {
+  test("shows reasoning, and continues it", async () => {
     const thought = reply.locator("details p");
     await demo.limit(4);
     await demo.ask("Why?", "<think>\nFirst,");
-    assert.equal(await thought.isVisible(), false);
-    await reply.getByText("Reasoning").click();
+    assert.equal(await thought.isVisible(), true);
     const start = await thought.textContent();
     assert.match(start, /^First,./s);
 
@@ -95,7 +99,10 @@ describe("the demo's static build", () => {
     await modelButton.click();
     await loadNamed("someone/misspelt");
     assert.match(await picker.getByRole("alert").textContent(), /someone\/misspelt/);
+    await button("Close").click();
+    assert.match(await page.getByRole("main").getByRole("alert").textContent(), /someone\/misspelt/);
     await inUse("SmolLM2-135M-Instruct");
+    await modelButton.click();
     await loadNamed("someone/tiny");
     await inUse("tiny");
   });
@@ -105,15 +112,45 @@ describe("the demo's static build", () => {
     await row("tiny")
       .filter({ hasText: /\d+ [kM]B cached/ })
       .waitFor();
-    assert.match(await row("360M").textContent(), /726 MB to download/);
-    await button("Delete SmolLM2-135M-Instruct").click();
-    await row("135M").filter({ hasText: "271 MB to download" }).waitFor();
+    await row("LFM2.5-350M Q4_K_M")
+      .filter({ hasText: /\d+ [kM]B to download.*Fits this device/ })
+      .waitFor();
+    assert.match(
+      await picker.getByRole("region", { name: "This device" }).textContent(),
+      /runs on (WebGPU|the CPU.*Why the CPU: \w)/,
+    );
+
+    const other = await demo.context.newPage();
+    await other.goto(page.url());
+    await other.locator(".model-button.is-ready").click();
+    await button("Delete SmolLM2-135M-Instruct", other).click();
+    await button("Download SmolLM2-135M-Instruct").waitFor();
+    await other.close();
+  });
+
+  test("lists a suggested GGUF once after its download, and opens it at the next visit", async () => {
+    await button("Download LFM2.5-350M Q4_K_M").click();
+    await inUse("LFM2.5-350M");
+    await page.reload();
+    await inUse("LFM2.5-350M");
+    await modelButton.click();
+    assert.match(await row("LFM2.5-350M").textContent(), /cached/);
+    assert.equal(await row("tiny-Q4_K_M").count(), 0);
     await page.keyboard.press("Escape");
+  });
+
+  test("loads a dropped folder", async () => {
+    const session = await demo.context.newCDPSession(page);
+    const data = { items: [], files: [fixture("qwen3")], dragOperationsMask: 1 };
+    for (const type of ["dragEnter", "dragOver", "drop"]) {
+      await session.send("Input.dispatchDragEvent", { type, x: 400, y: 300, data });
+    }
+    await inUse("qwen3");
   });
 
   test("loads a chosen GGUF, and says what is wrong with another file", async () => {
     await modelButton.click();
-    const chooser = picker.getByLabel("Drop a GGUF file here");
+    const chooser = picker.getByLabel("Drop a GGUF file");
     await chooser.setInputFiles({
       name: "notes.gguf",
       mimeType: "text/plain",
@@ -128,6 +165,7 @@ describe("the demo's static build", () => {
     await modelButton.click();
     await picker.getByRole("radio", { name: "CPU" }).check();
     await picker.getByRole("radio", { name: "4-bit" }).check();
+    await picker.getByText("Not applied yet").waitFor();
     await page.keyboard.press("Escape");
     const bytes = (await readFile(fixture("gguf", "qwen3-q4_0.gguf"))).toString("base64");
     const dataTransfer = await page.evaluateHandle((bytes) => {
@@ -137,6 +175,12 @@ describe("the demo's static build", () => {
     }, bytes);
     await page.getByRole("main").dispatchEvent("drop", { dataTransfer });
     await inUse("dropped.gguf");
+    await demo.press("Code");
+    assert.match(await page.locator("pre").textContent(), /SmolLM2-135M-Instruct",\s+quantize: "q8_0"/);
+    await button("Close").click();
+    await modelButton.click();
+    assert.match(await row("dropped.gguf").textContent(), /in use.*from your files/);
+    await button("Close").click();
     await demo.press("New chat");
     await demo.ask("Hello", "Well");
     assert.match(await reply.textContent(), /new token/);

@@ -1,5 +1,6 @@
 import { looksLikeCode } from "../format.js";
-import { EXAMPLES, runExample } from "../state/examples.js";
+import { EXAMPLES, openExample } from "../state/examples.js";
+import type { Question } from "../state/schema.js";
 
 export function Welcome() {
   return (
@@ -14,10 +15,8 @@ export function Welcome() {
       <ul class="examples" aria-label="Examples">
         {EXAMPLES.map((example) => (
           <li key={example.title}>
-            <button type="button" onClick={() => runExample(example)}>
-              <span class={looksLikeCode(example.prefix) ? "specimen is-code" : "specimen"}>
-                {example.prefix.replace("\n", "")}
-              </span>
+            <button type="button" onClick={() => openExample(example)}>
+              <Specimen question={example.question} />
               <strong>{example.title}</strong>
               <small>{example.point}</small>
             </button>
@@ -26,4 +25,9 @@ export function Welcome() {
       </ul>
     </section>
   );
+}
+
+function Specimen({ question: { prefix, call } }: { question: Question }) {
+  const text = call ? `${call.name}(${call.arguments}` : prefix.replace("\n", "");
+  return <span class={call || looksLikeCode(text) ? "specimen is-code" : "specimen"}>{text}</span>;
 }

@@ -1,72 +1,103 @@
-// What the user can do to the conversation.
+// What the user can do to the open chat.
 
-import { signal } from "@preact/signals";
-import { constraintKind } from "./constraint.js";
-import type { Reply } from "./reply.js";
+import { type Answer, BLANK } from "./chat.js";
+import { chat, newChat, staysInExample } from "./chats.js";
+import type { Ranking } from "./ranking.js";
+import { Reply } from "./reply.js";
 import { newRanking, newReply, resumedReply } from "./requests.js";
-import { stopString } from "./settings.js";
-import { type Alternative, rewrite } from "./spans.js";
-import { advance, type MakeAnswer, type Question, replaceTurns, turns } from "./thread.js";
-
-const BLANK: Question = { message: "", prefix: "" };
-
-export const draft = signal(BLANK);
-
-export function newChat(): void {
-  replaceTurns([]);
-  constraintKind.value = "none";
-  stopString.value = "";
-}
+import { advance, type Context, failure, type Step } from "./run.js";
+import type { Alternative, Passage } from "./schema.js";
+import { rewrite, textOf } from "./spans.js";
 
 export function send(): Promise<void> {
-  return sendDraft(newReply);
+  return sendDraft((context) => [newReply(context)]);
 }
 
-/** Scores the candidates as an answer to the draft, or without one, to the last message. */
+/** Answers the calls of the last reply. */
+export function sendResults(reply: Reply, results: string[]): Promise<boolean> {
+  const open = chat.value;
+  const make = (context: Context) => [newReply(context)];
+  return advance({ chat: open, earlier: open.path.value, question: { ...BLANK, results }, make, revises: reply });
+}
+
+/** Scores the candidates as an answer to the draft. Without a message, it is the last one, and its reply stays. */
 export async function score(): Promise<void> {
-  const last = turns.value.at(-1);
-  if (draft.value.message.trim()) await sendDraft(newRanking);
-  else if (last) await advance(turns.value.slice(0, -1), last.question, newRanking);
+  const open = chat.value;
+  const { message, prefix } = open.draft;
+  if (message.trim()) return sendDraft((context) => [newRanking(context)]);
+  const answers = open.path.value.at(-1)?.answers ?? [];
+  const [first] = answers;
+  if (!first) return;
+  const kept = first instanceof Reply ? [first] : [];
+  const scored = answers.map(({ state }) => state.value).find((state) => state.kind === "ranking");
+  const accepted = await revise(first, (context) => [...kept, newRanking(context, prefix || scored?.prefix)]);
+  if (accepted && open.draft.prefix === prefix) open.update({ draft: { ...open.draft, prefix: "" } });
+}
+
+export function scoreWithSpace(ranking: Ranking): Promise<boolean> {
+  const answers = chat.value.path.value.find((turn) => turn.answers.includes(ranking))?.answers ?? [];
+  const kept = answers.filter((answer) => answer !== ranking);
+  return revise(ranking, (context) => [...kept, newRanking(context, `${ranking.state.value.prefix} `)]);
 }
 
 /** Answers again from the prefix alone, with the settings as they are now. */
 export function retry(reply: Reply): Promise<boolean> {
-  return revise(reply, newReply);
+  return revise(reply, (context) => [newReply(context, { healing: reply.state.value.healing })]);
 }
 
-export function resume(reply: Reply): Promise<boolean> {
-  return revise(reply, (earlier, question) => resumedReply(earlier, question, reply.passage.value, reply.leadIn));
+export async function resume(reply: Reply): Promise<boolean> {
+  const { passage, healing } = reply.state.value;
+  const last = passage.answer.at(-1) ?? passage.reasoning.at(-1);
+  const endsInTypedText = last?.author === "user" && !last.odds && passage.calls.length === 0;
+  if (!endsInTypedText) return resumeAt(reply, passage);
+  return revise(reply, (context) => [newReply(context, { start: passage, healing })]);
 }
 
 export function goOnFrom(reply: Reply, text: string): Promise<boolean> {
-  const { reasoning, answer } = reply.passage.value;
-  const start = { reasoning, answer: rewrite(answer, text) };
-  return revise(reply, (earlier, question) => newReply(earlier, question, start));
+  const { passage, healing } = reply.state.value;
+  const start = { reasoning: passage.reasoning, answer: rewrite(passage.answer, text), calls: [] };
+  return revise(reply, (context) => [newReply(context, { start, healing })]);
 }
 
 /** Puts an alternative in the place of the span at `index`, and goes on from there. */
 export function choose(reply: Reply, index: number, { kind, text, probability }: Alternative): Promise<boolean> {
-  const { reasoning, answer } = reply.passage.value;
+  const { reasoning, answer } = reply.state.value.passage;
+  const start: Passage = { reasoning, answer: answer.slice(0, index), calls: [] };
+  if (kind === "end") {
+    const ended = new Reply({ ...reply.state.value, passage: start, ending: "chosen", tokens: undefined });
+    return revise(reply, () => [ended]);
+  }
   const odds = { probability, alternatives: answer[index]?.odds?.alternatives ?? [] };
-  const start = { reasoning, answer: answer.slice(0, index) };
-  if (kind !== "end") start.answer.push({ text, author: "user", odds });
-  return revise(reply, (earlier, question) => {
-    const next = resumedReply(earlier, question, start, reply.leadIn);
-    if (kind === "end") next.ending.value = "chosen";
-    return next;
-  });
+  start.answer.push({ text, author: "user", odds });
+  return resumeAt(reply, start);
 }
 
-async function sendDraft(make: MakeAnswer): Promise<void> {
-  const question = draft.value;
-  draft.value = BLANK;
-  const accepted = await advance(turns.value, question, make);
-  if (!accepted && draft.value === BLANK) draft.value = question;
+async function resumeAt(reply: Reply, start: Passage): Promise<boolean> {
+  const { leadIn, healing, start: given } = reply.state.value;
+  const attempt = (text: string) => revise(reply, (context) => [resumedReply(context, start, text, healing)]);
+  if (await attempt(leadIn ?? "")) return true;
+  // The engine tells of a lead-in only at the end, so a reply that was stopped may have had one.
+  const mayHaveLeadIn = leadIn === undefined && given.answer.length > 0 && failure.value?.at === reply;
+  return mayHaveLeadIn && attempt(textOf(given.answer));
 }
 
-/** Puts another answer in the place of a reply, and drops the turns after it. */
-async function revise(reply: Reply, make: MakeAnswer): Promise<boolean> {
-  const index = turns.value.findIndex((turn) => turn.answers.includes(reply));
-  const turn = turns.value[index];
-  return turn !== undefined && advance(turns.value.slice(0, index), turn.question, make);
+async function sendDraft(make: Step["make"]): Promise<void> {
+  const question = { message: chat.value.draft.message, prefix: chat.value.draft.prefix };
+  chat.value.update({ draft: BLANK });
+  if (chat.value.example && !staysInExample.value) newChat();
+  const open = chat.value;
+  const accepted = await advance({ chat: open, earlier: open.path.value, question, make });
+  if (accepted) return;
+  // What was typed meanwhile stays too.
+  const message = [question.message, open.draft.message].filter(Boolean).join("\n");
+  open.update({ draft: { message, prefix: question.prefix || open.draft.prefix } });
+}
+
+/** Starts a branch beside the turn of an answer. */
+async function revise(answer: Answer, make: Step["make"]): Promise<boolean> {
+  const path = chat.value.path.value;
+  const index = path.findIndex((turn) => turn.answers.includes(answer));
+  const question = path[index]?.question;
+  if (!question) return false;
+  return advance({ chat: chat.value, earlier: path.slice(0, index), question, make, revises: answer });
 }

@@ -6,42 +6,76 @@ import { type CachedModel, listCachedModels } from "incipit";
 /** Set by the build: the URL of a local copy of the first model, or null. */
 declare const LOCAL_MODEL: string | null;
 
+/** A name on the Hub, a URL, or files that were dropped or chosen. */
+export type Source = string | { name: string; files: File[] };
+
 export interface Listing {
-  /** A name on the Hub, or a URL. */
-  model: string;
-  /** The size of its download, where that is known. */
-  bytes?: number;
+  source: Source;
+  /** What it is good for. */
+  note?: string;
   cached?: CachedModel;
 }
 
 const localCopy = LOCAL_MODEL && new URL(LOCAL_MODEL, location.href).href;
 
-export const HUB_NAME = "HuggingFaceTB/SmolLM2-135M-Instruct";
-export const FIRST_MODEL = { model: localCopy ?? HUB_NAME, bytes: 271e6 };
+const HUB_NAME = "HuggingFaceTB/SmolLM2-135M-Instruct";
+export const FIRST_MODEL = { source: localCopy ?? HUB_NAME, bytes: 271e6 };
 export const isServedLocally = localCopy !== null;
 
-const SUGGESTED: Listing[] = [
-  FIRST_MODEL,
-  { model: "HuggingFaceTB/SmolLM2-360M-Instruct", bytes: 726e6 },
-  { model: "HuggingFaceTB/SmolLM2-1.7B-Instruct", bytes: 3425e6 },
+const SUGGESTED = [
+  { source: FIRST_MODEL.source, note: "The examples were written for it" },
+  { source: "LiquidAI/LFM2.5-350M-GGUF:Q4_K_M", note: "Tools" },
+  { source: "ibm-granite/granite-4.0-350m-GGUF:Q4_K_M", note: "Tools, fills in the middle" },
+  { source: "unsloth/Qwen3.5-0.8B-GGUF:Q4_K_M", note: "Reasoning, tools" },
+  { source: "LiquidAI/LFM2.5-1.2B-Instruct-GGUF:Q4_K_M", note: "Tools" },
+  { source: "ggml-org/SmolLM3-3B-GGUF:Q4_K_M", note: "Reasoning, tools" },
+  { source: "unsloth/gemma-4-E2B-it-GGUF:Q4_K_M", note: "Reasoning, tools" },
 ];
 
-const cachedModels = signal<CachedModel[]>([]);
+/** Undefined until the storage has been read. */
+export const cachedModels = signal<CachedModel[]>();
+/** The other models that have been loaded in this visit. */
+export const visitors = signal<Source[]>([]);
 
-export const catalogue = computed(() => {
-  const listings = new Map(SUGGESTED.map((listing) => [listing.model, listing]));
-  for (const cached of cachedModels.value) {
-    listings.set(cached.model, { ...listings.get(cached.model), model: cached.model, cached });
-  }
-  return [...listings.values()];
+export const catalogue = computed<Listing[]>(() => {
+  const named = [...SUGGESTED, ...visitors.value.map((source) => ({ source }))];
+  const listings = named
+    .filter(({ source }, index) => named.findIndex((other) => other.source === source) === index)
+    .map((listing) => ({ ...listing, cached: cachedCopyOf(listing.source) }));
+  const others = cachedModels.value?.filter((cached) => !listings.some((listing) => listing.cached === cached)) ?? [];
+  return [...listings, ...others.map((cached) => ({ source: cached.model, cached }))];
 });
+
+/** The cache lists `owner/repo:Q4_K_M` under the name of the file that the tag led to. */
+export function cachedCopyOf(source: Source): CachedModel | undefined {
+  if (typeof source !== "string") return undefined;
+  const [, repository, tag] = /^([^:]+):(\w+)$/.exec(source) ?? [];
+  const isTagged = (model: string) =>
+    model.startsWith(`${repository}/`) && model.toLowerCase().endsWith(`${tag}.gguf`.toLowerCase());
+  return cachedModels.value?.find(({ model }) => model === source || isTagged(model));
+}
+
+const otherTabs = new BroadcastChannel("incipit-demo-models");
+otherTabs.onmessage = refreshCatalogue;
 
 export async function refreshCatalogue(): Promise<void> {
   cachedModels.value = await listCachedModels();
 }
 
-/** The last part of a model's name or URL, or the name of its weights file. */
-export function shortName(model: string | File[]): string {
-  if (typeof model === "string") return model.split("/").findLast(Boolean) ?? model;
-  return (model.find((file) => /\.(gguf|safetensors)$/i.test(file.name)) ?? model[0])?.name ?? "";
+/** Tells this tab and the others that the cache has changed. */
+export function announceCacheChange(): Promise<void> {
+  otherTabs.postMessage(null);
+  return refreshCatalogue();
+}
+
+/** The last part of a model's name or URL. */
+export function shortName(source: Source): string {
+  if (typeof source !== "string") return source.name;
+  return (source.split("/").findLast(Boolean) ?? source).replace(/-GGUF:/i, " ");
+}
+
+/** A name for the model that means something outside this page. */
+export function portableName(source: Source): string {
+  if (typeof source !== "string") return `./${source.name}`;
+  return source === FIRST_MODEL.source ? HUB_NAME : source;
 }

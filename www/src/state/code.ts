@@ -1,24 +1,17 @@
 // A request as a program that makes it.
 
 import type { ChatRequest, ScoreRequest } from "incipit";
-import { FIRST_MODEL, HUB_NAME, shortName } from "./catalogue.js";
-import type { ModelOptions } from "./model.js";
+import type { Origin } from "./schema.js";
 
 const LINE_WIDTH = 80;
 
-export function codeFor(request: ChatRequest | ScoreRequest, { model, backend, quantize }: ModelOptions): string {
-  const options = { model: portable(model), backend: backend === "auto" ? undefined : backend, quantize };
+export function codeFor(request: ChatRequest | ScoreRequest, { model, backend, quantize }: Origin): string {
+  const options = { model, backend: backend === "auto" ? undefined : backend, quantize };
   const call =
     "candidates" in request
       ? `const scores = await engine.chat.score(${literal(request)});\nconsole.log(scores);`
-      : `const reply = await engine.chat.completions.create(${literal(request)});\nconsole.log(reply.choices[0].message.content);`;
+      : `const reply = await engine.chat.completions.create(${literal(request)});\nconsole.log(reply.choices[0].message);`;
   return `import { createEngine } from "incipit";\n\nconst engine = await createEngine(${literal(options)});\n${call}\n`;
-}
-
-/** A name for the model that means something outside this page. */
-function portable(model: ModelOptions["model"]): string {
-  if (typeof model !== "string") return `./${shortName(model)}`;
-  return model === FIRST_MODEL.model ? HUB_NAME : model;
 }
 
 /** A JSON value as one would write it in JavaScript: keys bare where they can be, and short values on one line. */

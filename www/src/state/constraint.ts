@@ -1,62 +1,26 @@
 // The shape that answers must take.
 
-import { signal } from "@preact/signals";
-import { type ChatRequest, IncipitError } from "incipit";
-import { messageOf } from "../format.js";
+import type { ChatRequest } from "incipit";
+import { FieldError, parseJson } from "./failure.js";
+import type { Settings } from "./schema.js";
 
-const SCHEMA = `{
-  "type": "object",
-  "properties": {
-    "name": { "type": "string" },
-    "city": { "type": "string" },
-    "age": { "type": "integer" }
-  },
-  "required": ["name", "city", "age"],
-  "additionalProperties": false
-}`;
+export type ConstraintKind = Exclude<Settings["constraint"], "none">;
+type Format = ChatRequest["response_format"];
 
-const GRAMMAR = `root ::= item item item
-item ::= "- " [A-Z] [a-z ]+ "\\n"`;
-
-export const CONSTRAINTS = {
-  schema: { label: "JSON Schema", sample: SCHEMA },
-  regex: { label: "Regular expression", sample: String.raw`\d{4}-\d{2}-\d{2}` },
-  choice: { label: "Choices, one a line", sample: "Yes\nNo" },
-  grammar: { label: "Grammar, in GBNF or Lark", sample: GRAMMAR },
-};
-
-export type ConstraintKind = keyof typeof CONSTRAINTS;
-
-export const constraintKind = signal<ConstraintKind | "none">("none");
-
-/** Whether a prefix is left out of the constraint even where it could start a match. */
-export const isPrefixExempt = signal(false);
-
-/** What the user has written for each kind, in place of its sample. */
-export const constraintSources = signal<Partial<Record<ConstraintKind, string>>>({});
-
-export function sourceOf(kind: ConstraintKind): string {
-  return constraintSources.value[kind] ?? CONSTRAINTS[kind].sample;
-}
-
-export function linesOf(text: string): string[] {
-  return text.split("\n").filter((line) => line !== "");
-}
-
-/** The constraint as a request spells it. With a `leadIn`, it is that text and then the constraint. */
-export function responseFormat(leadIn = ""): ChatRequest["response_format"] {
-  const kind = constraintKind.value;
+/** The constraint as a request gives it. With a `leadIn`, it is that text and then the constraint. */
+export function responseFormat(settings: Settings, leadIn = ""): Format {
+  const kind = settings.constraint;
   if (kind === "none") return undefined;
-  const { alone, element } = spellings(kind, sourceOf(kind));
+  const { alone, element } = formats(kind, settings[kind]);
   if (!leadIn) return alone;
   return { type: "structural_tag", format: { type: "sequence", elements: [constant(leadIn), element] } };
 }
 
 /** A constraint by itself, and as an element of a structural tag. */
-function spellings(kind: ConstraintKind, source: string): { alone: ChatRequest["response_format"]; element: object } {
+function formats(kind: ConstraintKind, source: string): { alone: Format; element: object } {
   switch (kind) {
     case "schema": {
-      const schema = parseSchema(source);
+      const schema = parseJson(source, "constraint", "The schema") as object;
       return {
         alone: { type: "json_schema", json_schema: { name: "answer", schema } },
         element: { type: "json_schema", json_schema: schema },
@@ -65,7 +29,8 @@ function spellings(kind: ConstraintKind, source: string): { alone: ChatRequest["
     case "regex":
       return { alone: { type: "regex", regex: source }, element: { type: "regex", pattern: source } };
     case "choice": {
-      const choice = linesOf(source);
+      const choice = [...new Set(source.split("\n").map((line) => line.trimEnd()))].filter(Boolean);
+      if (choice.length === 0) throw new FieldError("constraint", "The list is empty. Write one choice on each line.");
       return { alone: { type: "choice", choice }, element: { type: "or", elements: choice.map(constant) } };
     }
     case "grammar":
@@ -75,20 +40,4 @@ function spellings(kind: ConstraintKind, source: string): { alone: ChatRequest["
 
 function constant(value: string): object {
   return { type: "const_string", value };
-}
-
-export function blamesConstraint(error: unknown): boolean {
-  if (error instanceof SchemaSyntaxError) return true;
-  if (!(error instanceof IncipitError)) return false;
-  return ["invalid_constraint", "prefix_mismatch"].includes(error.code) || /^response_format/.test(error.param ?? "");
-}
-
-class SchemaSyntaxError extends Error {}
-
-function parseSchema(source: string): object {
-  try {
-    return JSON.parse(source);
-  } catch (error) {
-    throw new SchemaSyntaxError(`The schema is not JSON. ${messageOf(error)}`);
-  }
 }

@@ -1,65 +1,73 @@
-import { type ConstraintKind, constraintKind, constraintSources, isPrefixExempt } from "./constraint.js";
-import { newRanking, newReply, openingOf } from "./requests.js";
-import { candidates, healing, stopString, temperature } from "./settings.js";
-import { advance, type MakeAnswer, type Question, type Turn } from "./thread.js";
+import { Chat } from "./chat.js";
+import { chats, openChat } from "./chats.js";
+import { newRanking, newReply } from "./requests.js";
+import { advance, type Step } from "./run.js";
+import type { Question, Settings } from "./schema.js";
+import { DEFAULTS } from "./settings.js";
 
-export interface Example extends Question {
+export interface Example {
   title: string;
   /** What it shows. */
   point: string;
-  answers: MakeAnswer[];
-  stop?: string;
-  /** It runs with this kind's sample. */
-  constraint?: ConstraintKind;
-  candidates?: string[];
+  question: Question;
+  settings?: Partial<Settings>;
+  /** By default, one reply. */
+  make?: Step["make"];
 }
-
-const healed = (heals: boolean) => (earlier: Turn[], question: Question) =>
-  newReply(earlier, question, openingOf(question), heals);
 
 export const EXAMPLES: Example[] = [
   {
     title: "Open a code fence",
     point: "Code, and no small talk around it.",
-    message: "Please write quick sort code",
-    prefix: "```python\n",
-    answers: [newReply],
-    stop: "```",
+    question: { message: "Please write quick sort code", prefix: "```python\n" },
+    settings: { stop: "```" },
   },
   {
     title: "Resume cut-off JSON",
     point: "It picks up mid-string, held to a schema.",
-    message: "Extract the person as JSON: Ada is 36 years old and lives in London.",
-    prefix: '{"name": "Ada", "city": "Lon',
-    answers: [newReply],
-    constraint: "schema",
+    question: {
+      message: "Extract the person as JSON: Ada is 36 years old and lives in London.",
+      prefix: '{"name": "Ada", "city": "Lon',
+    },
+    settings: { constraint: "schema" },
   },
   {
     title: "Cut a word in half",
     point: "With healing and without, side by side.",
-    message: "Say that it is unbelievable.",
-    prefix: "It is unbeli",
-    answers: [healed(true), healed(false)],
+    question: { message: "Say that it is unbelievable.", prefix: "It is unbeli" },
+    make: (context) => [true, false].map((healing) => newReply(context, { healing })),
   },
   {
     title: "Classify a review",
     point: "A probability for each label.",
-    message: "What is the sentiment of this review? “The soup was cold and the waiter was rude.”",
-    prefix: "The sentiment is ",
-    answers: [newRanking],
-    candidates: ["positive", "neutral", "negative"],
+    question: {
+      message: "What is the sentiment of this review? “The soup was cold and the waiter was rude.”",
+      prefix: "The sentiment is ",
+    },
+    make: (context) => [newRanking(context)],
+  },
+  {
+    title: "Resume a call",
+    point: "It finishes a call that was cut off.",
+    question: {
+      message: "What is the weather in Lisbon, in Celsius?",
+      prefix: "",
+      call: { id: "example01", name: "weather", arguments: '{"city": "Lis' },
+    },
+    settings: { toolChoice: "required" },
+  },
+  {
+    title: "Start a thought",
+    point: "For a model that reasons, such as Qwen3.5.",
+    question: { message: "Is 91 a prime number?", prefix: "<think>\nTry dividing by 7:" },
+    settings: { reasoningBudget: "96", maxTokens: "160" },
   },
 ];
 
-/** Starts a new conversation with an example, and leaves its settings on show. */
-export async function runExample(example: Example): Promise<void> {
-  const { message, prefix, answers, stop = "", constraint } = example;
-  temperature.value = 0;
-  healing.value = true;
-  isPrefixExempt.value = false;
-  stopString.value = stop;
-  constraintKind.value = constraint ?? "none";
-  if (constraint) constraintSources.value = { ...constraintSources.value, [constraint]: undefined };
-  if (example.candidates) candidates.value = example.candidates.join("\n");
-  await advance([], { message, prefix }, ...answers);
+/** Opens an example in a chat of its own, with its own settings. It runs only the first time. */
+export async function openExample({ title, question, settings, make }: Example): Promise<void> {
+  const chat = chats.value.find(({ example }) => example === title) ?? Chat.create({ ...DEFAULTS, ...settings }, title);
+  openChat(chat);
+  if (chat.turns.value.length > 0) return;
+  await advance({ chat, earlier: [], question, make: make ?? ((context) => [newReply(context)]) });
 }

@@ -1,31 +1,35 @@
 import { signal } from "@preact/signals";
-import type { Engine, Score, ScoreRequest } from "incipit";
+import type { LoadedModel } from "./model.js";
+import type { RankingState } from "./schema.js";
 
 /** An answer that weighs given candidates, where a reply writes its own text. */
 export class Ranking {
-  /** Best first. Empty if the run was cut short. */
-  readonly scores = signal<Score[]>();
+  readonly state;
 
-  constructor(
-    readonly request: ScoreRequest,
-    readonly prefix: string,
-  ) {}
+  constructor(state: RankingState) {
+    this.state = signal(state);
+  }
 
   /** What later turns see as the answer. */
   get text(): string {
-    return this.prefix + (this.scores.value?.[0]?.text ?? "");
+    const { prefix, scores } = this.state.value;
+    return prefix + (scores?.[0]?.text ?? "");
   }
 
   get hasBegun(): boolean {
-    return Boolean(this.scores.value?.length);
+    return Boolean(this.state.value.scores?.length);
   }
 
-  async run(engine: Engine, signal: AbortSignal): Promise<void> {
-    const scores = await engine.chat.score(this.request, { signal });
-    this.scores.value = scores.toSorted((a, b) => b.logprob - a.logprob);
+  get isSettled(): boolean {
+    return this.state.value.scores !== undefined;
+  }
+
+  async run({ engine, origin }: LoadedModel, signal: AbortSignal): Promise<void> {
+    const scores = await engine.chat.score(this.state.value.request, { signal });
+    this.state.value = { ...this.state.value, origin, scores: scores.toSorted((a, b) => b.logprob - a.logprob) };
   }
 
   settle(): void {
-    this.scores.value ??= [];
+    if (!this.isSettled) this.state.value = { ...this.state.value, scores: [] };
   }
 }

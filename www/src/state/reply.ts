@@ -1,76 +1,94 @@
-import { batch, signal } from "@preact/signals";
-import type { ChatChunk, ChatRequest, Engine } from "incipit";
-import { type Span, SpanReader, textOf, typed } from "./spans.js";
+import { signal } from "@preact/signals";
+import type { ChatChunk } from "incipit";
+import { type LoadedModel, speed } from "./model.js";
+import { PassageReader } from "./passage.js";
+import type { ReplyState } from "./schema.js";
+import { textOf } from "./spans.js";
 
-/** The two parts of an assistant's message. */
-export interface Passage {
-  reasoning: Span[];
-  answer: Span[];
-}
+export type Ending = NonNullable<ReplyState["ending"]>;
 
-/** Why a reply is over: the engine's cause, or the user's doing. */
-export type Ending = NonNullable<ChatChunk["incipit"]>["stop_cause"] | "interrupted" | "chosen";
-
-/** The speed of the latest reply, in tokens a second. */
-export const speed = signal<number>();
+/** Drawing each token of a fast model would leave the page no time for the user. */
+const REDRAW_MS = 40;
 
 /** One run of the model, from the start that it is given to wherever it ends. */
 export class Reply {
-  readonly passage;
-  readonly ending = signal<Ending>();
-  readonly usage = signal<ChatChunk["usage"]>();
+  readonly state;
+  /** The share of the prompt that has run, until the first token. */
+  readonly progress = signal<number>();
   /** Whether the model has had its say, so that a failure should leave the reply in place. */
   hasBegun = false;
 
-  constructor(
-    readonly request: ChatRequest,
-    readonly start: Passage,
-    /** The opening text that the constraint does not govern. */
-    public leadIn = "",
-  ) {
-    this.passage = signal(start);
+  constructor(state: ReplyState) {
+    this.state = signal(state);
   }
 
   get text(): string {
-    return textOf(this.passage.value.answer);
+    return textOf(this.state.value.passage.answer);
   }
 
-  async run(engine: Engine, signal: AbortSignal): Promise<void> {
-    if (this.ending.value) return;
-    const request = { ...this.request, stream: true as const, stream_options: { include_usage: true } };
-    const reader = new SpanReader();
-    const time = speedometer();
-    let { reasoning, answer: opening } = this.start;
+  get isSettled(): boolean {
+    return this.state.value.ending !== undefined;
+  }
 
-    for await (const chunk of await engine.chat.completions.create(request, { signal })) {
-      const { delta, logprobs } = chunk.choices[0] ?? {};
-      if (delta?.reasoning_content) {
-        // Only now is it known that the prefix was the start of a thought.
-        const thought = typed(textOf(opening).replace(/^\s*<think>\n?/, ""));
-        reasoning = [...reasoning, ...thought, { text: delta.reasoning_content, author: "model" }];
-        opening = [];
-      }
-      reader.read(delta?.content ?? "", logprobs?.content ?? []);
-      batch(() => {
-        this.passage.value = { reasoning, answer: [...opening, ...reader.spans] };
-        if (delta?.content || delta?.reasoning_content) {
+  /** Whether it ended before the model was done, with room to go on. */
+  get isCutOff(): boolean {
+    const { ending } = this.state.value;
+    return ending === "max_tokens" || ending === "interrupted" || ending === "failed";
+  }
+
+  async run({ engine, origin }: LoadedModel, signal: AbortSignal): Promise<void> {
+    const { request, start } = this.state.value;
+    const streaming = { stream: true as const, stream_options: { include_usage: true }, return_progress: true };
+    const reader = new PassageReader(start);
+    const time = speedometer();
+    let timer: ReturnType<typeof setTimeout> | undefined;
+    const show = () => {
+      clearTimeout(timer);
+      timer = undefined;
+      this.#update({ passage: reader.passage });
+    };
+    this.#update({ origin });
+
+    try {
+      for await (const chunk of await engine.chat.completions.create({ ...request, ...streaming }, { signal })) {
+        const [choice] = chunk.choices;
+        if (chunk.prompt_progress) this.progress.value = chunk.prompt_progress.processed / chunk.prompt_progress.total;
+        if (choice) reader.read(choice);
+        if (choice?.delta.content || choice?.delta.reasoning_content || choice?.delta.tool_calls) {
           this.hasBegun = true;
-          time(logprobs?.content.length || 1);
+          this.progress.value = undefined;
+          time(choice.logprobs?.content.length || 1);
         }
+        if (chunk.incipit) show();
+        else timer ??= setTimeout(show, REDRAW_MS);
         this.#noteEnd(chunk);
-      });
+      }
+    } finally {
+      show();
     }
   }
 
   /** Marks a reply that will get no more text. */
-  settle(): void {
-    this.ending.value ??= "interrupted";
+  settle(ending: Ending = "interrupted"): void {
+    if (!this.isSettled) this.#update({ ending });
   }
 
   #noteEnd({ usage, incipit }: ChatChunk): void {
-    if (usage) this.usage.value = usage;
-    if (incipit) this.ending.value = incipit.stop_cause;
-    if (incipit?.constraint_scope === "continuation") this.leadIn = textOf(this.start.answer);
+    if (usage) {
+      const cached = usage.prompt_tokens_details.cached_tokens;
+      this.#update({ tokens: { prompt: usage.prompt_tokens, cached, written: usage.completion_tokens } });
+    }
+    if (!incipit) return;
+    const { start, leadIn = "" } = this.state.value;
+    this.#update({
+      ending: incipit.stop_cause,
+      droppedMessages: incipit.dropped_messages,
+      leadIn: incipit.constraint_scope === "continuation" ? textOf(start.answer) : leadIn,
+    });
+  }
+
+  #update(changes: Partial<ReplyState>): void {
+    this.state.value = { ...this.state.value, ...changes };
   }
 }
 

@@ -1,30 +1,12 @@
 // A reply is a list of spans, each of which knows who wrote it and what else could have stood there.
 
 import type { ChatChunk } from "incipit";
+import type { Alternative, Odds, Span } from "./schema.js";
 
 type Entry = NonNullable<ChatChunk["choices"][number]["logprobs"]>["content"][number];
 
-export interface Span {
-  text: string;
-  author: "user" | "model";
-  /** Only for a token of the answer. */
-  odds?: Odds;
-}
-
-export interface Odds {
-  probability: number;
-  alternatives: Alternative[];
-}
-
-export interface Alternative {
-  /** A `fragment` is part of a character, which no prefix can end with. */
-  kind: "text" | "end" | "fragment";
-  text: string;
-  probability: number;
-}
-
 /** How the families name their special tokens: `<|im_end|>`, `</s>`, `<end_of_turn>` and so on. */
-const SPECIAL_TOKEN = /^<(?:[|｜].+[|｜]|\/s|eos|end_of_turn)>$/;
+const SPECIAL_TOKEN = /^<(?:[|｜].+[|｜]|\/s|eos|end_of_turn|turn\|)>$/;
 
 export function textOf(spans: Span[]): string {
   return spans.map((span) => span.text).join("");

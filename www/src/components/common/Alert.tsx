@@ -4,7 +4,7 @@ import { useEffect, useRef } from "preact/hooks";
 export function Alert({ message, id }: { message: string | undefined; id?: string }) {
   const ref = useRef<HTMLParagraphElement>(null);
   useEffect(() => {
-    ref.current?.scrollIntoView({ block: "nearest" });
+    if (message) ref.current?.scrollIntoView({ block: "nearest" });
   }, [message]);
   if (!message) return null;
   return (

@@ -1,10 +1,8 @@
-import type { Signal } from "@preact/signals";
-
-export function Switch({ label, isOn }: { label: string; isOn: Signal<boolean> }) {
+export function Switch({ label, isOn, onChange }: { label: string; isOn: boolean; onChange(isOn: boolean): void }) {
   return (
     <label class="setting">
       {label}
-      <input type="checkbox" checked={isOn.value} onChange={(event) => (isOn.value = event.currentTarget.checked)} />
+      <input type="checkbox" checked={isOn} onChange={(event) => onChange(event.currentTarget.checked)} />
     </label>
   );
 }

@@ -1,49 +1,35 @@
-import { messageOf } from "../../format.js";
-import {
-  blamesConstraint,
-  CONSTRAINTS,
-  constraintKind,
-  constraintSources,
-  isPrefixExempt,
-  sourceOf,
-} from "../../state/constraint.js";
-import { failure } from "../../state/thread.js";
-import { Alert } from "../common/Alert.js";
+import { chat, setSetting } from "../../state/chats.js";
 import { Segmented } from "../common/Segmented.js";
 import { Switch } from "../common/Switch.js";
+import { TextSetting } from "./fields.js";
 
 const NAMES = { none: "None", schema: "Schema", regex: "Regex", choice: "Choice", grammar: "Grammar" };
+const LABELS = {
+  schema: "JSON Schema",
+  regex: "Regular expression",
+  choice: "Choices, one a line",
+  grammar: "Grammar, in GBNF or Lark",
+};
 
 export function ConstraintPanel() {
-  const kind = constraintKind.value;
-  const error = blamesConstraint(failure.value) ? messageOf(failure.value) : undefined;
-  const dismissError = () => {
-    if (error) failure.value = undefined;
-  };
+  const { constraint, isPrefixExempt } = chat.value.settings;
   return (
-    <section aria-label="Constraint" onInput={dismissError}>
+    <section aria-label="Constraint">
       <h2>Constraint</h2>
-      <Segmented label="Kind of constraint" choice={constraintKind} names={NAMES} />
-      {kind === "none" ? (
-        <p class="hint">Hold the answer to a shape, prefix and all.</p>
-      ) : (
+      <Segmented
+        label="Kind of constraint"
+        names={NAMES}
+        value={constraint}
+        onChange={(kind) => setSetting("constraint", kind)}
+      />
+      {constraint !== "none" && (
         <>
-          <label class="field">
-            <span class="hint">{CONSTRAINTS[kind].label}</span>
-            <textarea
-              value={sourceOf(kind)}
-              onInput={(event) => {
-                constraintSources.value = { ...constraintSources.value, [kind]: event.currentTarget.value };
-              }}
-              rows={sourceOf(kind).split("\n").length}
-              spellcheck={false}
-              autocapitalize="off"
-              aria-invalid={error !== undefined}
-              aria-describedby={error && "constraint-error"}
-            />
-          </label>
-          <Alert id="constraint-error" message={error} />
-          <Switch label="Constrain only the continuation" isOn={isPrefixExempt} />
+          <TextSetting name={constraint} label={LABELS[constraint]} field="constraint" />
+          <Switch
+            label="Constrain only the continuation"
+            isOn={isPrefixExempt}
+            onChange={(isOn) => setSetting("isPrefixExempt", isOn)}
+          />
         </>
       )}
     </section>

@@ -1,9 +1,12 @@
-import { healing, maxTokens, stopString, temperature } from "../../state/settings.js";
+import { chat, setSetting } from "../../state/chats.js";
 import { Switch } from "../common/Switch.js";
+import { FailureAlert, validity } from "../FailureAlert.js";
+import { NumberSetting } from "./fields.js";
 
 export function SamplingPanel() {
+  const { temperature, stop, healing } = chat.value.settings;
   return (
-    <section>
+    <section aria-label="Sampling">
       <h2>Sampling</h2>
       <label class="setting">
         Temperature
@@ -12,36 +15,29 @@ export function SamplingPanel() {
           min={0}
           max={2}
           step={0.1}
-          value={temperature.value}
-          onInput={(event) => (temperature.value = event.currentTarget.valueAsNumber)}
+          value={temperature}
+          onInput={(event) => setSetting("temperature", event.currentTarget.valueAsNumber)}
         />
         <span class="figure" aria-hidden="true">
-          {temperature.value.toFixed(1)}
+          {temperature.toFixed(1)}
         </span>
       </label>
-      <label class="setting">
-        Max tokens
-        <input
-          type="number"
-          min={1}
-          defaultValue={maxTokens.peek()}
-          onInput={({ currentTarget }) => {
-            if (currentTarget.validity.valid) maxTokens.value = currentTarget.valueAsNumber || undefined;
-          }}
-          placeholder="no limit"
-        />
-      </label>
+      <NumberSetting name="seed" />
+      <NumberSetting name="maxTokens" />
       <label class="setting">
         Stop at
-        <input
-          type="text"
-          value={stopString.value}
-          onInput={(event) => (stopString.value = event.currentTarget.value)}
+        <textarea
+          rows={stop.split("\n").length}
+          value={stop}
+          onInput={(event) => setSetting("stop", event.currentTarget.value)}
           placeholder="the end"
           spellcheck={false}
+          autocapitalize="off"
+          {...validity("stop")}
         />
       </label>
-      <Switch label="Heal a prefix cut mid-token" isOn={healing} />
+      <FailureAlert at="stop" />
+      <Switch label="Heal a prefix cut mid-token" isOn={healing} onChange={(isOn) => setSetting("healing", isOn)} />
     </section>
   );
 }

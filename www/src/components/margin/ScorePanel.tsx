@@ -1,24 +1,16 @@
-import { draft, score } from "../../state/actions.js";
-import { linesOf } from "../../state/constraint.js";
-import { candidates } from "../../state/settings.js";
-import { turns } from "../../state/thread.js";
+import { score } from "../../state/actions.js";
+import { chat } from "../../state/chats.js";
+import { running } from "../../state/run.js";
+import { TextSetting } from "./fields.js";
 
 export function ScorePanel() {
-  const hasQuestion = draft.value.message.trim() !== "" || turns.value.length > 0;
+  const hasQuestion = chat.value.draft.message.trim() !== "" || chat.value.path.value.length > 0;
+  const canScore = hasQuestion && running.value?.chat !== chat.value;
   return (
-    <section>
+    <section aria-label="Score">
       <h2>Score</h2>
-      <label class="field">
-        <span class="hint">Candidates to follow the prefix, one a line</span>
-        <textarea
-          rows={3}
-          value={candidates.value}
-          onInput={(event) => (candidates.value = event.currentTarget.value)}
-          spellcheck={false}
-          autocapitalize="off"
-        />
-      </label>
-      <button type="button" onClick={score} disabled={!hasQuestion || linesOf(candidates.value).length === 0}>
+      <TextSetting name="candidates" label="Candidates to follow the answer’s start, one a line" field="candidates" />
+      <button type="button" onClick={() => canScore && score()} aria-disabled={!canScore}>
         Score the candidates
       </button>
     </section>

@@ -1,6 +1,7 @@
 import { useSignal } from "@preact/signals";
 import type { ComponentChildren } from "preact";
-import { isPickerOpen, load } from "../../state/model.js";
+import { fromDrop } from "../../state/files.js";
+import { isPickerOpen, load, modelError } from "../../state/model.js";
 
 /** Loads the model whose files are dropped anywhere on it. */
 export function DropTarget({ children }: { children: ComponentChildren }) {
@@ -17,7 +18,10 @@ export function DropTarget({ children }: { children: ComponentChildren }) {
     if (!event.dataTransfer?.files.length) return;
     event.preventDefault();
     isPickerOpen.value = true;
-    void load([...event.dataTransfer.files]);
+    fromDrop(event.dataTransfer).then(
+      load,
+      () => (modelError.value = "The folder could not be read. Choose its files."),
+    );
   }
 
   return (

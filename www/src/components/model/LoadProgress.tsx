@@ -4,8 +4,8 @@ import { cancelLoading, loading } from "../../state/model.js";
 
 export function LoadProgress() {
   if (!loading.value) return null;
-  const { model, progress } = loading.value;
-  const task = `${progress?.phase === "download" ? "Downloading" : "Loading"} ${shortName(model)}`;
+  const { source, progress } = loading.value;
+  const task = `${progress?.phase === "download" ? "Downloading" : "Loading"} ${shortName(source)}`;
   return (
     <div class="notice">
       <p>

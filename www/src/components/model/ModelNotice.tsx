@@ -1,22 +1,42 @@
 import { formatBytes } from "../../format.js";
-import { FIRST_MODEL, shortName } from "../../state/catalogue.js";
-import { isPickerOpen, load, loading, modelError } from "../../state/model.js";
+import { cachedCopyOf, cachedModels, FIRST_MODEL, isServedLocally, shortName } from "../../state/catalogue.js";
+import { isPickerOpen, load, loaded, loading, modelError } from "../../state/model.js";
 import { Alert } from "../common/Alert.js";
 import { LoadProgress } from "./LoadProgress.js";
 
-/** Stands in for the model until there is one: the offer to download it, then the progress. */
+/** What there is to say about the model while the picker is closed: the offer, the progress, or what went wrong. */
 export function ModelNotice() {
+  if (isPickerOpen.value || !cachedModels.value) return null;
   if (loading.value) return <LoadProgress />;
+  if (!loaded.value) return <Offer />;
+  if (!modelError.value) return null;
+  return (
+    <div class="notice">
+      <p>{shortName(loaded.value.source)} is still in use.</p>
+      <button type="button" onClick={() => (modelError.value = undefined)}>
+        Dismiss
+      </button>
+      <Alert message={modelError.value} />
+    </div>
+  );
+}
+
+function Offer() {
+  const { source, bytes } = FIRST_MODEL;
+  const isAtHand = isServedLocally || cachedCopyOf(source)?.complete;
   return (
     <div class="notice">
       <p>
-        <strong>{shortName(FIRST_MODEL.model)} will run on this device</strong>
-        <small>It is downloaded once and kept. What you write never leaves the page.</small>
+        <strong>
+          {shortName(source)}
+          <span class="wide-only"> will run on this device</span>
+        </strong>
+        <small class="wide-only">It is downloaded once and kept. What you write never leaves the page.</small>
       </p>
-      <button type="button" class="primary" onClick={() => load(FIRST_MODEL.model)}>
-        Download {formatBytes(FIRST_MODEL.bytes)}
+      <button type="button" class="primary" onClick={() => load(source)}>
+        {isAtHand ? "Load" : `Download ${formatBytes(bytes)}`}
       </button>
-      {!isPickerOpen.value && <Alert message={modelError.value} />}
+      <Alert message={modelError.value} />
     </div>
   );
 }

@@ -1,13 +1,28 @@
-import { catalogue } from "../../state/catalogue.js";
-import { backend, isPickerOpen, load, modelError, weights } from "../../state/model.js";
+import { useSignalEffect } from "@preact/signals";
+import { catalogue, refreshCatalogue } from "../../state/catalogue.js";
+import { fromFiles } from "../../state/files.js";
+import { inspectCatalogue } from "../../state/inspections.js";
+import { isPickerOpen, load, loading, loadOptions, modelError } from "../../state/model.js";
 import { Alert } from "../common/Alert.js";
 import { Dialog } from "../common/Dialog.js";
-import { Segmented } from "../common/Segmented.js";
+import { DeviceFacts } from "./DeviceFacts.js";
+import { LoadOptions } from "./LoadOptions.js";
 import { LoadProgress } from "./LoadProgress.js";
 import { ModelRow } from "./ModelRow.js";
 
 export function ModelPicker() {
-  if (!isPickerOpen.value) return null;
+  return isPickerOpen.value ? <OpenPicker /> : null;
+}
+
+function OpenPicker() {
+  useSignalEffect(() => {
+    // A model that is loading gets the network and the memory to itself.
+    if (loading.value) return;
+    const options = loadOptions();
+    const controller = new AbortController();
+    void refreshCatalogue().then(() => inspectCatalogue(options, controller.signal));
+    return () => controller.abort();
+  });
 
   function loadNamed(event: SubmitEvent & { currentTarget: HTMLFormElement }) {
     event.preventDefault();
@@ -15,18 +30,22 @@ export function ModelPicker() {
   }
 
   function loadChosen({ currentTarget: input }: { currentTarget: HTMLInputElement }) {
-    if (input.files?.length) void load([...input.files]);
+    if (input.files?.length) void load(fromFiles([...input.files]));
     // Or choosing the same file again would be no change.
     input.value = "";
   }
 
   return (
     <Dialog title="Model" onClose={() => (isPickerOpen.value = false)}>
-      <LoadProgress />
-      <Alert message={modelError.value} />
-      <ul class="models">
+      <div class="load-state">
+        <LoadProgress />
+        <Alert message={modelError.value} />
+      </div>
+      <DeviceFacts />
+      <LoadOptions />
+      <ul class="rows models">
         {catalogue.value.map((listing) => (
-          <ModelRow key={listing.model} listing={listing} />
+          <ModelRow key={listing.source} listing={listing} />
         ))}
       </ul>
       <form class="hub-name" onSubmit={loadNamed}>
@@ -35,24 +54,19 @@ export function ModelPicker() {
           <input
             name="model"
             type="text"
-            placeholder="owner/repo/file.gguf"
+            placeholder="owner/repo:Q4_K_M"
             required
             spellcheck={false}
             autocapitalize="off"
+            onInput={() => (modelError.value = undefined)}
           />
         </label>
         <button type="submit">Load</button>
       </form>
       <label class="file-chooser">
-        Drop a GGUF file here, or <u>choose one</u>
+        Drop a GGUF file or a model’s folder here, or <u>choose files</u>
         <input type="file" class="visually-hidden" multiple onChange={loadChosen} />
       </label>
-      <div class="load-options">
-        <span class="hint">Run on</span>
-        <Segmented label="Run on" choice={backend} names={{ auto: "Auto", webgpu: "WebGPU", cpu: "CPU" }} />
-        <span class="hint">Weights</span>
-        <Segmented label="Weights" choice={weights} names={{ q8_0: "8-bit", q4_0: "4-bit", stored: "As stored" }} />
-      </div>
     </Dialog>
   );
 }

@@ -1,6 +1,6 @@
 import { useLayoutEffect, useRef } from "preact/hooks";
 import { showWhitespace } from "../../format.js";
-import type { Alternative, Span } from "../../state/spans.js";
+import type { Alternative, Span } from "../../state/schema.js";
 import { Bar } from "../common/Bar.js";
 import { moveFocus } from "../common/keys.js";
 
@@ -17,13 +17,12 @@ const GAP = 8;
 /** The tokens that could have stood in the place of one. */
 export function Alternatives({ span, anchor, onChoose, onClose }: Props) {
   const ref = useRef<HTMLDivElement>(null);
-  const items = () => [...(ref.current?.querySelectorAll<HTMLElement>("button:enabled") ?? [])];
 
   useLayoutEffect(() => {
     if (!ref.current) return;
     ref.current.showPopover();
     placeBeside(ref.current, anchor);
-    items()[0]?.focus({ preventScroll: true });
+    itemsOf(ref.current)[0]?.focus({ preventScroll: true });
   }, [anchor]);
 
   function close() {
@@ -39,13 +38,16 @@ export function Alternatives({ span, anchor, onChoose, onClose }: Props) {
       role="menu"
       aria-label="Alternatives"
       onToggle={(event) => event.newState === "closed" && onClose()}
-      onKeyDown={(event) => (event.key === "Escape" || event.key === "Tab" ? close() : moveFocus(event, items()))}
+      onKeyDown={(event) =>
+        event.key === "Escape" || event.key === "Tab" ? close() : moveFocus(event, itemsOf(event.currentTarget))
+      }
     >
       <p class="caption" aria-hidden="true">
         Choose, and go on from there
       </p>
       {span.odds?.alternatives.map((alternative) => (
         <button
+          key={alternative}
           type="button"
           role="menuitemradio"
           aria-checked={alternative.text === span.text}
@@ -55,7 +57,7 @@ export function Alternatives({ span, anchor, onChoose, onClose }: Props) {
             onChoose(alternative);
           }}
         >
-          <span class="spelling">
+          <span class="token-text">
             {showWhitespace(alternative.text)}
             {alternative.kind === "end" && <small> ends</small>}
           </span>
@@ -64,6 +66,10 @@ export function Alternatives({ span, anchor, onChoose, onClose }: Props) {
       ))}
     </div>
   );
+}
+
+function itemsOf(menu: HTMLElement): HTMLElement[] {
+  return [...menu.querySelectorAll<HTMLElement>("button:enabled")];
 }
 
 /** Puts a popover under its anchor, or over it where there is no room. */

@@ -1,5 +1,5 @@
-import { type Signal, useSignal } from "@preact/signals";
-import { useLayoutEffect, useRef } from "preact/hooks";
+import type { Signal } from "@preact/signals";
+import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import { isPlainEnter } from "../common/keys.js";
 
 interface Props {
@@ -12,12 +12,12 @@ interface Props {
 export function Editor({ text, onGoOn, onCancel }: Props) {
   const ref = useRef<HTMLTextAreaElement>(null);
   const value = text.value ?? "";
-  const cursor = useSignal(value.length);
-  const goOn = () => onGoOn(ref.current?.value ?? value, ref.current?.selectionStart ?? cursor.value);
+  const [cursor, setCursor] = useState(value.length);
+  const goOn = () => onGoOn(ref.current?.value ?? value, ref.current?.selectionStart ?? cursor);
 
   useLayoutEffect(() => {
     const field = ref.current;
-    const followCursor = () => (cursor.value = field?.selectionStart ?? 0);
+    const followCursor = () => setCursor(field?.selectionStart ?? 0);
     field?.focus();
     document.addEventListener("selectionchange", followCursor);
     return () => document.removeEventListener("selectionchange", followCursor);
@@ -34,8 +34,8 @@ export function Editor({ text, onGoOn, onCancel }: Props) {
     <>
       <div class="text editor">
         <div aria-hidden="true">
-          {value.slice(0, cursor.value)}
-          <span class="dropped">{value.slice(cursor.value)}</span>{" "}
+          {value.slice(0, cursor)}
+          <span class="dropped">{value.slice(cursor)}</span>{" "}
         </div>
         <textarea
           ref={ref}
@@ -45,7 +45,7 @@ export function Editor({ text, onGoOn, onCancel }: Props) {
           spellcheck={false}
           onInput={({ currentTarget }) => {
             text.value = currentTarget.value;
-            cursor.value = currentTarget.selectionStart;
+            setCursor(currentTarget.selectionStart);
           }}
           onKeyDown={onKeyDown}
         />

@@ -1,8 +1,7 @@
-import { EXAMPLES, runExample } from "../../state/examples.js";
-import { turns } from "../../state/thread.js";
+import { chat } from "../../state/chats.js";
+import { EXAMPLES, openExample } from "../../state/examples.js";
 
 export function ExampleList() {
-  const opening = turns.value[0]?.question;
   return (
     <ul class="example-list" aria-label="Examples">
       {EXAMPLES.map((example) => (
@@ -10,8 +9,8 @@ export function ExampleList() {
           <button
             type="button"
             class="quiet"
-            aria-current={example.message === opening?.message}
-            onClick={() => runExample(example)}
+            aria-current={example.title === chat.value.example}
+            onClick={() => openExample(example)}
           >
             {example.title}
           </button>

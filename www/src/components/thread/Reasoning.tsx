@@ -1,10 +1,21 @@
-import type { Span } from "../../state/spans.js";
+import type { Span } from "../../state/schema.js";
 
-export function Reasoning({ spans, isOngoing }: { spans: Span[]; isOngoing: boolean }) {
+/** It is open until an answer follows it. */
+export function Reasoning({ spans, isOngoing, isAlone }: { spans: Span[]; isOngoing: boolean; isAlone: boolean }) {
   return (
-    <details class="reasoning">
+    <details class="reasoning" open={isAlone}>
       <summary>{isOngoing ? "Reasoning…" : "Reasoning"}</summary>
-      <p>{spans.map(({ text, author }) => (author === "user" ? <span class="given">{text}</span> : text))}</p>
+      <p>
+        {spans.map((span) =>
+          span.author === "user" ? (
+            <span key={span} class="given">
+              {span.text}
+            </span>
+          ) : (
+            span.text
+          ),
+        )}
+      </p>
     </details>
   );
 }

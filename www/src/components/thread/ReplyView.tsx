@@ -1,74 +1,67 @@
 import { useSignal } from "@preact/signals";
-import { useRef } from "preact/hooks";
 import { looksLikeCode } from "../../format.js";
 import { goOnFrom, resume, retry } from "../../state/actions.js";
 import type { Reply } from "../../state/reply.js";
+import { FailureAlert } from "../FailureAlert.js";
+import { Activity } from "./Activity.js";
+import { Calls } from "./Calls.js";
 import { Editor } from "./Editor.js";
 import { Reasoning } from "./Reasoning.js";
-import { ReplyFacts } from "./ReplyFacts.js";
+import { ReplyFacts, ReplyNotes } from "./ReplyFacts.js";
 import { RequestButtons } from "./RequestButtons.js";
 import { Tokens } from "./Tokens.js";
 
-export function ReplyView({ reply, caption }: { reply: Reply; caption: string }) {
-  const ref = useRef<HTMLElement>(null);
+export function ReplyView({ reply, takesResults }: { reply: Reply; takesResults: boolean }) {
   /** The text in the editor, while that is open. */
   const edited = useSignal<string>();
-  const ending = reply.ending.value;
-  const { reasoning } = reply.passage.value;
-
-  /** For when the control that has the focus is about to go. */
-  const takeFocus = () => ref.current?.focus({ preventScroll: true });
-
-  function rerun(action: typeof retry) {
-    takeFocus();
-    void action(reply);
-  }
-
-  function closeEditor() {
-    takeFocus();
-    edited.value = undefined;
-  }
+  const { ending, passage, healing, request, origin } = reply.state.value;
+  const caption = healing === undefined ? "Answer" : `Healing ${healing ? "on" : "off"}`;
+  const hasNoAnswer = !reply.text && passage.calls.length === 0;
 
   async function goOn(text: string, cursor: number) {
-    closeEditor();
+    edited.value = undefined;
     const accepted = await goOnFrom(reply, text.slice(0, cursor));
     if (!accepted) edited.value = text;
   }
 
   return (
     <article
-      ref={ref}
       class={looksLikeCode(reply.text) ? "reply is-code" : "reply"}
       aria-label={caption}
       aria-busy={!ending}
       tabIndex={-1}
     >
       <h3 class="caption">{caption}</h3>
-      {reasoning.length > 0 && <Reasoning spans={reasoning} isOngoing={!ending && !reply.text} />}
+      {passage.reasoning.length > 0 && (
+        <Reasoning spans={passage.reasoning} isOngoing={!ending && hasNoAnswer} isAlone={hasNoAnswer} />
+      )}
       {edited.value !== undefined ? (
-        <Editor text={edited} onGoOn={goOn} onCancel={closeEditor} />
+        <Editor text={edited} onGoOn={goOn} onCancel={() => (edited.value = undefined)} />
       ) : (
         <>
           <Tokens reply={reply} />
+          <Calls reply={reply} takesResults={takesResults} />
+          {ending ? <ReplyNotes reply={reply} /> : <Activity progress={reply.progress.value} />}
           {ending && (
             <footer>
-              {(ending === "max_tokens" || ending === "interrupted") && (
-                <button type="button" onClick={() => rerun(resume)}>
+              {reply.isCutOff && (
+                <button type="button" onClick={() => resume(reply)}>
                   Continue
                 </button>
               )}
               <button type="button" class="quiet" onClick={() => (edited.value = reply.text)}>
                 Edit
               </button>
-              <button type="button" class="quiet" onClick={() => rerun(retry)}>
+              <button type="button" class="quiet" onClick={() => retry(reply)}>
                 Again
               </button>
-              <RequestButtons request={reply.request} />
-              <ReplyFacts ending={ending} usage={reply.usage.value} />
+              <RequestButtons request={request} origin={origin} />
+              <ReplyFacts reply={reply} />
             </footer>
           )}
         </>
       )}
+      <FailureAlert at={reply} />
     </article>
   );
 }

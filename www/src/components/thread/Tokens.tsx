@@ -7,7 +7,7 @@ import { Alternatives } from "./Alternatives.js";
 
 /** A reply's text. Its tokens are one stop for the Tab key, and the arrow keys move among them. */
 export function Tokens({ reply }: { reply: Reply }) {
-  const spans = reply.passage.value.answer;
+  const spans = reply.state.value.passage.answer;
   const focused = useSignal(0);
   const opened = useSignal<{ index: number; element: HTMLElement }>();
   const tabStop = spans[focused.value]?.odds ? focused.value : spans.findIndex((span) => span.odds);
@@ -23,13 +23,21 @@ export function Tokens({ reply }: { reply: Reply }) {
 
   return (
     <>
-      <p class={reply.ending.value ? "text" : "text is-writing"}>
+      <p class={reply.isSettled ? "text" : "text is-writing"}>
         {spans.map(({ text, author, odds }, index) => {
+          // By place, so that a token keeps the focus when another is swapped in for it.
+          const key = String(index);
           const voice = author === "user" ? "given" : "written";
-          if (!odds) return <span class={voice}>{text}</span>;
+          if (!odds)
+            return (
+              <span key={key} class={voice}>
+                {text}
+              </span>
+            );
           return (
             // biome-ignore lint/a11y/useSemanticElements: a button is a box, which cannot wrap across lines as text does.
             <span
+              key={key}
               class={`token ${voice}`}
               style={{ "--doubt": 1 - odds.probability }}
               role="button"

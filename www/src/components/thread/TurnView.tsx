@@ -1,28 +1,39 @@
 import { useEffect, useRef } from "preact/hooks";
+import type { Turn } from "../../state/chat.js";
 import { Reply } from "../../state/reply.js";
-import type { Turn } from "../../state/thread.js";
+import { running } from "../../state/run.js";
+import { Branches } from "./Branches.js";
 import { RankingView } from "./RankingView.js";
 import { ReplyView } from "./ReplyView.js";
 
-export function TurnView({ turn: { question, answers } }: { turn: Turn }) {
-  const ref = useRef<HTMLDivElement>(null);
-  useEffect(() => {
-    ref.current?.scrollIntoView({ block: "nearest" });
-  }, []);
+interface Props {
+  turn: Turn;
+  isLast: boolean;
+  /** Whether it no longer fits the context. */
+  isDropped: boolean;
+}
 
-  const captionOf = ({ request }: Reply) =>
-    answers.length === 1 ? "Answer" : `Healing ${request.token_healing === false ? "off" : "on"}`;
+export function TurnView({ turn, isLast, isDropped }: Props) {
+  const { question, answers } = turn;
+  const ref = useRef<HTMLDivElement>(null);
+  const isRunning = answers.some((answer) => running.value?.answers.includes(answer));
+  useEffect(() => {
+    if (isRunning) ref.current?.scrollIntoView({ block: "nearest" });
+  }, [isRunning]);
+
   return (
-    <div ref={ref} class="turn">
-      <h2 class="caption">Message</h2>
-      <p class="message">{question.message}</p>
+    <div ref={ref} class={isDropped ? "turn is-dropped" : "turn"}>
+      <h2 class="caption">{question.results ? "Tool result" : "Message"}</h2>
+      {isDropped && <p class="note">The context is full, so the model no longer sees this turn.</p>}
+      <p class="message">{question.results?.join("\n") ?? question.message}</p>
+      <Branches turn={turn} />
       <div class="answers">
-        {/* Without keys, so that a view and its focus outlive the reply that it revises. */}
-        {answers.map((answer) =>
+        {/* Keyed by place, so that a view and its focus outlive the reply that it revises. */}
+        {answers.map((answer, index) =>
           answer instanceof Reply ? (
-            <ReplyView reply={answer} caption={captionOf(answer)} />
+            <ReplyView key={index === 0 ? "first" : "second"} reply={answer} takesResults={isLast && index === 0} />
           ) : (
-            <RankingView ranking={answer} />
+            <RankingView key="scores" ranking={answer} />
           ),
         )}
       </div>

@@ -1,0 +1,40 @@
+import type { ChatChunk } from "incipit";
+import type { Call, Passage, Span } from "./schema.js";
+import { SpanReader, textOf, typed } from "./spans.js";
+import { extendCalls } from "./tools.js";
+
+export const OPENING_TAG = /^\s*(<think>|\[THINK\]|<\|channel>thought)\n?/;
+
+/** Joins a stream's reasoning, answer and calls to the start that they go on from. */
+export class PassageReader {
+  readonly #answer = new SpanReader();
+  #reasoning: Span[];
+  #opening: Span[];
+  #thought = "";
+  /** A stream repeats the calls of its start, so they are gathered from nothing. */
+  #calls: Call[] = [];
+
+  constructor(readonly start: Passage) {
+    this.#reasoning = start.reasoning;
+    this.#opening = start.answer;
+  }
+
+  get passage(): Passage {
+    return {
+      reasoning: this.#thought ? [...this.#reasoning, { text: this.#thought, author: "model" }] : this.#reasoning,
+      answer: [...this.#opening, ...this.#answer.spans],
+      calls: this.#calls.length > 0 ? this.#calls : this.start.calls,
+    };
+  }
+
+  read({ delta, logprobs }: ChatChunk["choices"][number]): void {
+    if (delta.reasoning_content) {
+      // Only now is it known that the prefix was the start of a thought.
+      this.#reasoning = [...this.#reasoning, ...typed(textOf(this.#opening).replace(OPENING_TAG, ""))];
+      this.#opening = [];
+      this.#thought += delta.reasoning_content;
+    }
+    this.#answer.read(delta.content ?? "", logprobs?.content ?? []);
+    this.#calls = extendCalls(this.#calls, delta.tool_calls ?? []);
+  }
+}
