@@ -29,8 +29,6 @@ pub const CANDIDATES: Limit = Limit { most: 1024, unit: "candidates" };
 pub const CANDIDATE_LENGTH: Limit = Limit { most: 64 << 10, unit: "bytes in a candidate" };
 /// The texts in a request for embeddings.
 pub const EMBEDDED_INPUTS: Limit = Limit { most: 2048, unit: "texts to embed" };
-/// The size of all of `candidates`, which are tokenized at one go.
-pub const CANDIDATE_BYTES: Limit = Limit { most: 256 << 10, unit: "bytes in all candidates" };
 /// The length of `tools`.
 pub const TOOLS: Limit = Limit { most: 256, unit: "tools" };
 /// The size of a tool's name.

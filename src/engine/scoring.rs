@@ -10,7 +10,7 @@ use crate::output::Score;
 use crate::prompt::Prompt;
 use crate::request::Request;
 use crate::vocab::TokenId;
-use crate::{Code, Error, Result, limits};
+use crate::{Code, Error, Result};
 
 /// Candidates that wait for their logprobs.
 pub struct Scoring {
@@ -24,7 +24,6 @@ pub struct Scoring {
 impl Scoring {
     pub fn new(model_info: &ModelInfo, request: &Request, prompt: &Prompt) -> Result<Self> {
         let ModelInfo { vocab, context_length, .. } = model_info;
-        limits::CANDIDATE_BYTES.check(request.candidates.iter().map(String::len).sum(), "candidates")?;
         let mut end = PromptEnd::new(vocab, prompt)?;
         let mut forks = Vec::new();
         for (index, text) in request.candidates.iter().enumerate() {

@@ -48,7 +48,6 @@ const REQUEST: Record<string, Case["prepare"]> = {
   CHOICES: (n) => chat({ n }),
   CANDIDATES: (count) => score(list(count, String)),
   CANDIDATE_LENGTH: (bytes) => score(["a".repeat(bytes)]),
-  CANDIDATE_BYTES: (bytes) => score(list(bytes / 60_000, () => "a".repeat(60_000))),
   EMBEDDED_INPUTS: (count) => (engine) => engine.embeddings.create({ input: list(count, String) }),
   // Ten times either of these would not fit in a request.
   TOKENIZED_TEXT: (bytes) => (engine) => engine.tokenize("a".repeat(Math.min(bytes, 4 << 20))),
