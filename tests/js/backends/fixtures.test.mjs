@@ -6,13 +6,19 @@ import { test } from "node:test";
 import { createEngine } from "incipit";
 import { fixture } from "../support/paths.mjs";
 import { script } from "../support/scripts.mjs";
+import { unlessSlow } from "../support/slow.mjs";
 
 await (await script("tools")).ensureAdapter();
 const fixtures = JSON.parse(await readFile(fixture("expected.json")));
 
+// A software adapter takes many seconds to compile each model's kernels, and `tests/gpu` runs every model natively.
+// Between them, these have each kind of layer and of tensor.
+const ALWAYS_ON_WEBGPU = ["llama", "gemma4", "lfm3", "qwen35.gguf", "k-quants.gguf", "iq4-q1.gguf", "q2_0.gguf"];
+
 for (const backend of ["cpu", "webgpu"]) {
   for (const { name, folder, gguf, ids, steps } of fixtures) {
-    test(`${backend}: ${name} has the logprobs of transformers`, async (t) => {
+    const skip = backend === "webgpu" && !ALWAYS_ON_WEBGPU.includes(name) && unlessSlow;
+    test(`${backend}: ${name} has the logprobs of transformers`, { skip }, async (t) => {
       const engine = await createEngine({ model: fixture(folder, gguf ?? ""), backend });
       t.after(() => engine.dispose());
       assert.equal(engine.info.backend, backend);
