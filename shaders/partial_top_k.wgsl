@@ -85,7 +85,8 @@ fn sum_of_weights(values: vec4f, top: f32, scale: f32) -> f32 {
 @compute @workgroup_size(THREADS)
 fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) thread: u32) {
     let query = batch.queries[group.y];
-    let cell = group.x * THREADS + thread;
+    // Threads past the end repeat the last cell, since they must reach the barriers too.
+    let cell = min(group.x * THREADS + thread, vocabulary.cells - 1u);
     let row = group.y * 4u * score_quads();
     var quads = array(
         load_quad(query, cell, 0u), load_quad(query, cell, 1u), load_quad(query, cell, 2u), load_quad(query, cell, 3u),

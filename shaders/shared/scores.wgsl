@@ -11,7 +11,6 @@ const RESULT_HEAD = 4u;
 
 struct Vocabulary {
     size: u32,
-    // A multiple of 64.
     cells: u32,
     // The quads in a row of `logits`.
     logit_quads: u32,

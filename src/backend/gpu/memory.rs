@@ -1,7 +1,7 @@
 //! How much of a GPU's memory a model takes.
 
 use super::Device;
-use super::plan::{LOGIT_ROWS, Plan, cache_bytes, most_rows, row_bytes, state_bytes};
+use super::plan::{LOGIT_ROWS, MAX_QUERIES, Plan, cache_bytes, most_rows, row_bytes, state_bytes};
 use crate::Result;
 use crate::backend::RECORDS;
 use crate::model::{Layer, Matrix, Mixer, ModelConfig, Weights};
@@ -17,7 +17,8 @@ impl Device {
 pub fn buffer_bytes(model: &ModelConfig, weights: &dyn Weights, slots: usize) -> u64 {
     let matrices = model.matrices().map(|matrix| weights.layout(matrix).bytes(model.shape(matrix)));
     let kv_cache = model.slot_bytes().saturating_mul(slots as u64);
-    let logits = LOGIT_ROWS as u64 * row_bytes(model.vocab_size);
+    // Each query has a row of scores too.
+    let logits = (LOGIT_ROWS + MAX_QUERIES) as u64 * row_bytes(model.vocab_size);
     let recurrent = model.delta_rules().map(|rule| state_bytes(rule) + cache_bytes(rule.record_size(), RECORDS));
 
     // Layers of one shape share their activations.

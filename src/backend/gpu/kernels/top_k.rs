@@ -14,7 +14,7 @@ const PARTIAL_BYTES: usize = 24;
 
 /// Answers each query from its row of logits, and keeps its draw.
 pub fn top_k(device: &Device, model: &ModelConfig, results: &Results) -> [Dispatch; 3] {
-    let cells = model.vocab_size.div_ceil(TOKENS_IN_CELL).next_multiple_of(THREADS);
+    let cells = model.vocab_size.div_ceil(TOKENS_IN_CELL);
     let sizes = [model.vocab_size, cells, stride(model.vocab_size) / 4];
     let vocabulary = Buffer::uniform(device, &sizes.map(|size| size as u32));
     let for_each_cell = |label, bytes: usize| Buffer::storage(device, label, (MAX_QUERIES * cells * bytes) as u64);
@@ -26,7 +26,7 @@ pub fn top_k(device: &Device, model: &ModelConfig, results: &Results) -> [Dispat
     let second = [&draw[..], &[Read(&partials)]].concat();
     [
         Dispatch::new(device, "partial top-k", (Kernel::PartialTopK, vec![]), &first, move |extent| {
-            [cells / THREADS, extent.queries, 1]
+            [cells.div_ceil(THREADS), extent.queries, 1]
         }),
         Dispatch::new(device, "top-k", (Kernel::TopK, vec![]), &second, |extent| [extent.queries, 1, 1]),
         Dispatch::new(device, "draw", (Kernel::Draw, vec![]), &draw, |extent| [extent.queries, extent.draws.into(), 1]),
