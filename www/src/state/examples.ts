@@ -58,8 +58,8 @@ export const EXAMPLES: Example[] = [
   },
   {
     title: "Start a thought",
-    point: "For a model that reasons, such as Qwen3.5.",
-    question: { message: "Is 91 a prime number?", prefix: "<think>\nTry dividing by 7:" },
+    point: "For a model that reasons.",
+    question: { message: "Is 91 a prime number?", prefix: "<think>\nFirst, try 7:" },
     settings: { reasoningBudget: "96", maxTokens: "160" },
   },
 ];

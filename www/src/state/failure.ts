@@ -71,7 +71,8 @@ export function explainModelFailure(error: unknown, name: string): string {
       return messageOf(error)
         .split(/(?<=\.) (?=[A-Z])/)
         .filter((sentence, index) => index === 0 || !/`(token|revision|hubUrl|quantize)\b/.test(sentence))
-        .join(" ");
+        .join(" ")
+        .replace(" and the revision", "");
     default:
       return reword(error);
   }
