@@ -9,7 +9,7 @@ export type Profile = "release" | "quick";
 
 // Building the crate for size would stop its loops over logits and activations from being unrolled. Inlining less saves
 // nearly as much, and those loops say themselves what must be inlined.
-const RUSTC_FLAGS = ["-Cllvm-args=-inline-threshold=25", "-Cllvm-args=-inlinehint-threshold=140"];
+const RUSTC_FLAGS = ["-Cllvm-args=-inline-threshold=10", "-Cllvm-args=-inlinehint-threshold=110"];
 // Strength reduction stops a load's constant offset from being part of its instruction, which costs a fifth of the speed.
 const KERNEL_FLAGS = ["-Copt-level=3", "-Cllvm-args=-disable-lsr", "-Cstrip=symbols"];
 // As `pkg/src/host/cpu/kernels.ts` expects: threads share the memory, and each has a stack of its own in it.
