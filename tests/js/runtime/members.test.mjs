@@ -15,8 +15,15 @@ const continued = {
 };
 
 test("the package exports only its public names", () => {
-  const names = ["IncipitError", "createEngine", "deleteCachedModel", "listCachedModels", "renderPrompt"];
-  assert.deepEqual(Object.keys(incipit), names);
+  assert.deepEqual(Object.keys(incipit), [
+    "IncipitError",
+    "createEngine",
+    "deleteCachedModel",
+    "downloadModel",
+    "inspectModel",
+    "listCachedModels",
+    "renderPrompt",
+  ]);
 });
 
 test("info describes the engine", async (t) => {
