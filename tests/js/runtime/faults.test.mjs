@@ -103,12 +103,12 @@ for (const [fault, backend, place] of [
 
 test("a panic is reported with its message", async () => {
   const [error, backend] = await Node.run(async ({ createEngine }, model) => {
-    // An instance that has no clock panics when it first asks the time.
+    // An instance that has no clock panics when it first asks the time. The first to look for one is the first instance.
     const clock = performance;
-    globalThis.performance = undefined;
+    let lookups = 0;
+    Object.defineProperty(globalThis, "performance", { get: () => (lookups++ === 0 ? undefined : clock) });
     const load = () => createEngine({ model, backend: "cpu" });
     const error = await load().catch((error) => ({ ...error, message: error.message }));
-    globalThis.performance = clock;
     return [error, (await load()).info.backend];
   }, Node.tiny);
   assertFailure(error, { code: "trapped", message: /panicked at .*`Performance` object not found/s });
