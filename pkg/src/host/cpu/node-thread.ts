@@ -3,4 +3,11 @@
 import { runThread } from "./loop.js";
 
 const { parentPort } = process.getBuiltinModule("node:worker_threads");
-parentPort?.once("message", (setup) => runThread(setup, () => parentPort.postMessage(null)));
+// The thread reports a trap itself, and lives until it is stopped. Deno may tell of a thread's exit before its error.
+parentPort?.on("message", (setup) => {
+  try {
+    runThread(setup, () => parentPort.postMessage(null));
+  } catch (error) {
+    parentPort.postMessage(`${error}`);
+  }
+});

@@ -71,10 +71,15 @@ function startNodeThread(setup: ThreadSetup, onFault: OnFault): Promise<Thread> 
       report = () => {};
       await worker.terminate();
     };
-    worker.once("message", () => {
-      report = onFault;
-      worker.unref();
-      resolve({ stop });
+    worker.on("message", (trap: string | null) => {
+      if (trap === null) {
+        report = onFault;
+        worker.unref();
+        resolve({ stop });
+      } else {
+        report(trapped(trap));
+        stop();
+      }
     });
     worker.on("error", (error) => report(trapped(`${error}`)));
     worker.on("exit", () => report(died()));
