@@ -1,4 +1,4 @@
-import { abortable } from "../abort.js";
+import { onAbort } from "../abort.js";
 import { Persistence } from "../context/persistence.js";
 import type { ContextStore } from "../context/store.js";
 import { fieldsOf } from "../error.js";
@@ -12,6 +12,8 @@ export class Runner {
   readonly #instance: Instance;
   readonly #session: Session;
   readonly #life: AbortController;
+  /** How to reject each chore that is not done. They share one listener, since Node warns of more than ten. */
+  readonly #rejections = new Set<(reason: unknown) => void>();
   readonly #report: (report: RequestReport) => void;
   readonly #contexts: ContextStore;
   readonly #persistence: Persistence | undefined;
@@ -30,6 +32,9 @@ export class Runner {
     this.#instance = instance;
     this.#session = session;
     this.#life = life;
+    onAbort(life.signal, (reason) => {
+      for (const reject of this.#rejections) reject(reason);
+    });
     this.#report = report;
     this.#contexts = contexts;
     this.#persistence = contexts.isOn ? new Persistence(contexts, (work) => this.#betweenSteps(work)) : undefined;
@@ -93,9 +98,15 @@ export class Runner {
   }
 
   #betweenSteps<T>(work: (session: Session) => T): Promise<T> {
-    const done = new Promise<T>((resolve) => this.#chores.push(() => resolve(this.#call(work))));
-    this.#wake();
-    return abortable(done, this.#life.signal);
+    return new Promise((resolve, reject) => {
+      this.#life.signal.throwIfAborted();
+      this.#rejections.add(reject);
+      this.#chores.push(() => {
+        resolve(this.#call(work));
+        this.#rejections.delete(reject);
+      });
+      this.#wake();
+    });
   }
 
   #wake(): void {
