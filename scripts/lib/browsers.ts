@@ -95,7 +95,7 @@ export const webKit: Launcher = async (url) => {
 export async function runInBrowser<Argument, Result>(
   launcher: Launcher,
   mounts: Record<string, string>,
-  body: (incipit: typeof import("incipit"), argument: Argument) => Promise<Result>,
+  body: (incipit: typeof import("../../pkg/src/index.js"), argument: Argument) => Promise<Result>,
   argument: Argument,
 ): Promise<Result> {
   await ensureAdapter();
