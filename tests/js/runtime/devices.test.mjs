@@ -55,10 +55,10 @@ async function loadOnFlawedGpu({ createEngine }, { model, flaw, backends }) {
 
   const outcomes = [];
   for (const backend of backends) {
-    const seen = { warnings: [], progressed: false };
+    const seen = { warnings: [], loaded: [] };
     console.warn = (warning) => seen.warnings.push(warning);
     try {
-      const engine = await createEngine({ model, backend, onProgress: () => (seen.progressed = true) });
+      const engine = await createEngine({ model, backend, onProgress: ({ loaded }) => seen.loaded.push(loaded) });
       outcomes.push({ ...seen, info: engine.info });
       await engine.dispose();
     } catch (error) {
@@ -81,7 +81,8 @@ for (const [flaw, expected] of [
   test(`${flaw}: "webgpu" fails before the weights load, and "auto" takes the CPU and says why`, async () => {
     const [forced, auto] = await runInNode(loadOnFlawedGpu, { model, flaw, backends: ["webgpu", "auto"] });
     assertFailure(forced.error, expected);
-    assert.equal(forced.progressed, false);
+    // Limits are checked before the download. The self-test runs beside it, so its end may be reported, as 0 bytes loaded.
+    assert.deepEqual(flaw === "small limits" ? forced.loaded : forced.loaded.filter((bytes) => bytes > 0), []);
     assert.equal(auto.info.backend, "cpu");
     assert.match(auto.info.fallbackReason, /GPU/);
     assert.match(auto.warnings.join(), expected.message);
