@@ -132,6 +132,8 @@ async function breakThread({ createEngine }, { model, fault, short, long }) {
     await stream.next();
     if (fault === "is terminated") workers[0].terminate();
     for await (const _ of stream);
+    // Chromium takes seconds to end a busy worker, which one request may not outlast.
+    while (workers.length === 1) await engine.chat.completions.create(long);
   })().catch((error) => ({ ...error, message: error.message }));
   // The trap may have come while the weights were loading.
   engine ??= await createEngine({ ...options, threads: 2 });
