@@ -18,6 +18,9 @@ const GROUP = 32;
 
 const MATVEC_GOALS: Record<string, { most: number }> = { Q4_0: { most: 4 }, Q4_K: { most: 4.8 } };
 
+/** A wait for each 8 values that a thread loads, of which there are 32 in the first pass and 48 in the second. */
+const TOP_K_GOALS: Record<string, { most: number }> = { PartialTopK: { most: 4 }, TopK: { most: 6 } };
+
 export async function run(): Promise<void> {
   await ensureRadv();
   const pipelines = (await listPipelines()).filter(isCounted);
@@ -46,7 +49,7 @@ async function listPipelines(): Promise<Pipeline[]> {
   return JSON.parse(execFileSync("cargo", command, { cwd: inProject(), encoding: "utf8", maxBuffer: 2 ** 28 }));
 }
 
-/** Of the products, only that of queries, keys and values, which has a norm and may mix formats. Matvec takes every format. */
+/** Of the products, only that of queries, keys and values, which has a norm and may mix formats. The matvecs take every format. */
 function isCounted({ label, format, code }: Pipeline): boolean {
   if (!label.startsWith("Mat")) return format === "Q4_0" && label !== "Embed";
   const is = (flag: string) => code.includes(`const ${flag} = bool(1u);`);
@@ -55,7 +58,7 @@ function isCounted({ label, format, code }: Pipeline): boolean {
     is("NORMED") &&
     is("GATED") === code.includes("enable f16;") &&
     !is("QUERIED") &&
-    (format === "Q4_0" || label === "Matvec")
+    (format === "Q4_0" || label.startsWith("Matvec"))
   );
 }
 
@@ -75,12 +78,8 @@ function figuresOf(kernel: Kernel, all: Kernel[]): Figure[] {
         ["Vector instructions a weight", turn.vector / (size("LINES") * GROUP), MATVEC_GOALS[kernel.format]],
         ["Waits in a turn", Math.max(...kernel.turns.map(({ waits }) => waits)), { most: 2 }],
       ];
-    case "MatvecBatch": {
-      const four = all.find((other) => other.label === kernel.label && sizesOf(other)("TOKENS") === 4) ?? kernel;
-      const [perWeight, ofFour] = [turn.vector / (4 * GROUP), longestTurn(four).vector / (4 * GROUP)];
-      if (kernel === four) return [["Vector instructions a weight", perWeight]];
-      return [["The same for each token after the fourth", (perWeight - ofFour) / (size("TOKENS") - 4), { most: 1.5 }]];
-    }
+    case "MatvecBatch":
+      return size("TOKENS") === 4 ? figuresOfBatch(kernel, all) : [];
     case "Matmul": {
       const multiplications = (size("LINES") * size("TOKENS") * GROUP) / (2 * size("LINES"));
       // The narrow tile is for few tokens, and is not meant to reach the goal.
@@ -99,11 +98,28 @@ function figuresOf(kernel: Kernel, all: Kernel[]): Figure[] {
       return [["Waits, with the head norms", kernel.whole.waits, { most: 16 }]];
     default:
       return [
-        // Draw reads all scores only in the rare step that the best tokens do not decide.
-        ["Loads in flight", kernel.loadsInFlight, kernel.label === "Draw" ? undefined : { least: 8 }],
-        ["Waits, with every branch and one turn of each loop", kernel.whole.waits],
+        ["Loads in flight", kernel.loadsInFlight, { least: 8 }],
+        ["Waits, with every branch and one turn of each loop", kernel.whole.waits, TOP_K_GOALS[kernel.label]],
       ];
   }
+}
+
+/** Each token has a branch of its own, so the difference between two sizes gives what one token costs. */
+function figuresOfBatch(four: Kernel, all: Kernel[]): Figure[] {
+  const alike = (label: string, size: string, value: number) => {
+    const isWanted = (other: Kernel) => other.label === label && other.format === four.format;
+    const found = all.find((other) => isWanted(other) && sizesOf(other)(size) === value);
+    if (!found) throw new Error(`There is no ${label} with ${size} = ${value}.`);
+    return longestTurn(found).vector / (4 * GROUP);
+  };
+  const ofFour = alike("MatvecBatch", "TOKENS", 4);
+  const ofToken = (alike("MatvecBatch", "TOKENS", 16) - ofFour) / 12;
+  const ofTwo = ofFour - 2 * ofToken;
+  return [
+    ["Vector instructions a weight, for two tokens", ofTwo],
+    ["The same, more than Matvec's for one", ofTwo - alike("Matvec", "LINES", 4), { most: 1.5 }],
+    ["The same, for each further token", ofToken, { most: 1.5 }],
+  ];
 }
 
 /** Of mixed formats, that of the costlier. */
@@ -128,7 +144,7 @@ function nameOf(pipeline: Pipeline): string {
   const size = sizesOf(pipeline);
   const details: Record<string, () => string> = {
     Matvec: () => `${size("LINES")} lines, ${pipeline.format}`,
-    MatvecBatch: () => `${size("TOKENS")} tokens, ${size("THREADS")} threads`,
+    MatvecBatch: () => `${size("TOKENS")} tokens, ${pipeline.format}`,
     Matmul: () => `${size("TOKENS")} tokens, ${isF16(pipeline) ? "f16" : "f32"}`,
     Attention: () =>
       `${size("ROWS") > 1 ? "prefill" : "decode"}, ${size("THREADS")} threads, ${size("KEYS_AHEAD")} in flight`,

@@ -137,6 +137,14 @@ fn find(distribution: Distribution, count_goal: u32, mass_goal: u32, thread: u32
                 scores[at], scores[at + step], scores[at + 2u * step], scores[at + 3u * step],
                 scores[at + 4u * step], scores[at + 5u * step], scores[at + 6u * step], scores[at + 7u * step],
             );
+            // Besides skipping a cell that a mask has emptied, this keeps its loads in flight together.
+            var highest = quads[0];
+            for (var index = 1u; index < QUADS_IN_CELL; index++) {
+                highest = max(highest, quads[index]);
+            }
+            if all(highest <= vec4f(LOWEST)) {
+                continue;
+            }
             for (var index = 0u; index < QUADS_IN_CELL; index++) {
                 count_quad(distribution, quad_in_cell(cell, index), quads[index], digit, known, prefix);
             }

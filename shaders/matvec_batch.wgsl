@@ -58,13 +58,15 @@ fn add_four_tokens(share: array<Sums, 4>, strips: Strips, token: u32) -> array<S
     );
 }
 
-fn add_side(lines: array<Strip, 4>, first_quad: u32, token: u32) {
+fn add_side(lines: Lines, group: u32, side: u32, token: u32) {
+    let groups = lines.first_groups + group;
     let dequantized = array<mat4x4f, 4>(
-        dequantize(lines[0]),
-        dequantize(lines[1]),
-        dequantize(lines[2]),
-        dequantize(lines[3]),
+        read_weights(lines.even_format, lines.even, groups.x, side),
+        read_weights(lines.odd_format, lines.odd, groups.y, side),
+        read_weights(lines.even_format, lines.even, groups.z, side),
+        read_weights(lines.odd_format, lines.odd, groups.w, side),
     );
+    let first_quad = group * 8u + side * 4u;
     let strips = Strips(dequantized, load_norm(first_quad), first_quad);
     shares[0] = add_four_tokens(shares[0], strips, token);
     if TOKENS > 4u {
@@ -79,9 +81,9 @@ fn add_side(lines: array<Strip, 4>, first_quad: u32, token: u32) {
 fn walk(format: u32, line: u32, lane: u32) {
     let lines = lines_at(locate(line), format);
     for (var group = lane; group < piece.groups; group += LANES) {
-        for (var side = 0u; side < 2u; side++) {
-            add_side(read_lines(lines, group, side), group * 8u + side * 4u, first_token);
-        }
+        // Written out, so that the two sides share their loads and their scales.
+        add_side(lines, group, 0u, first_token);
+        add_side(lines, group, 1u, first_token);
     }
 }
 

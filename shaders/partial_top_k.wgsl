@@ -3,17 +3,23 @@
 const THREADS = 64u;
 const MOST_UNCOUNTED = 16u;
 
-// For each query, by token. Not quads, since threads adjust single scores side by side.
-@group(1) @binding(2) var<storage, read_write> scores: array<f32>;
+// The tokens in a workgroup's cells.
+const OWN_TOKENS = THREADS * QUADS_IN_CELL * 4u;
+
+// For each query, by token.
+@group(1) @binding(2) var<storage, read_write> scores: array<vec4f>;
 // For each query and cell.
 @group(1) @binding(3) var<storage, read_write> partials: array<PartialTopK>;
 @group(1) @binding(4) var<storage> device_tokens: array<u32>;
 
+// Scores are adjusted here, where no thread waits for memory. The last place takes those of other workgroups' tokens.
+var<workgroup> adjusted: array<f32, OWN_TOKENS + 1u>;
 var<workgroup> uncounted: array<u32, MOST_UNCOUNTED>;
+// A bit for each of those that has an adjustment too.
+var<workgroup> listed: atomic<u32>;
 
 // Four tokens.
 struct Quad {
-    index: u32,
     logits: vec4f,
     // A bit for each that is allowed.
     allowed: u32,
@@ -33,48 +39,64 @@ fn tokens_of(quad: u32) -> vec4u {
 fn load_quad(query: Query, cell: u32, index: u32) -> Quad {
     let quad = quad_in_cell(cell, index);
     let loaded = logits[query.place * vocabulary.logit_quads + min(quad, vocabulary.logit_quads - 1u)];
-    return Quad(quad, select(vec4f(LOWEST), loaded, tokens_of(quad) < vec4u(vocabulary.size)), mask_word(query, 4u * quad));
+    return Quad(select(vec4f(LOWEST), loaded, tokens_of(quad) < vec4u(vocabulary.size)), mask_word(query, 4u * quad));
 }
 
-fn load_scores(row: u32, cell: u32, index: u32) -> vec4f {
-    let at = row + 4u * quad_in_cell(cell, index);
-    return vec4f(scores[at], scores[at + 1u], scores[at + 2u], scores[at + 3u]);
+// The places in `adjusted` of a quad in a thread's cell.
+fn places_of(thread: u32, index: u32) -> vec4u {
+    return (4u * index + vec4u(0u, 1u, 2u, 3u)) * THREADS + thread;
 }
 
-// Scores one token again, if it is in this workgroup's cells.
-fn adjust(query: Query, row: u32, group: u32, token: u32, in_prompt: bool, counted: u32, bias: f32) {
-    if (token / 4u) % vocabulary.cells / THREADS != group || token >= vocabulary.size {
-        return;
+fn place_of(token: u32, group: u32) -> u32 {
+    let cell = token / 4u % vocabulary.cells;
+    let place = places_of(cell % THREADS, token / 4u / vocabulary.cells)[token % 4u];
+    return select(OWN_TOKENS, place, cell / THREADS == group && token < vocabulary.size);
+}
+
+// A bit for each uncounted token that is this one.
+fn find_uncounted(token: u32) -> u32 {
+    var bits = 0u;
+    for (var index = 0u; index < MOST_UNCOUNTED; index++) {
+        bits |= u32(uncounted[index] == token) << index;
     }
-    var uses = counted;
-    for (var index = 0u; index < query.uncounted_count; index++) {
-        uses += u32(uncounted[index] == token);
-    }
-    let logit = logit_of(query, token);
-    let repetition = select(1.0, query.repetition_penalty, in_prompt || uses > 0u);
+    return bits;
+}
+
+fn penalize(query: Query, logit: f32, in_prompt: bool, uses: u32, bias: f32) -> f32 {
+    let repetition = select(1.0, query.repetition_penalty, in_prompt | (uses > 0u));
     let presence = select(0.0, query.presence_penalty, uses > 0u);
     let score = select(logit * repetition, logit / repetition, logit > 0.0) +
         (bias - presence - query.frequency_penalty * f32(uses));
-    let allowed = (mask_word(query, token) & 1u) == 1u;
-    scores[row + token] = select(LOWEST, clamp(score, 0.5 * LOWEST, -LOWEST), allowed);
+    return select(LOWEST, clamp(score, 0.5 * LOWEST, -LOWEST), logit > LOWEST);
 }
 
-// An uncounted token that also has an adjustment is written twice, and the second score stands.
-fn adjust_all(query: Query, row: u32, group: u32, thread: u32) {
-    if thread < query.uncounted_count {
-        uncounted[thread] = device_tokens[batch.lists[query.uncounted + thread]];
+fn adjust_all(query: Query, group: u32, thread: u32) {
+    let has_own = thread < query.uncounted_count;
+    let kept_as = batch.lists[select(0u, query.uncounted + thread, has_own)];
+    let own = select(NONE, device_tokens[select(0u, kept_as, has_own)], has_own);
+    if thread < MOST_UNCOUNTED {
+        uncounted[thread] = own;
+        atomicStore(&listed, 0u);
     }
     workgroupBarrier();
-    storageBarrier();
-    if thread < query.uncounted_count {
-        adjust(query, row, group, uncounted[thread], false, 0u, 0.0);
-    }
-    storageBarrier();
+    let own_logit = adjusted[place_of(own, group)];
+    workgroupBarrier();
+
+    // A turn has no branch, so that its four loads are in flight together.
     for (var index = thread; index < query.adjustment_count; index += THREADS) {
         let at = query.adjustments + 4u * index;
-        adjust(query, row, group, batch.lists[at], batch.lists[at + 1u] == 1u, batch.lists[at + 2u], listed_float(at + 3u));
+        let place = place_of(batch.lists[at], group);
+        let found = find_uncounted(batch.lists[at]);
+        let uses = batch.lists[at + 2u] + countOneBits(found);
+        adjusted[place] = penalize(query, adjusted[place], batch.lists[at + 1u] == 1u, uses, listed_float(at + 3u));
+        atomicOr(&listed, found);
     }
-    storageBarrier();
+    workgroupBarrier();
+
+    if has_own && ((atomicLoad(&listed) >> thread) & 1u) == 0u {
+        adjusted[place_of(own, group)] = penalize(query, own_logit, false, countOneBits(find_uncounted(own)), 0.0);
+    }
+    workgroupBarrier();
 }
 
 fn sum_of_weights(values: vec4f, top: f32, scale: f32) -> f32 {
@@ -85,9 +107,8 @@ fn sum_of_weights(values: vec4f, top: f32, scale: f32) -> f32 {
 @compute @workgroup_size(THREADS)
 fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) thread: u32) {
     let query = batch.queries[group.y];
-    // Threads past the end repeat the last cell, since they must reach the barriers too.
-    let cell = min(group.x * THREADS + thread, vocabulary.cells - 1u);
-    let row = group.y * 4u * score_quads();
+    // A thread past the last cell goes on until it has passed the barriers.
+    let cell = group.x * THREADS + thread;
     var quads = array(
         load_quad(query, cell, 0u), load_quad(query, cell, 1u), load_quad(query, cell, 2u), load_quad(query, cell, 3u),
         load_quad(query, cell, 4u), load_quad(query, cell, 5u), load_quad(query, cell, 6u), load_quad(query, cell, 7u),
@@ -102,27 +123,32 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) th
         partial.not_finite |= u32(any(exponents == vec4u(0x7f800000u)));
         partial.top_logit = max(partial.top_logit, max(max(quad.logits.x, quad.logits.y), max(quad.logits.z, quad.logits.w)));
 
-        let masked = select(vec4f(LOWEST), quad.logits, (vec4u(quad.allowed) & vec4u(1u, 2u, 4u, 8u)) != vec4u());
-        let at = row + 4u * quad.index;
-        scores[at] = masked.x;
-        scores[at + 1u] = masked.y;
-        scores[at + 2u] = masked.z;
-        scores[at + 3u] = masked.w;
-        own[index] = masked;
+        own[index] = select(vec4f(LOWEST), quad.logits, (vec4u(quad.allowed) & vec4u(1u, 2u, 4u, 8u)) != vec4u());
     }
     for (var index = 0u; index < QUADS_IN_CELL; index++) {
         partial.total += sum_of_weights(quads[index].logits, partial.top_logit, 1.0);
     }
 
     if query.adjustment_count + query.uncounted_count > 0u {
-        adjust_all(query, row, group.x, thread);
-        own = array(
-            load_scores(row, cell, 0u), load_scores(row, cell, 1u), load_scores(row, cell, 2u), load_scores(row, cell, 3u),
-            load_scores(row, cell, 4u), load_scores(row, cell, 5u), load_scores(row, cell, 6u), load_scores(row, cell, 7u),
-        );
+        for (var index = 0u; index < QUADS_IN_CELL; index++) {
+            let at = places_of(thread, index);
+            adjusted[at.x] = own[index].x;
+            adjusted[at.y] = own[index].y;
+            adjusted[at.z] = own[index].z;
+            adjusted[at.w] = own[index].w;
+        }
+        adjust_all(query, group.x, thread);
+        for (var index = 0u; index < QUADS_IN_CELL; index++) {
+            let at = places_of(thread, index);
+            own[index] = vec4f(adjusted[at.x], adjusted[at.y], adjusted[at.z], adjusted[at.w]);
+        }
+    }
+    if cell >= vocabulary.cells {
+        return;
     }
 
     for (var index = 0u; index < QUADS_IN_CELL; index++) {
+        scores[group.y * score_quads() + quad_in_cell(cell, index)] = own[index];
         let tokens = tokens_of(quad_in_cell(cell, index));
         for (var lane = 0u; lane < 4u; lane++) {
             let candidate = candidate_of(own[index][lane], tokens[lane]);

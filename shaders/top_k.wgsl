@@ -93,7 +93,7 @@ fn rank_pool(query: Query, size: u32, thread: u32) {
 }
 
 fn reaches(candidate: Candidate, bar: Candidate) -> bool {
-    return candidate.token != NONE && !beats(bar, candidate);
+    return (candidate.token != NONE) & !beats(bar, candidate);
 }
 
 // A bit for each of a thread's next cells whose best token reaches the bar.
@@ -113,14 +113,20 @@ fn add_to_pool(query_index: u32, cell: u32, bar: Candidate) {
         scores[at], scores[at + step], scores[at + 2u * step], scores[at + 3u * step],
         scores[at + 4u * step], scores[at + 5u * step], scores[at + 6u * step], scores[at + 7u * step],
     );
+    // Counting first needs every score, so no compiler puts a load off until its branch below.
+    var bits = 0u;
     for (var index = 0u; index < QUADS_IN_CELL; index++) {
         for (var lane = 0u; lane < 4u; lane++) {
             let candidate = candidate_of(quads[index][lane], 4u * quad_in_cell(cell, index) + lane);
-            if reaches(candidate, bar) {
-                let place = atomicAdd(&arrivals, 1u);
-                if place < POOL {
-                    pool[place] = candidate;
-                }
+            bits |= u32(reaches(candidate, bar)) << (4u * index + lane);
+        }
+    }
+    var place = atomicAdd(&arrivals, countOneBits(bits));
+    for (var index = 0u; index < QUADS_IN_CELL; index++) {
+        for (var lane = 0u; lane < 4u; lane++) {
+            if ((bits >> (4u * index + lane)) & 1u) == 1u && place < POOL {
+                pool[place] = Candidate(quads[index][lane], 4u * quad_in_cell(cell, index) + lane);
+                place++;
             }
         }
     }

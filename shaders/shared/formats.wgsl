@@ -96,9 +96,7 @@ fn unpack_strip(format: u32, strip: Packed, group: u32, side: u32) -> Strip {
         return Strip(mat4x4f(widen(kind, a.xy), widen(kind, a.zw), widen(kind, b.xy), widen(kind, b.zw)), 1.0, 0.0);
     }
 
-    let low_bits = format & 255u;
-    let high = unpack_codes(strip.high, (format >> 8u) & 255u, side) << vec4u(low_bits);
-    let codes = unpack_codes(a, low_bits, side) | high;
+    let codes = join_codes(format, a, strip.high, side);
     let scaling = unpack_scaling(format, strip, group, side);
     let numbers = mat4x4f(
         levels(format, codes.x),
@@ -114,6 +112,31 @@ fn unpack_strip(format: u32, strip: Packed, group: u32, side: u32) -> Strip {
 
 fn read_strip(format: u32, planes: Planes, group: u32, side: u32) -> Strip {
     return unpack_strip(format, load_strip(format, planes, group, side), group, side);
+}
+
+// The same weights as `dequantize(read_strip(…))`, in fewer instructions. A code that is put in the low bits of the
+// f16 1024 is a float with no conversion, two to a word, and the offset takes the 1024 off again.
+fn read_weights(format: u32, planes: Planes, group: u32, side: u32) -> mat4x4f {
+    let packed = load_strip(format, planes, group, side);
+    let strip = unpack_strip(format, packed, group, side);
+    if kind_of(format) < SCALE || levels_of(format) == IQ4_LEVELS {
+        return dequantize(strip);
+    }
+    let even = join_codes(format, packed.codes[0], packed.high, side);
+    let odd = join_codes(format, packed.codes[0] >> vec4u(8u), packed.high >> vec4u(8u), side);
+    let codes = mat4x4f(
+        plus_1024(even.x, odd.x),
+        plus_1024(even.y, odd.y),
+        plus_1024(even.z, odd.z),
+        plus_1024(even.w, odd.w),
+    );
+    return dequantize(Strip(codes, strip.scale, fma(strip.scale, -1024.0, strip.offset)));
+}
+
+// Four codes, from the first and third bytes of two words.
+fn plus_1024(even: u32, odd: u32) -> vec4f {
+    let halves = (vec2u(even, odd) & vec2u(0x00ff00ffu)) | vec2u(0x64006400u);
+    return vec4f(unpack2x16float(halves.x), unpack2x16float(halves.y)).xzyw;
 }
 
 fn dequantize(strip: Strip) -> mat4x4f {
@@ -153,6 +176,12 @@ fn load_codes(plane: u32, bits: u32, group: u32, side: u32) -> vec4u {
 }
 
 // A strip's codes, one in each byte.
+fn join_codes(format: u32, low: vec4u, high: vec4u, side: u32) -> vec4u {
+    let low_bits = format & 255u;
+    return unpack_codes(low, low_bits, side) | (unpack_codes(high, (format >> 8u) & 255u, side) << vec4u(low_bits));
+}
+
+// One plane's bits of those codes.
 fn unpack_codes(words: vec4u, bits: u32, side: u32) -> vec4u {
     let shift = vec4u(side * 4u);
     if bits == 4u {

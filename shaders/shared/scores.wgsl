@@ -40,8 +40,9 @@ const NO_TOKENS = PartialTopK(NOBODY, 0.0, LOWEST, 0.0, 0u);
 @group(1) @binding(0) var<uniform> vocabulary: Vocabulary;
 @group(1) @binding(1) var<storage> logits: array<vec4f>;
 
+// It has no branch, behind which a compiler could put off loading a candidate.
 fn beats(a: Candidate, b: Candidate) -> bool {
-    return a.score > b.score || (a.score == b.score && a.token < b.token);
+    return (a.score > b.score) | ((a.score == b.score) & (a.token < b.token));
 }
 
 // A token that is not allowed scores LOWEST.
