@@ -19,11 +19,28 @@ interface Found {
   prefix: string;
 }
 
-const messages = [{ role: "user" as const, content: "" }];
+const MIB = 2 ** 20;
+const BOOK = filler(1_000_000, 1);
+
+const say = (content: string) => ({ messages: [{ role: "user" as const, content }] });
+const { messages } = say("");
 
 function chat(fields: object): Send {
   return (engine) =>
     engine.chat.completions.create({ messages, reasoning_effort: "none", max_tokens: 4, seed: 1, ...fields });
+}
+
+/** It is given up after a while, since long candidates take the model hours. */
+function score(fields: { prefix?: string; candidates: string[] }): Send {
+  return (engine) => {
+    const signal = AbortSignal.timeout(10_000);
+    const scores = engine.chat.score({ messages, ...fields }, { signal });
+    return scores.catch((error) => (signal.aborted ? undefined : Promise.reject(error)));
+  };
+}
+
+function tokenize(text: string): Send {
+  return (engine) => engine.tokenize(text);
 }
 
 const tool = (at: number) => {
@@ -38,14 +55,30 @@ const KNOWN: Record<string, Send> = {
   "128 choices under 1,000 optional properties": chat({ guided_json: { properties: keys(1000, {}) }, n: 128 }),
   "20,000 choices of text": chat({ guided_choice: list(20_000, String) }),
   "256 tools": chat({ tools: list(256, tool), tool_choice: "required" }),
-  "1,024 candidates after 1,500 words": (engine) =>
-    engine.chat.score({ messages, prefix: filler(1500, 1), candidates: list(1024, (at) => ` ${at % 10}`) }),
-  "Tokenizing 100,000 words": (engine) => engine.tokenize(filler(100_000, 1)),
+  "1,024 candidates after 1,500 words": score({
+    prefix: filler(1500, 1),
+    candidates: list(1024, (at) => ` ${at % 10}`),
+  }),
+  "1,024 candidates of 1,000 words": score({ candidates: list(1024, (at) => `${at}${filler(1000, at)}`) }),
+  "Tokenizing 100,000 words": tokenize(filler(100_000, 1)),
+  "Tokenizing 1 MiB of digits": tokenize("7".repeat(MIB)),
+  "Tokenizing 1 MiB of one letter": tokenize("a".repeat(MIB)),
+  "Tokenizing 1 MiB of spaces": tokenize(" ".repeat(MIB)),
+  "Counting 1,000,000 words": (engine) => engine.countTokens(say(BOOK)),
+  "A prompt of 1,000,000 words": chat(say(BOOK)),
+  "A prompt of 7 MiB of spaces": chat(say(`a${" ".repeat(7 * MIB)}a`)),
+  "10,000 messages of 100 words, truncated": chat({
+    messages: list(9999, (at) => ({ role: at % 2 ? "assistant" : "user", content: filler(100, at) })),
+    truncation: "auto",
+  }),
+  "A document of 1,000,000 words, truncated": (engine) =>
+    engine.completions.create({ prompt: BOOK, truncation: "auto", max_tokens: 1 }),
 };
 
-/** The longest time for which no timer could run, and how the request ended. */
-async function longestHold(engine: Engine, send: Send): Promise<[number, string]> {
-  let [last, longest] = [performance.now(), 0];
+/** The longest time for which no timer could run, the whole time, and how the request ended. */
+async function longestHold(engine: Engine, send: Send): Promise<[number, number, string]> {
+  const start = performance.now();
+  let [last, longest] = [start, 0];
   const tick = () => {
     [last, longest] = [performance.now(), Math.max(longest, performance.now() - last)];
   };
@@ -56,14 +89,16 @@ async function longestHold(engine: Engine, send: Send): Promise<[number, string]
   );
   clearInterval(timer);
   tick();
-  return [longest, outcome];
+  return [longest, last - start, outcome];
 }
 
 /** Times the known cases, and those that the search last left. */
 export async function measure(): Promise<void> {
   const found: Found[] = JSON.parse(await readFile(inProject("target", "tmp", "costliest.json"), "utf8"));
-  // Shows no tools, so that 256 of them fit the context.
-  const chatTemplate = "Write{% for tool in (tools or [])[:1] %}{{ tool | tojson }}{% endfor %}";
+  // Shows only one tool, so that 256 of them fit the context.
+  const chatTemplate = 
+    "Write{% for tool in (tools or [])[:1] %}{{ tool | tojson }}{% endfor %}" +
+    "{% for message in messages %}{{ message.content }}{% endfor %}";
   const engine = await createEngine({
     model: await tinyModel(),
     backend: "cpu",
@@ -78,7 +113,7 @@ export async function measure(): Promise<void> {
     rows.push([`${field}, seed ${seed}`, units.toLocaleString("en"), ...hold]);
   }
   await engine.dispose();
-  printTable("Holding the thread", [["Request", "Units of work", "Longest hold, ms", "Outcome"], ...rows]);
+  printTable("Holding the thread", [["Request", "Units of work", "Longest hold, ms", "In all, ms", "Outcome"], ...rows]);
 }
 
 export async function run(): Promise<void> {

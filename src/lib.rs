@@ -15,6 +15,7 @@ mod exact_json;
 pub mod limits;
 pub mod model;
 pub mod output;
+mod pace;
 pub mod prompt;
 pub mod reply;
 pub mod request;
@@ -25,3 +26,4 @@ pub mod vocab;
 mod wasm;
 
 pub use error::{Code, Error, Result};
+pub use pace::{Pace, Pause};

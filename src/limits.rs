@@ -37,8 +37,10 @@ pub const TOOL_NAME: Limit = Limit { most: 256, unit: "bytes in a tool's name" }
 pub const LOGIT_BIAS: Limit = Limit { most: 16_384, unit: "biased tokens" };
 /// The size of a text given to `tokenize` or to `embeddings.create`.
 pub const TOKENIZED_TEXT: Limit = Limit { most: 1 << 20, unit: "bytes of text to tokenize" };
-/// The tokens given to `detokenize`, and those of a prompt that is counted although it does not fit the context.
-pub const COUNTED_TOKENS: Limit = Limit { most: 1 << 18, unit: "tokens" };
+/// The tokens given to `detokenize`.
+pub const DETOKENIZED_TOKENS: Limit = Limit { most: 1 << 18, unit: "tokens" };
+/// The tokens of a prompt that is counted although it does not fit the context. Finding that many takes most of a second.
+pub const COUNTED_TOKENS: Limit = Limit { most: 1 << 17, unit: "tokens" };
 /// The size of a chat template.
 pub const TEMPLATE_SOURCE: Limit = Limit { most: 1 << 20, unit: "bytes in a chat template" };
 /// The work of one rendering. An instruction takes one unit, and so do 64 bytes of data.

@@ -63,6 +63,11 @@ impl Request {
         self.echo && self.logprobs.is_some() && !matches!(self.input, Input::Chat(_))
     }
 
+    /// Whether a constraint or tools restrict the reply.
+    pub fn is_constrained(&self) -> bool {
+        self.constraint.is_some() || matches!(&self.input, Input::Chat(chat) if chat.tools.choice != ToolChoice::None)
+    }
+
     /// A request with every other field at its default.
     pub fn new(input: Input) -> Self {
         Self {

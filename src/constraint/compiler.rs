@@ -29,6 +29,11 @@ impl Compiler {
         Self { vocab, cache: GrammarCache::default() }
     }
 
+    /// Does a part of what the first matcher needs of the vocabulary, and says whether there was one to do.
+    pub fn prepare(&mut self) -> bool {
+        self.cache.prepare(&self.vocab)
+    }
+
     /// A matcher that stands at the start of the new text, or `None` if nothing constrains the answer.
     pub fn matcher(&mut self, request: &Request, prompt: &Prompt) -> Result<Option<Matcher>> {
         work::limit(limits::WORK.most, || self.start(request, prompt))

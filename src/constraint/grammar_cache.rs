@@ -14,8 +14,8 @@ use crate::{Code, Result};
 
 #[derive(Default)]
 pub struct GrammarCache {
-    /// Slow to build, so left until a request has a constraint.
-    index: Option<Rc<TokenIndex>>,
+    /// Slow to build, so left empty until a request has a constraint.
+    index: Rc<TokenIndex>,
     /// By [`Source::key`], the latest first.
     recent: VecDeque<(String, Recognizer)>,
 }
@@ -26,12 +26,19 @@ impl GrammarCache {
         let key = source.key()?;
         self.trim();
         let cached = self.recent.iter().position(|(known, _)| *known == key).and_then(|at| self.recent.remove(at));
+        while self.prepare(vocab) {}
         let recognizer = match cached {
             Some((_, recognizer)) => recognizer,
-            None => compile(source, self.index.get_or_insert_with(|| TokenIndex::new(vocab).into()))?,
+            None => compile(source, &self.index)?,
         };
         self.recent.push_front((key, recognizer.clone()));
         Ok(recognizer)
+    }
+
+    /// Builds a part of the vocabulary's index, and says whether there was one to build.
+    pub fn prepare(&mut self, vocab: &Vocab) -> bool {
+        // Recognizers share the index only once it is whole.
+        Rc::get_mut(&mut self.index).is_some_and(|index| index.grow(vocab))
     }
 
     fn trim(&mut self) {

@@ -1,6 +1,6 @@
 //! The probabilities of several ways to go on from one stem, gathered in one query set.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use super::query_set::{BranchQuery, QuerySet, wrong_result};
@@ -25,8 +25,8 @@ pub struct BranchQueries {
 struct Place {
     tokens: Rc<[TokenId]>,
     length: usize,
-    /// Absent if all tokens are wanted.
-    listed: Option<BTreeSet<TokenId>>,
+    /// In any order, and absent if all tokens are wanted.
+    listed: Option<Vec<TokenId>>,
 }
 
 /// What the model said after each branch.
@@ -37,13 +37,20 @@ pub struct BranchLogprobs {
 
 /// The distribution of the token after a branch, as far as it was wanted.
 pub enum Next {
-    Listed(BTreeMap<TokenId, f32>),
-    Whole { logits: Vec<f32>, normalizer: f32 },
+    /// The tokens are sorted.
+    Listed {
+        tokens: Vec<TokenId>,
+        logprobs: Vec<f32>,
+    },
+    Whole {
+        logits: Vec<f32>,
+        normalizer: f32,
+    },
 }
 
 impl BranchQueries {
     pub fn new() -> Self {
-        let stem = Place { tokens: Rc::default(), length: 0, listed: Some(BTreeSet::new()) };
+        let stem = Place { tokens: Rc::default(), length: 0, listed: Some(Vec::new()) };
         Self { branches: Branches::default(), places: vec![stem] }
     }
 
@@ -70,7 +77,11 @@ impl BranchQueries {
     /// One query a branch, each after the branches that it extends, and the key to their results.
     pub fn query_set(self, stem: &[TokenId]) -> (QuerySet, Branches) {
         let queries = self.places.into_iter().map(|Place { tokens, length, listed }| {
-            let kind = listed.map_or(QueryKind::Logits, |listed| QueryKind::Logprobs(listed.into_iter().collect()));
+            let kind = listed.map_or(QueryKind::Logits, |mut listed| {
+                listed.sort_unstable();
+                listed.dedup();
+                QueryKind::Logprobs(listed)
+            });
             BranchQuery { tokens, length, kind }
         });
         (QuerySet { queries: queries.collect(), ..QuerySet::new(stem) }, self.branches)
@@ -81,10 +92,10 @@ impl BranchQueries {
         let mut at = 0;
         for (length, &token) in (1..).zip(branch) {
             if let Some(listed) = &mut self.places[at].listed {
-                listed.insert(token);
+                listed.push(token);
             }
             at = *self.branches.0.entry((at, token)).or_insert_with(|| {
-                self.places.push(Place { tokens: Rc::clone(&tokens), length, listed: Some(BTreeSet::new()) });
+                self.places.push(Place { tokens: Rc::clone(&tokens), length, listed: Some(Vec::new()) });
                 self.places.len() - 1
             });
         }
@@ -97,9 +108,7 @@ impl BranchLogprobs {
     pub fn new(query_set: QuerySet, branches: Branches) -> Result<Self> {
         let next =
             query_set.queries.into_iter().zip(query_set.results).map(|(query, result)| match (query.kind, result) {
-                (QueryKind::Logprobs(tokens), QueryResult::Logprobs(values)) => {
-                    Ok(Next::Listed(tokens.into_iter().zip(values).collect()))
-                }
+                (QueryKind::Logprobs(tokens), QueryResult::Logprobs(logprobs)) => Ok(Next::Listed { tokens, logprobs }),
                 (QueryKind::Logits, QueryResult::Logits(logits)) => {
                     Ok(Next::Whole { normalizer: log_sum_exp(&logits), logits })
                 }
@@ -128,7 +137,9 @@ impl BranchLogprobs {
 impl Next {
     pub fn logprob(&self, token: TokenId) -> f32 {
         let logprob = match self {
-            Self::Listed(logprobs) => logprobs.get(&token).copied(),
+            Self::Listed { tokens, logprobs } => {
+                tokens.binary_search(&token).ok().and_then(|at| logprobs.get(at).copied())
+            }
             Self::Whole { logits, normalizer } => logits.get(token as usize).map(|logit| logit - normalizer),
         };
         logprob.unwrap_or(f32::NEG_INFINITY)
@@ -137,7 +148,7 @@ impl Next {
     /// What turns a log-probability back into a logit. Unknown, and so zero, for listed tokens.
     pub fn normalizer(&self) -> f32 {
         match self {
-            Self::Listed(_) => 0.0,
+            Self::Listed { .. } => 0.0,
             Self::Whole { normalizer, .. } => *normalizer,
         }
     }

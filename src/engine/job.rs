@@ -7,6 +7,7 @@ use super::event::Event;
 use super::generation_config::GenerationConfig;
 use super::healing::{TokenHealing, Tokenizations};
 use super::model_info::ModelInfo;
+use super::plan::Plan;
 use super::prefill::Prefill;
 use super::query_set::{BranchQuery, QuerySet};
 use super::recurrent::answer_start;
@@ -62,11 +63,11 @@ impl Job {
     /// Plans a request, or refuses it.
     pub fn new(
         (number, id): (u32, u32),
-        (request, prompt): (&Request, &Prompt),
+        (request, plan): (&Request, Plan),
         (model_info, config): (&ModelInfo, GenerationConfig),
         compiler: &mut Compiler,
-        usage: Usage,
     ) -> Result<Self> {
+        let (prompt, usage) = (&plan.prompt, Usage::new(&plan.prompt, plan.started));
         let (config, phase) = (Rc::new(config.also_ending_at(&prompt.end_tokens)), JobPhase::Decoding);
         let branch_points = [answer_start(&model_info.vocab, prompt), prompt.tokens.len()];
         let mut job = Self {
@@ -82,8 +83,8 @@ impl Job {
             prompt_events: Vec::new(),
             constraint_work: 0,
         };
-        if !request.candidates.is_empty() {
-            job.phase = JobPhase::Scoring(Scoring::new(model_info, request, prompt)?);
+        if let Some(scoring) = plan.scoring {
+            job.phase = JobPhase::Scoring(scoring);
             return Ok(job);
         }
         let healing = job.start_sequences(model_info, request, prompt, compiler.matcher(request, prompt)?)?;

@@ -15,6 +15,7 @@ mod job;
 mod logits_cache;
 mod model_info;
 mod pipeline;
+mod plan;
 mod prefill;
 mod prefix_cache;
 mod prompt_end;
@@ -34,23 +35,20 @@ use std::collections::VecDeque;
 use std::rc::Rc;
 
 use batch_builder::{BatchBuilder, ScheduledItem};
-use chrono::NaiveDateTime;
 use embeddings::EmbeddingQueue;
-pub use embeddings::{EmbeddingInput, EmbeddingRequest, Embeddings};
+pub use embeddings::{EmbeddingInput, EmbeddingJob, EmbeddingRequest, Embeddings};
 pub use event::Event;
-use futures_util::future::{LocalBoxFuture, ready};
+use futures_util::future::LocalBoxFuture;
 use generation_config::GenerationConfig;
-use job::Job;
+pub use job::Job;
 pub use model_info::{ModelInfo, cache_slots};
 use pipeline::Pipeline;
+pub use plan::Plan;
 use prefix_cache::PrefixCache;
 use prompt_lists::PromptLists;
-use usage::Usage;
-use web_time::Instant;
 
 use crate::backend::{Backend, Pending, QueryResult};
 use crate::constraint::Compiler;
-use crate::prompt::Prompt;
 use crate::request::Request;
 use crate::vocab::TokenId;
 use crate::{Code, Error, Result};
@@ -58,14 +56,21 @@ use crate::{Code, Error, Result};
 /// Requests that may be running or waiting at once. Streams that nobody reads do not count.
 pub const MOST_REQUESTS: usize = 256;
 
+/// A request's place among those, which is free again once this is dropped.
+pub struct Reservation {
+    _counted: Rc<()>,
+}
+
 /// A model that serves requests.
 pub struct Engine {
-    model_info: ModelInfo,
+    model_info: Rc<ModelInfo>,
     backend: Box<dyn Backend>,
     compiler: Compiler,
     cache: PrefixCache,
     /// Oldest first.
     jobs: Vec<Job>,
+    /// Each [`Reservation`] shares it.
+    reservations: Rc<()>,
     /// The number of the next job.
     next_job: u32,
     prompt_lists: PromptLists,
@@ -85,19 +90,20 @@ impl Engine {
             compiler: Compiler::new(Rc::clone(&model_info.vocab)),
             cache: PrefixCache::new(&model_info.config, capacity),
             jobs: Vec::new(),
+            reservations: Rc::default(),
             next_job: 0,
             finished: VecDeque::new(),
             prompt_lists: PromptLists::default(),
             pipeline: Pipeline::new(&capacity, lost_devices),
             embeddings: EmbeddingQueue::default(),
-            model_info,
+            model_info: Rc::new(model_info),
             backend,
         }
     }
 
     /// The model that is served.
-    pub fn model_info(&self) -> &ModelInfo {
-        &self.model_info
+    pub fn model_info(&self) -> Rc<ModelInfo> {
+        Rc::clone(&self.model_info)
     }
 
     /// How many requests are running, and how many wait for their turn or for their reader.
@@ -107,34 +113,46 @@ impl Engine {
         (running + self.embeddings.pending(), self.jobs.len() - running)
     }
 
-    /// The prompt of a request.
-    pub fn render(&self, request: &Request, now: NaiveDateTime) -> Result<Prompt> {
-        if self.model_info.config.is_encoder() {
+    /// Holds a place for a request while it is tokenized, or refuses it if there are too many.
+    pub fn reserve(&self) -> Result<Reservation> {
+        let reserved = Rc::strong_count(&self.reservations) - 1;
+        if reserved + self.jobs.iter().filter(|job| !job.paused).count() + self.embeddings.pending() >= MOST_REQUESTS {
             let message =
-                "This model makes embeddings, and cannot write text. Use `embeddings.create`, or a chat model.";
-            return Err(Error::invalid("model", message));
+                format!("{MOST_REQUESTS} requests are already running or queued. Retry when some have finished.");
+            return Err(Error::new(Code::QueueFull, message));
         }
-        self.model_info.prompter.prepare(request, &self.model_info.vocab, self.model_info.context_length, now)
+        Ok(Reservation { _counted: Rc::clone(&self.reservations) })
     }
 
-    /// Takes on a request under an id that has not been used, or refuses it. `entropy` seeds one that has no seed.
-    pub fn start(&mut self, id: u32, mut request: Request, now: NaiveDateTime, entropy: u64) -> Result<()> {
-        self.check_room()?;
-        let more_inputs = std::mem::take(&mut request.more_inputs);
-        let mut jobs = vec![self.plan(id, &request, 0, now, entropy)?];
-        for (index, input) in (1..).zip(more_inputs) {
-            request.input = input;
-            jobs.push(self.plan(id, &request, index, now, entropy.wrapping_add(index as u64))?);
-        }
+    /// Does a part of what the first constraint needs of the vocabulary, and says whether there was one to do.
+    pub fn prepare_constraints(&mut self) -> bool {
+        self.compiler.prepare()
+    }
+
+    /// The job of a request's prompt, which has this index in its list. `entropy` seeds one that has no seed.
+    pub fn make_job(&mut self, (id, index): (u32, usize), request: &Request, plan: Plan, entropy: u64) -> Result<Job> {
+        let (capacity, prompt_tokens) = (self.backend.capacity(), plan.prompt.tokens.len());
+        let mut config = GenerationConfig::new(&self.model_info, capacity, request, prompt_tokens, entropy)?;
+        config.first_choice = index * request.choices;
+        self.next_job = self.next_job.wrapping_add(1);
+        Job::new((self.next_job, id), (request, plan), (&self.model_info, config), &mut self.compiler)
+    }
+
+    /// Takes on the jobs of a request under an id that has not been used.
+    pub fn start(&mut self, _place: Reservation, id: u32, jobs: Vec<Job>) {
         self.prompt_lists.start(id, jobs.len());
         self.jobs.extend(jobs);
-        Ok(())
     }
 
     /// The same, for a request for embeddings.
-    pub fn start_embedding(&mut self, id: u32, request: EmbeddingRequest) -> Result<()> {
-        self.check_room()?;
-        self.embeddings.start(id, request, &self.model_info, self.backend.capacity())
+    pub fn start_embedding(&mut self, _place: Reservation, job: EmbeddingJob) {
+        self.embeddings.start(job);
+    }
+
+    /// The most tokens in a text to embed, which must run in one batch.
+    pub fn longest_embedding(&self) -> usize {
+        let capacity = self.backend.capacity();
+        self.model_info.context_length.min(capacity.rows).min(capacity.slots)
     }
 
     /// Drops a request. What has run stays cached.
@@ -180,8 +198,8 @@ impl Engine {
         if self.embeddings.pending() == 0 {
             return None;
         }
-        let runs = self.embeddings.next_batch(&self.model_info, self.backend.capacity());
-        Some(if runs.is_empty() { Box::pin(ready(Ok(Vec::new()))) } else { self.backend.encode(runs) })
+        let runs = self.embeddings.next_batch(self.backend.capacity());
+        Some(self.backend.encode(runs))
     }
 
     /// Takes the result that [`Engine::submit_embedding`] last returned.
@@ -208,27 +226,6 @@ impl Engine {
         self.pipeline.abandon();
         self.jobs.iter_mut().for_each(Job::reschedule);
         self.cache = PrefixCache::new(&self.model_info.config, self.backend.capacity());
-    }
-
-    fn check_room(&self) -> Result<()> {
-        if self.jobs.iter().filter(|job| !job.paused).count() + self.embeddings.pending() >= MOST_REQUESTS {
-            let message =
-                format!("{MOST_REQUESTS} requests are already running or queued. Retry when some have finished.");
-            return Err(Error::new(Code::QueueFull, message));
-        }
-        Ok(())
-    }
-
-    /// The job of a request's prompt, which has this index in its list.
-    fn plan(&mut self, id: u32, request: &Request, index: usize, now: NaiveDateTime, entropy: u64) -> Result<Job> {
-        let started = Instant::now();
-        let prompt = self.render(request, now)?;
-        let capacity = self.backend.capacity();
-        let mut config = GenerationConfig::new(&self.model_info, capacity, request, prompt.tokens.len(), entropy)?;
-        config.first_choice = index * request.choices;
-        self.next_job = self.next_job.wrapping_add(1);
-        let usage = Usage::new(&prompt, started);
-        Job::new((self.next_job, id), (request, &prompt), (&self.model_info, config), &mut self.compiler, usage)
     }
 
     /// Drops some jobs, and remembers what the last few of them wrote.

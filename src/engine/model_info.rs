@@ -2,11 +2,13 @@
 
 use std::rc::Rc;
 
-use crate::Result;
+use chrono::NaiveDateTime;
+
 use crate::model::{EmbeddingConfig, Model, ModelConfig, Weights};
-use crate::prompt::{Prompter, TemplateSource};
-use crate::request::Sampling;
+use crate::prompt::{Prompt, Prompter, TemplateSource};
+use crate::request::{Request, Sampling};
 use crate::vocab::Vocab;
+use crate::{Error, Pace, Result};
 
 /// A model without its weights.
 pub struct ModelInfo {
@@ -33,6 +35,16 @@ impl ModelInfo {
         })?;
         let Model { config, context_length, vocab, sampling, embedding, weights, .. } = model;
         Ok((Self { config, context_length, vocab: Rc::new(vocab), prompter, sampling, embedding }, weights))
+    }
+
+    /// The prompt of a request.
+    pub async fn prompt(&self, request: &Request, now: NaiveDateTime, pace: &Pace) -> Result<Prompt> {
+        if self.config.is_encoder() {
+            let message =
+                "This model makes embeddings, and cannot write text. Use `embeddings.create`, or a chat model.";
+            return Err(Error::invalid("model", message));
+        }
+        self.prompter.prepare(request, &self.vocab, self.context_length, now, pace).await
     }
 }
 

@@ -10,7 +10,7 @@ use crate::output::Score;
 use crate::prompt::Prompt;
 use crate::request::Request;
 use crate::vocab::TokenId;
-use crate::{Code, Error, Result};
+use crate::{Code, Error, Pace, Result};
 
 /// Candidates that wait for their logprobs.
 pub struct Scoring {
@@ -22,13 +22,14 @@ pub struct Scoring {
 }
 
 impl Scoring {
-    pub fn new(model_info: &ModelInfo, request: &Request, prompt: &Prompt) -> Result<Self> {
+    pub async fn new(model_info: &ModelInfo, request: &Request, prompt: &Prompt, pace: &Pace) -> Result<Self> {
         let ModelInfo { vocab, context_length, .. } = model_info;
-        let mut end = PromptEnd::new(vocab, prompt)?;
+        let mut end = PromptEnd::new(vocab, prompt, pace).await?;
         let mut forks = Vec::new();
         for (index, text) in request.candidates.iter().enumerate() {
+            pace.maybe_yield().await;
             let (kept, rest) = match request.token_healing {
-                true => end.followed_by(text)?,
+                true => end.followed_by(text).await?,
                 false => (prompt.tokens.len(), vocab.encode_bytes(text.as_bytes())),
             };
             if kept + rest.len() > *context_length {
@@ -52,7 +53,10 @@ impl Scoring {
         };
         let candidates: Vec<_> = forks.into_iter().map(from_stem).collect();
         let mut wanted = tokenizations.queries();
-        candidates.iter().for_each(|(_, branch)| wanted.branch(branch));
+        for (_, branch) in &candidates {
+            pace.maybe_yield().await;
+            wanted.branch(branch);
+        }
         let (query_set, branches) = wanted.query_set(&tokenizations.stem);
         Ok(Self { tokenizations, candidates, query_set, branches })
     }

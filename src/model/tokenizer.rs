@@ -43,11 +43,13 @@ pub(super) struct TokenizerParts {
 
 impl TokenizerParts {
     /// The tokenizer, which puts the tokens of these names before and after a text.
-    pub fn build(self, file: &str, leading: Option<&str>, trailing: Option<&str>) -> Result<Tokenizer> {
+    pub fn build(mut self, file: &str, leading: Option<&str>, trailing: Option<&str>) -> Result<Tokenizer> {
         if self.names.count() == 0 {
             return Err(corrupt(file, "its vocabulary is empty"));
         }
+        let maps_bytes = take_byte_mapping(&mut self.pre_tokenizer);
         let mut tokenizer = Tokenizer {
+            maps_bytes,
             subwords: self.subwords(file)?,
             names: self.names,
             notation: self.notation,
@@ -83,6 +85,16 @@ pub(super) fn push_spaced_merge(merges: &mut Strings, merge: &str) {
     let (left, right) = merge.split_once(' ').unwrap_or_default();
     merges.push(left);
     merges.push(right);
+}
+
+/// Removes a last step that only writes bytes as characters, and says whether there was one. The library takes longer
+/// over that step than over any other, to keep offsets that are not needed.
+fn take_byte_mapping(pre_tokenizer: &mut Value) -> bool {
+    let Some(Value::Array(steps)) = pre_tokenizer.get_mut("pretokenizers") else { return false };
+    let only_maps = |step: &mut Value| {
+        step["type"] == "ByteLevel" && step["add_prefix_space"] == false && step["use_regex"] == false
+    };
+    steps.pop_if(only_maps).is_some()
 }
 
 fn broken(file: &str, cause: tokenizers::Error) -> crate::Error {

@@ -4,16 +4,16 @@ use super::infill::Infill;
 use super::window::Window;
 use super::{Prompt, fit};
 use crate::request::{Request, Scope};
-use crate::vocab::{Escaped, TokenId, Vocab, common_length};
-use crate::{Code, Error, Result};
+use crate::vocab::{Encoded, Escaped, TokenId, Vocab, common_length};
+use crate::{Code, Error, Pace, Result};
 
 /// Text is all prefix, and starts with the tokenizer's BOS once.
-pub fn text(text: &str, request: &Request, vocab: &Vocab, context_length: usize) -> Result<Prompt> {
+pub async fn text(text: &str, request: &Request, vocab: &Vocab, context_length: usize, pace: &Pace) -> Result<Prompt> {
     let infill = (!request.suffix.is_empty()).then(|| Infill::of(vocab)).transpose()?;
     let leading = vocab.leading_tokens()?;
     let way_out = if request.truncate { "Shorten it" } else { "Shorten it, set `truncation: \"auto\"`" };
     let mut window = Window::whole(text, &request.suffix, context_length);
-    let build = |window: &Window| {
+    let build = async |window: &Window| {
         let prompt = match &infill {
             Some(infill) => infill.prompt(window, request.token_healing, vocab)?,
             None => Prompt {
@@ -22,24 +22,25 @@ pub fn text(text: &str, request: &Request, vocab: &Vocab, context_length: usize)
                 ..Prompt::default()
             },
         };
-        let lead =
-            |tokens: Vec<_>| if tokens.starts_with(&leading) { tokens } else { [&leading[..], &tokens].concat() };
-        let tokens = fit::encode_within(&prompt.text, vocab, context_length)?.map(lead);
-        Ok(Prompt { tokens: fit::check(tokens, context_length, "prompt", way_out)?, ..prompt })
+        let mut encoded = vocab.encode_start(&prompt.text, context_length, pace).await?;
+        if !encoded.tokens.starts_with(&leading) {
+            encoded.tokens = [&leading[..], &encoded.tokens].concat();
+        }
+        Ok(Prompt { tokens: fit::check(encoded, context_length, "prompt", way_out)?, ..prompt })
     };
 
-    let mut built: Result<Prompt> = build(&window);
+    let mut built: Result<Prompt> = build(&window).await;
     let budget = fit::budget(request, context_length);
     let is_too_long = |built: &Result<Prompt>| match built {
         Ok(prompt) => prompt.tokens.len() > budget,
         Err(error) => error.code == Code::ContextLengthExceeded,
     };
     if request.truncate && is_too_long(&built) {
-        window.shrink_to(budget, vocab)?;
-        built = build(&window);
+        window.shrink_to(budget, vocab, pace).await?;
+        built = build(&window).await;
         // A tokenizer that normalizes its text can make more tokens of it than were counted.
         while is_too_long(&built) && window.halve() {
-            built = build(&window);
+            built = build(&window).await;
         }
     }
     let mut prompt = built?;
@@ -65,8 +66,9 @@ pub fn tokens(tokens: &[TokenId], request: &Request, vocab: &Vocab, context_leng
     } else {
         tokens.into()
     };
+    let encoded = Encoded { tokens: kept, is_whole: true };
     let mut prompt =
-        Prompt { tokens: fit::check(Some(kept), context_length, "prompt", "Shorten it")?, ..Prompt::default() };
+        Prompt { tokens: fit::check(encoded, context_length, "prompt", "Shorten it")?, ..Prompt::default() };
     let bytes: Vec<u8> = tokens.iter().flat_map(|&token| vocab.bytes(token)).copied().collect();
     prompt.echo.content = String::from_utf8_lossy(&bytes).into();
     Ok(prompt)

@@ -11,7 +11,7 @@ use super::{Prompt, calls, completion, escape, fit, instructions};
 use crate::chat_format::{CallParser, ReasoningTags, Thinking};
 use crate::request::{Chat, Input, Message, Request, ToolChoice};
 use crate::vocab::{TokenId, Vocab};
-use crate::{Code, Error, Result};
+use crate::{Code, Error, Pace, Result};
 
 /// Makes the prompts of one model.
 pub struct Prompter {
@@ -44,29 +44,31 @@ impl Prompter {
     }
 
     /// The prompt of a request, which leaves room in the context for at least one token.
-    pub fn prepare(
+    pub async fn prepare(
         &self,
         request: &Request,
         vocab: &Vocab,
         context_length: usize,
         now: NaiveDateTime,
+        pace: &Pace,
     ) -> Result<Prompt> {
         let chat = match &request.input {
             Input::Chat(chat) => chat,
-            Input::Text(text) => return completion::text(text, request, vocab, context_length),
+            Input::Text(text) => return completion::text(text, request, vocab, context_length, pace).await,
             Input::Tokens(tokens) => return completion::tokens(tokens, request, vocab, context_length),
         };
         let way_out = if chat.truncate { "Shorten the last turn" } else { "Shorten it, set `truncation: \"auto\"`" };
         let settings = Chat { messages: Vec::new(), ..Chat::clone(chat) };
-        let build = |messages: Vec<Message>| {
+        let build = async |messages: Vec<Message>| {
+            pace.maybe_yield().await;
             let prompt = self.write_chat(Chat { messages, ..settings.clone() }, request, vocab, now)?;
-            let tokens = fit::encode_within(&prompt.text, vocab, context_length)?;
+            let tokens = vocab.encode_start(&prompt.text, context_length, pace).await?;
             Ok(Prompt { tokens: fit::check(tokens, context_length, "messages", way_out)?, ..prompt })
         };
         if !chat.truncate {
-            return build(chat.messages.clone());
+            return build(chat.messages.clone()).await;
         }
-        fit::truncate(&chat.messages, fit::budget(request, context_length), build)
+        fit::truncate(&chat.messages, fit::budget(request, context_length), build).await
     }
 
     fn write_chat(&self, mut chat: Chat, request: &Request, vocab: &Vocab, now: NaiveDateTime) -> Result<Prompt> {

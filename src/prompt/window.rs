@@ -3,8 +3,8 @@
 //! An editor sends the document again at each keystroke, and the prefix cache helps only while the prompt starts alike.
 //! So every choice here depends on the text up to an anchor, which moves once in many keystrokes.
 
-use crate::Result;
-use crate::vocab::{Escaped, Vocab};
+use crate::vocab::{Escaped, Vocab, floor_char};
+use crate::{Pace, Result};
 
 /// The most bytes between two anchors.
 const ANCHOR_SPACING: usize = 256;
@@ -40,17 +40,17 @@ impl<'a> Window<'a> {
     }
 
     /// Drops text from both ends, so that the rest takes at most `budget` tokens until the anchor moves.
-    pub fn shrink_to(&mut self, budget: usize, vocab: &Vocab) -> Result<()> {
-        let lengths = |text: &str| {
-            let tokens = vocab.encode(&Escaped::verbatim(text))?;
+    pub async fn shrink_to(&mut self, budget: usize, vocab: &Vocab, pace: &Pace) -> Result<()> {
+        let lengths = async |text: &str| {
+            let tokens = vocab.encode_all(&Escaped::verbatim(text), pace).await?;
             Result::<Vec<_>>::Ok(tokens.into_iter().map(|token| vocab.label(token).len()).collect())
         };
         // Each byte that is typed before the anchor moves may be a token.
         let budget = budget.saturating_sub(self.spacing() + SPARE_TOKENS);
         let (anchor, reach) = (self.anchor(self.spacing()), budget.saturating_mul(BYTES_PER_TOKEN));
         let earliest = floor_char(self.document, anchor.saturating_sub(reach));
-        let before = lengths(&self.document[earliest..anchor])?;
-        let after = lengths(&self.after[..floor_char(self.after, reach)])?;
+        let before = lengths(&self.document[earliest..anchor]).await?;
+        let after = lengths(&self.after[..floor_char(self.after, reach)]).await?;
 
         let after_tokens = after.len().min(budget.saturating_sub(before.len()).max(budget / 4));
         if after_tokens < after.len() || reach < self.after.len() {
@@ -96,9 +96,4 @@ impl<'a> Window<'a> {
         let near = &self.document[at..floor_char(self.document, limit.min(at + self.spacing() / 2))];
         at + near.find('\n').map_or(0, |end| end + 1)
     }
-}
-
-/// The last boundary between characters at or before `at`.
-fn floor_char(text: &str, at: usize) -> usize {
-    (0..=at.min(text.len())).rfind(|&at| text.is_char_boundary(at)).unwrap_or(0)
 }

@@ -12,12 +12,12 @@ use super::host::Host;
 use super::info::Info;
 use super::placement::{BackendChoice, Placement};
 use super::warm_up::warm_up;
-use crate::Result;
 use crate::backend::Backend;
-use crate::backend::cpu::{Cpu, Pause, kernel_memory};
+use crate::backend::cpu::{Cpu, kernel_memory};
 use crate::backend::gpu::Gpu;
 use crate::engine::{Engine, ModelInfo, cache_slots};
 use crate::model::{Layout, LoadOptions, Model};
+use crate::{Pause, Result};
 
 /// How to load a model. `docs/api.md` describes those that users set.
 #[derive(Default, Deserialize)]

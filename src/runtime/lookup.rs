@@ -1,33 +1,38 @@
-//! Calls that are answered at once, without running the model.
+//! Calls that are answered without running the model.
 
 use chrono::NaiveDateTime;
 use serde_json::json;
 
 use crate::api::{self, TokenSource};
-use crate::engine::{Engine, ModelInfo};
+use crate::engine::ModelInfo;
 use crate::request::{Input, Request};
 use crate::vocab::{Escaped, TokenId, Vocab};
-use crate::{Code, Error, Result, limits};
+use crate::{Code, Error, Pace, Result, limits};
 
 /// Answers the lookup called `name`, from JSON to JSON. `pkg/src/protocol.ts` lists the names.
-pub fn answer(engine: &Engine, name: &str, json: &str, now: NaiveDateTime) -> Result<String> {
-    let model = engine.model_info();
+pub async fn answer(
+    model: &ModelInfo,
+    (running, waiting): (usize, usize),
+    name: &str,
+    json: &str,
+    now: NaiveDateTime,
+) -> Result<String> {
+    let pace = &Pace::default();
     let reply = match name {
         "tokenize" => {
             let (source, with_texts) = api::parse_tokenize(json)?;
             let tokens = match source {
-                TokenSource::Text { text, add_special_tokens } => encode(&model.vocab, text, add_special_tokens)?,
-                TokenSource::Chat(request) => prompt_tokens(model, *request, now)?,
+                TokenSource::Text { text, add_special_tokens } => {
+                    encode(&model.vocab, text, add_special_tokens, pace).await?
+                }
+                TokenSource::Chat(request) => prompt_tokens(model, *request, now, pace).await?,
             };
             let text_of = |&token: &TokenId| String::from_utf8_lossy(model.vocab.label(token));
             let texts = with_texts.then(|| tokens.iter().map(text_of).collect::<Vec<_>>());
             json!({ "count": tokens.len(), "max_model_len": model.context_length, "tokens": tokens, "token_strs": texts })
         }
         "detokenize" => json!({ "prompt": decode(&model.vocab, &api::parse_detokenize(json)?)? }),
-        "queue" => {
-            let (running, waiting) = engine.queue();
-            json!({ "running": running, "waiting": waiting })
-        }
+        "queue" => json!({ "running": running, "waiting": waiting }),
         "translate_messages" => return api::translate_messages(json),
         "translate_responses" => return api::translate_responses(json),
         _ => return Err(Error::internal(format!("There is no lookup called {name}."))),
@@ -35,8 +40,8 @@ pub fn answer(engine: &Engine, name: &str, json: &str, now: NaiveDateTime) -> Re
     Ok(reply.to_string())
 }
 
-fn encode(vocab: &Vocab, text: String, add_special_tokens: bool) -> Result<Vec<TokenId>> {
-    let tokens = vocab.encode(&Escaped::verbatim(text))?;
+async fn encode(vocab: &Vocab, text: String, add_special_tokens: bool, pace: &Pace) -> Result<Vec<TokenId>> {
+    let tokens = vocab.encode_all(&Escaped::verbatim(text), pace).await?;
     let leading = if add_special_tokens { vocab.leading_tokens()? } else { Vec::new() };
     Ok(if tokens.starts_with(&leading) { tokens } else { [leading, tokens].concat() })
 }
@@ -51,22 +56,34 @@ fn decode(vocab: &Vocab, tokens: &[usize]) -> Result<String> {
         bytes.extend_from_slice(vocab.label(token as TokenId));
     }
     // SentencePiece puts a space before a text, which is no part of it.
-    let adds_space = encode(vocab, "a".into(), false)?.first().is_some_and(|&id| vocab.bytes(id).starts_with(b" "));
+    let adds_space =
+        vocab.encode(&Escaped::verbatim("a"))?.first().is_some_and(|&id| vocab.bytes(id).starts_with(b" "));
     let text = bytes.strip_prefix(b" ").filter(|_| adds_space).unwrap_or(&bytes);
     Ok(String::from_utf8_lossy(text).into())
 }
 
 /// The prompt that a request would run, or else the whole of one that is too long to run.
-fn prompt_tokens(model: &ModelInfo, mut request: Request, now: NaiveDateTime) -> Result<Vec<TokenId>> {
-    let within = |request: &Request, length| match model.prompter.prepare(request, &model.vocab, length, now) {
+async fn prompt_tokens(
+    model: &ModelInfo,
+    mut request: Request,
+    now: NaiveDateTime,
+    pace: &Pace,
+) -> Result<Vec<TokenId>> {
+    let within = async |request: &Request, length| match model
+        .prompter
+        .prepare(request, &model.vocab, length, now, pace)
+        .await
+    {
         Err(error) if error.code == Code::ContextLengthExceeded => Ok(None),
         prompt => prompt.map(|prompt| Some(prompt.tokens)),
     };
-    if let Some(tokens) = within(&request, model.context_length)? {
+    if let Some(tokens) = within(&request, model.context_length).await? {
         return Ok(tokens);
     }
     if let Input::Chat(chat) = &mut request.input {
         chat.truncate = false;
     }
-    within(&request, limits::COUNTED_TOKENS.most + 1)?.ok_or_else(|| limits::COUNTED_TOKENS.exceeded().at("messages"))
+    within(&request, limits::COUNTED_TOKENS.most + 1)
+        .await?
+        .ok_or_else(|| limits::COUNTED_TOKENS.exceeded().at("messages"))
 }

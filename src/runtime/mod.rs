@@ -22,10 +22,10 @@ use serde::Serialize;
 
 use crate::api::wire::EmbeddingList;
 use crate::api::{self, Output, Responder};
-use crate::engine::{Engine, Event};
+use crate::engine::{EmbeddingJob, Engine, Event, Plan};
 use crate::prompt::Prompt;
 use crate::request::Endpoint;
-use crate::{Code, Error, Result};
+use crate::{Code, Error, Pace, Result};
 
 /// News of a request. `pkg/src/protocol.ts` declares the same.
 #[derive(Serialize)]
@@ -55,18 +55,20 @@ impl Runtime {
         Self { engine: RefCell::new(engine), responders: RefCell::default(), info }
     }
 
-    /// The prompt of a chat request.
-    pub fn render(&self, json: &str, now: DateTime<FixedOffset>) -> Result<Prompt> {
-        self.engine.borrow().render(&api::parse(Endpoint::Chat, json)?, now.naive_local())
+    /// The prompt of a chat request. Like the next three methods, it pauses in long work, and may be dropped there.
+    pub async fn render(&self, json: &str, now: DateTime<FixedOffset>) -> Result<Prompt> {
+        let (pace, model_info) = (Pace::default(), self.engine().model_info());
+        model_info.prompt(&api::parse(Endpoint::Chat, json)?, now.naive_local(), &pace).await
     }
 
     /// Answers a call that does not run the model, such as `tokenize`, with JSON.
-    pub fn lookup(&self, name: &str, json: &str, now: DateTime<FixedOffset>) -> Result<String> {
-        lookup::answer(&self.engine.borrow(), name, json, now.naive_local())
+    pub async fn lookup(&self, name: &str, json: &str, now: DateTime<FixedOffset>) -> Result<String> {
+        let (model_info, queue) = (self.engine.borrow().model_info(), self.engine.borrow().queue());
+        lookup::answer(&model_info, queue, name, json, now.naive_local()).await
     }
 
     /// Accepts or refuses a request, and says whether its reply is a stream. `entropy` seeds one that has no seed.
-    pub fn start(
+    pub async fn start(
         &self,
         id: u32,
         endpoint: Endpoint,
@@ -74,17 +76,35 @@ impl Runtime {
         now: DateTime<FixedOffset>,
         entropy: u64,
     ) -> Result<bool> {
-        let request = api::parse(endpoint, json)?;
-        let stream = request.stream;
+        let (pace, model_info) = (Pace::default(), self.engine().model_info());
+        let mut request = api::parse(endpoint, json)?;
+        let place = self.engine().reserve()?;
         let responder = Responder::new(&request, &self.info.model, entropy, now.timestamp());
-        self.engine.borrow_mut().start(id, request, now.naive_local(), entropy)?;
+        let (mut jobs, mut more_inputs) = (Vec::new(), std::mem::take(&mut request.more_inputs).into_iter());
+        loop {
+            let plan = Plan::new(&model_info, &request, now.naive_local(), &pace).await?;
+            while request.is_constrained() && self.engine().prepare_constraints() {
+                pace.maybe_yield().await;
+            }
+            pace.maybe_yield().await;
+            let index = jobs.len();
+            jobs.push(self.engine().make_job((id, index), &request, plan, entropy.wrapping_add(index as u64))?);
+            let Some(input) = more_inputs.next() else { break };
+            request.input = input;
+        }
+        self.engine().start(place, id, jobs);
         self.responders.borrow_mut().insert(id, responder);
-        Ok(stream)
+        Ok(request.stream)
     }
 
     /// Accepts or refuses a request for embeddings.
-    pub fn embed(&self, id: u32, json: &str) -> Result<()> {
-        self.engine.borrow_mut().start_embedding(id, api::parse_embeddings(json)?)
+    pub async fn embed(&self, id: u32, json: &str) -> Result<()> {
+        let (pace, model_info) = (Pace::default(), self.engine().model_info());
+        let (request, most_tokens) = (api::parse_embeddings(json)?, self.engine().longest_embedding());
+        let place = self.engine().reserve()?;
+        let job = EmbeddingJob::new(id, request, (&model_info, most_tokens), &pace).await?;
+        self.engine().start_embedding(place, job);
+        Ok(())
     }
 
     /// The engine, for what concerns its cache and no reply.

@@ -25,7 +25,7 @@ impl Escaped {
 }
 
 impl Vocab {
-    /// The ids of a prompt, with no special tokens added.
+    /// The ids of a text, with no special tokens added. One that may be long goes to [`Vocab::encode_all`].
     pub fn encode(&self, prompt: &Escaped) -> Result<Vec<TokenId>> {
         self.encode_text(&prompt.text, prompt.escape)
     }
@@ -66,7 +66,7 @@ impl Vocab {
         viable.filter_map(|start| self.tokens_of(start).last().copied()).last()
     }
 
-    fn encode_text(&self, text: &str, escape: Option<char>) -> Result<Vec<TokenId>> {
+    pub(super) fn encode_text(&self, text: &str, escape: Option<char>) -> Result<Vec<TokenId>> {
         self.checked(self.tokenizer.encode(text, escape).map_err(unencodable)?)
     }
 
@@ -77,6 +77,11 @@ impl Vocab {
             None => Ok(tokens),
         }
     }
+}
+
+/// The last boundary between characters at or before `at`.
+pub fn floor_char(text: &str, at: usize) -> usize {
+    (0..=at.min(text.len())).rfind(|&at| text.is_char_boundary(at)).unwrap_or(0)
 }
 
 fn unencodable(cause: impl std::fmt::Display) -> Error {

@@ -10,9 +10,10 @@ mod strings;
 mod token;
 mod tokenizer;
 mod vocabulary;
+mod windows;
 
 pub use bpe::{Bpe, BpeOptions};
-pub use encode::Escaped;
+pub use encode::{Escaped, floor_char};
 pub use healing::{Backtrack, common_length};
 pub use mask::TokenMask;
 pub use names::TokenNames;
@@ -21,3 +22,4 @@ pub use strings::Strings;
 pub use token::TokenId;
 pub use tokenizer::{Subwords, Tokenizer};
 pub use vocabulary::Vocab;
+pub use windows::Encoded;

@@ -37,17 +37,31 @@ impl Notation {
     }
 }
 
+/// A text as a byte-level vocabulary writes it.
+pub(super) fn byte_level(text: &str) -> String {
+    text.bytes().filter_map(|byte| char::from_u32(CHARACTER_OF_BYTE[usize::from(byte)].into())).collect()
+}
+
 /// Printable bytes stand for themselves, and the 68 others, in order, are the characters from U+0100.
-static BYTE_OF_CHARACTER: [Option<u8>; 256 + 68] = {
-    let mut table = [None; 256 + 68];
+const CHARACTER_OF_BYTE: [u16; 256] = {
+    let mut table = [0; 256];
     let (mut byte, mut spare) = (0, 256);
     while byte < 256 {
         if matches!(byte as u8, b'!'..=b'~' | 0xA1..=0xAC | 0xAE..) {
-            table[byte] = Some(byte as u8);
+            table[byte] = byte as u16;
         } else {
-            table[spare] = Some(byte as u8);
+            table[byte] = spare;
             spare += 1;
         }
+        byte += 1;
+    }
+    table
+};
+
+static BYTE_OF_CHARACTER: [Option<u8>; 256 + 68] = {
+    let (mut table, mut byte) = ([None; 256 + 68], 0);
+    while byte < 256 {
+        table[CHARACTER_OF_BYTE[byte] as usize] = Some(byte as u8);
         byte += 1;
     }
     table

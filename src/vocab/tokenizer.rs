@@ -1,5 +1,8 @@
 //! The steps from text to tokens: added tokens are matched, and the rest is normalized, split and encoded.
 
+use std::ops::Range;
+
+use hashbrown::HashMap;
 use tokenizers::models::wordlevel::WordLevel;
 use tokenizers::models::wordpiece::WordPiece;
 use tokenizers::{
@@ -7,6 +10,7 @@ use tokenizers::{
     PreTokenizerWrapper,
 };
 
+use super::notation::byte_level;
 use super::{Bpe, Notation, TokenId, TokenNames};
 
 /// How a piece of text is divided into tokens.
@@ -24,6 +28,8 @@ pub struct Tokenizer {
     pub(crate) subwords: Subwords,
     pub(crate) normalizer: Option<NormalizerWrapper>,
     pub(crate) pre_tokenizer: Option<PreTokenizerWrapper>,
+    /// Whether each byte of the pieces then becomes a character.
+    pub(crate) maps_bytes: bool,
     /// The tokens that are matched whole, before the text is split.
     pub(crate) added: AddedVocabulary,
     /// What goes before raw text, such as BOS.
@@ -76,15 +82,28 @@ impl Tokenizer {
             pre_tokenizer.pre_tokenize(&mut pieces)?;
         }
         let mut tokens = Vec::new();
+        // Most words come again and again.
+        let mut known: HashMap<&str, Range<usize>> = HashMap::new();
         for (piece, _, added) in pieces.get_splits(OffsetReferential::Normalized, OffsetType::None) {
-            match (added, &self.subwords) {
-                (Some(added), _) => tokens.extend(added.iter().map(|token| token.id)),
-                (None, Subwords::Bpe(bpe)) => bpe.encode(&self.names, piece, &mut tokens),
-                (None, Subwords::WordPiece(model)) => {
-                    tokens.extend(model.tokenize(piece)?.iter().map(|token| token.id))
-                }
+            if let Some(added) = added {
+                tokens.extend(added.iter().map(|token| token.id));
+            } else if let Some(earlier) = known.get(piece) {
+                tokens.extend_from_within(earlier.clone());
+            } else {
+                let start = tokens.len();
+                self.encode_piece(piece, &mut tokens)?;
+                known.insert(piece, start..tokens.len());
             }
         }
         Ok(tokens)
+    }
+
+    fn encode_piece(&self, piece: &str, tokens: &mut Vec<TokenId>) -> tokenizers::Result<()> {
+        let piece = if self.maps_bytes { &byte_level(piece) } else { piece };
+        match &self.subwords {
+            Subwords::Bpe(bpe) => bpe.encode(&self.names, piece, tokens),
+            Subwords::WordPiece(model) => tokens.extend(model.tokenize(piece)?.iter().map(|token| token.id)),
+        }
+        Ok(())
     }
 }

@@ -6,6 +6,7 @@ mod heap;
 mod imports;
 mod session;
 mod stored_context;
+mod task;
 
 use convert::{from_js, with_time_zone};
 use js_sys::Date;

@@ -9,6 +9,7 @@ use wasm_bindgen::prelude::*;
 
 use super::convert::{from_js, to_js, with_time_zone};
 use super::imports::Imports;
+use super::task::Task;
 use crate::Result;
 use crate::runtime::{self, Runtime};
 
@@ -23,7 +24,7 @@ struct Rendered<'a> {
 /// Loads a model.
 #[wasm_bindgen]
 pub async fn load(imports: Imports, options: JsValue) -> Result<Session> {
-    Ok(Session(runtime::load(Rc::new(imports), from_js(options)?).await?))
+    Ok(Session(Rc::new(runtime::load(Rc::new(imports), from_js(options)?).await?)))
 }
 
 /// Tells what loading a model would take.
@@ -39,7 +40,7 @@ pub async fn inspect(imports: Imports, options: JsValue) -> Result<JsValue> {
 
 /// A loaded model. [`Runtime`] documents the methods.
 #[wasm_bindgen]
-pub struct Session(pub(super) Runtime);
+pub struct Session(pub(super) Rc<Runtime>);
 
 #[wasm_bindgen]
 impl Session {
@@ -47,21 +48,29 @@ impl Session {
         to_js(&self.0.info)
     }
 
-    pub fn render(&self, json: &str) -> Result<JsValue> {
-        let prompt = self.0.render(json, with_time_zone(&Date::new_0()))?;
-        Ok(to_js(&Rendered { text: &prompt.text.plain(), tokens: &prompt.tokens }))
+    pub fn render(&self, json: String) -> Task {
+        let runtime = Rc::clone(&self.0);
+        Task(Box::pin(async move {
+            let prompt = runtime.render(&json, with_time_zone(&Date::new_0())).await?;
+            Ok(to_js(&Rendered { text: &prompt.text.plain(), tokens: &prompt.tokens }))
+        }))
     }
 
-    pub fn lookup(&self, name: &str, json: &str) -> Result<String> {
-        self.0.lookup(name, json, with_time_zone(&Date::new_0()))
+    pub fn lookup(&self, name: String, json: String) -> Task {
+        let runtime = Rc::clone(&self.0);
+        Task(Box::pin(async move { Ok(runtime.lookup(&name, &json, with_time_zone(&Date::new_0())).await?.into()) }))
     }
 
-    pub fn start(&self, id: u32, endpoint: JsValue, json: &str, entropy: u64) -> Result<bool> {
-        self.0.start(id, from_js(endpoint)?, json, with_time_zone(&Date::new_0()), entropy)
+    pub fn start(&self, id: u32, endpoint: JsValue, json: String, entropy: u64) -> Task {
+        let runtime = Rc::clone(&self.0);
+        Task(Box::pin(async move {
+            Ok(runtime.start(id, from_js(endpoint)?, &json, with_time_zone(&Date::new_0()), entropy).await?.into())
+        }))
     }
 
-    pub fn embed(&self, id: u32, json: &str) -> Result<()> {
-        self.0.embed(id, json)
+    pub fn embed(&self, id: u32, json: String) -> Task {
+        let runtime = Rc::clone(&self.0);
+        Task(Box::pin(async move { runtime.embed(id, &json).await.map(|()| JsValue::NULL) }))
     }
 
     pub fn abort(&self, id: u32) {

@@ -14,9 +14,10 @@ mod threads;
 
 use std::rc::Rc;
 
+use incipit::Pause;
 use incipit::backend::Backend;
 use incipit::backend::cpu::kernels::Dispatcher;
-use incipit::backend::cpu::{Cpu, InProcess, Pause};
+use incipit::backend::cpu::{Cpu, InProcess};
 use incipit::model::{ModelConfig, Weights};
 
 fn no_pause() -> Pause {

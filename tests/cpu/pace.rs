@@ -2,7 +2,8 @@ use std::cell::Cell;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use incipit::backend::cpu::{Cpu, Pause};
+use incipit::Pause;
+use incipit::backend::cpu::Cpu;
 use incipit::model::{Layout, RandomWeights};
 use pollster::block_on;
 

@@ -95,7 +95,8 @@ pub fn ask(user: &str, prefix: &str, fields: Value) -> Value {
 impl Rig {
     pub fn try_start(&mut self, endpoint: Endpoint, request: &Value) -> Result<u32> {
         self.next_id += 1;
-        self.runtime.start(self.next_id, endpoint, &request.to_string(), Default::default(), self.next_id.into())?;
+        let (id, json) = (self.next_id, request.to_string());
+        pollster::block_on(self.runtime.start(id, endpoint, &json, Default::default(), id.into()))?;
         self.outcomes.insert(self.next_id, Outcome::default());
         Ok(self.next_id)
     }
@@ -143,7 +144,7 @@ impl Rig {
     }
 
     pub fn prompt(&self, request: &Value) -> (String, Vec<TokenId>) {
-        let prompt = self.runtime.render(&request.to_string(), Default::default()).unwrap();
+        let prompt = pollster::block_on(self.runtime.render(&request.to_string(), Default::default())).unwrap();
         (prompt.text.plain(), prompt.tokens)
     }
 

@@ -1,6 +1,7 @@
 //! Tokenizers, special tokens and templates.
 
 use fastrand::Rng;
+use incipit::Pace;
 use incipit::model::Model;
 use incipit::vocab::{Escaped, TokenId};
 use serde_json::json;
@@ -127,6 +128,38 @@ fn random_texts_get_the_tokens_that_the_library_gives() {
                 text.extend(corpus[rng.usize(..corpus.len())..].iter().take(rng.usize(1..16)));
             }
             assert_eq!(encode(&model, &text), library.encode(&*text, false).unwrap().get_ids(), "{text:?}");
+        }
+    }
+}
+
+/// Some 100 KiB, in which the edges of windows fall in prose, in long runs, and near their ends.
+fn long_text(seed: u64) -> String {
+    const RUNS: [&str; 10] = [" ", "\n", "a", "ll", "7", "-", "東", "e\u{301}", "<s>", "\n    "];
+    let (mut rng, mut text, prose) = (Rng::with_seed(seed), String::new(), fixtures::named("llama").text);
+    while text.len() < 100 << 10 {
+        let part = if rng.usize(..3) == 0 { &prose } else { RUNS[rng.usize(..RUNS.len())] };
+        let most_bytes = [20, 2_000, 30_000][rng.usize(..3)];
+        text += &part.repeat(1 + rng.usize(..most_bytes) / part.len());
+        text += TEXTS[rng.usize(..TEXTS.len())];
+    }
+    text
+}
+
+#[test]
+fn a_long_text_gets_the_tokens_that_the_library_gives_it_whole() {
+    for (number, name) in (0..).zip(["llama", "qwen3", "mistral", "gemma4", "bert"]) {
+        let variant = Variant::of(name);
+        let (model, library) =
+            (variant.open().unwrap(), Tokenizer::from_bytes(&variant.files["tokenizer.json"]).unwrap());
+        for seed in (0..cases(2)).map(|seed| 5 * seed + number) {
+            let text = Escaped::verbatim(long_text(seed));
+            let expected = library.encode(&*text.text, false).unwrap();
+            let whole = pollster::block_on(model.vocab.encode_all(&text, &Pace::default())).unwrap();
+            assert!(whole == expected.get_ids(), "{name}, seed {seed}");
+
+            let start = pollster::block_on(model.vocab.encode_start(&text, 100, &Pace::default())).unwrap();
+            let length = if start.is_whole { whole.len() } else { 101 };
+            assert!(start.tokens == whole[..length], "the start: {name}, seed {seed}");
         }
     }
 }

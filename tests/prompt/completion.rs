@@ -10,13 +10,13 @@ use serde_json::{Value, json};
 
 use crate::cases::cases;
 use crate::requests::with;
-use crate::support::{BOS, noon, vocab};
+use crate::support::{BOS, prepare_with, vocab};
 
 const FIM: [&str; 4] = ["<|fim_prefix|>", "<|fim_suffix|>", "<|fim_middle|>", "<|fim_pad|>"];
 
 fn completer(tokens: &[&str], context_length: usize) -> impl Fn(Value) -> Result<Prompt> + use<> {
     let (prompter, vocab) = (Prompter::new(TemplateSource::default()).unwrap(), vocab(tokens));
-    move |request| prompter.prepare(&parse(Endpoint::Text, &request.to_string())?, &vocab, context_length, noon())
+    move |request| prepare_with(&prompter, &parse(Endpoint::Text, &request.to_string())?, &vocab, context_length)
 }
 
 fn document(rng: &mut Rng, length: usize) -> String {

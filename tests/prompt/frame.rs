@@ -8,7 +8,7 @@ use incipit::request::Endpoint;
 use serde_json::json;
 
 use crate::requests::{answered, assistant, question, user};
-use crate::support::{BOS, noon, prepare, render, vocab};
+use crate::support::{BOS, prepare, prepare_with, render, vocab};
 use crate::templates::{LATE_SYSTEM, PLAIN, STRICT};
 
 #[test]
@@ -57,7 +57,7 @@ fn a_templates_refusal_is_passed_on() {
 #[test]
 fn raw_text_needs_no_template_and_gets_one_bos() {
     let prompter = Prompter::new(TemplateSource::default()).unwrap();
-    let prepare = |endpoint, body: &str| prompter.prepare(&parse(endpoint, body).unwrap(), &vocab(&[]), 99, noon());
+    let prepare = |endpoint, body: &str| prepare_with(&prompter, &parse(endpoint, body).unwrap(), &vocab(&[]), 99);
     let text = |prompt| prepare(Endpoint::Text, &json!({ "prompt": prompt }).to_string());
 
     let prompt = text(json!("ab")).unwrap();

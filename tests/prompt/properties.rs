@@ -8,7 +8,7 @@ use serde_json::json;
 
 use crate::cases::cases;
 use crate::requests::{awkward_text, mutated, user};
-use crate::support::{BOS, noon, source, vocab};
+use crate::support::{BOS, prepare_with, source, vocab};
 use crate::templates::{ALWAYS_THINKS, LATE_SYSTEM, MAY_THINK, PLAIN, STRICT, TAGGED_CALL, TIGHT_THINK, with_calls};
 
 fn prompters() -> [Prompter; 7] {
@@ -24,7 +24,7 @@ fn a_prompt_ends_with_its_prefix_and_the_users_text_adds_no_control_token() {
         let (prompter, prefix) = (rng.choice(&prompters).unwrap(), awkward_text(rng));
         let prepare = |question: &str| {
             let body = json!({ "messages": [user(question)], "prefix": prefix });
-            prompter.prepare(&parse(Endpoint::Chat, &body.to_string()).unwrap(), &vocab, 999, noon()).unwrap()
+            prepare_with(&prompter, &parse(Endpoint::Chat, &body.to_string()).unwrap(), &vocab, 999).unwrap()
         };
         let prompts = [prepare(&awkward_text(rng)), prepare("Hi")];
         assert!(prompts[0].text.plain().ends_with(&prefix) && prompts[0].prefix_len == prefix.len(), "seed {seed}");
@@ -43,7 +43,7 @@ fn a_damaged_request_gives_a_prompt_that_fits_or_a_400() {
         let Ok(request) = parse(Endpoint::Chat, &mutated(rng).to_string()) else { continue };
         let Input::Chat(chat) = &request.input else { panic!("not a chat") };
         let context_length = rng.usize(..1500);
-        match rng.choice(&prompters).unwrap().prepare(&request, &vocab, context_length, noon()) {
+        match prepare_with(rng.choice(&prompters).unwrap(), &request, &vocab, context_length) {
             Ok(prompt) => {
                 prepared += 1;
                 assert!((1..context_length).contains(&prompt.tokens.len()), "seed {seed}");

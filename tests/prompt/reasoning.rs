@@ -7,7 +7,7 @@ use incipit::request::Endpoint;
 use serde_json::{Value, json};
 
 use crate::requests::{answered, assistant, question, user, with};
-use crate::support::{noon, prepare, source, vocab};
+use crate::support::{prepare, prepare_with, source, vocab};
 use crate::templates::{ALWAYS_THINKS, MAY_THINK, PLAIN, TIGHT_THINK};
 
 /// Asserts what the last turn holds so far, and what its next text belongs to.
@@ -88,7 +88,7 @@ fn tags_are_text_unless_the_model_or_the_request_has_a_closing_one() {
     );
 
     let request = parse(Endpoint::Chat, &question(json!({})).to_string()).unwrap();
-    let prompt = Prompter::new(source(PLAIN)).unwrap().prepare(&request, &vocab(&["<think>", "</think>"]), 99, noon());
+    let prompt = prepare_with(&Prompter::new(source(PLAIN)).unwrap(), &request, &vocab(&["<think>", "</think>"]), 99);
     assert_eq!(prompt.unwrap().thinking, MayOpen);
 }
 

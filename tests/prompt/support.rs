@@ -1,11 +1,11 @@
 //! A tokenizer of bytes, and short ways from a request to its prompt.
 
 use chrono::{NaiveDate, NaiveDateTime};
-use incipit::Result;
 use incipit::api::parse;
 use incipit::prompt::{Prompt, Prompter, TemplateSource, render_prompt};
-use incipit::request::Endpoint;
+use incipit::request::{Endpoint, Request};
 use incipit::vocab::{TokenId, Vocab};
+use incipit::{Pace, Result};
 use serde_json::{Map, Value, json};
 use tokenizers::pre_tokenizers::byte_level::ByteLevel;
 
@@ -59,10 +59,15 @@ pub fn render(template: &str, request: &Value) -> Result<String> {
     render_prompt(&parse(Endpoint::Chat, &request.to_string())?, source(template), noon())
 }
 
+/// A prompter's prompt at noon.
+pub fn prepare_with(prompter: &Prompter, request: &Request, vocab: &Vocab, context_length: usize) -> Result<Prompt> {
+    pollster::block_on(prompter.prepare(request, vocab, context_length, noon(), &Pace::default()))
+}
+
 /// What the engine gets, in a context of this length.
 pub fn prepare_within(template: &str, request: &Value, context_length: usize) -> Result<Prompt> {
     let request = parse(Endpoint::Chat, &request.to_string())?;
-    Prompter::new(source(template))?.prepare(&request, &vocab(&[]), context_length, noon())
+    prepare_with(&Prompter::new(source(template))?, &request, &vocab(&[]), context_length)
 }
 
 pub fn prepare(template: &str, request: &Value) -> Prompt {

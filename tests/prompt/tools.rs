@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::calls::FAMILIES;
 use crate::requests::{exchange, question, tool, user, with};
-use crate::support::{noon, prepare, render, source, vocab};
+use crate::support::{prepare, prepare_with, render, source, vocab};
 use crate::templates::{PLAIN, STRICT, TAGGED_CALL, with_calls};
 
 const OUTLINE: &str = "<tool_call>\n{\"name\": NAME, \"arguments\": OBJECT}\n</tool_call>";
@@ -99,7 +99,7 @@ fn a_tool_template_serves_only_requests_with_tools() {
     let prompter =
         Prompter::new(TemplateSource { tool_template: Some(with_calls(TAGGED_CALL)), ..source(PLAIN) }).unwrap();
     let prepare =
-        |body: Value| prompter.prepare(&parse(Endpoint::Chat, &body.to_string()).unwrap(), &vocab(&[]), 999, noon());
+        |body: Value| prepare_with(&prompter, &parse(Endpoint::Chat, &body.to_string()).unwrap(), &vocab(&[]), 999);
     assert!(prepare(second_step()).unwrap().text.plain().starts_with(r#"[{"type": "function""#));
     assert!(prepare(question(json!({}))).unwrap().text.plain().starts_with("<s>"));
 }

@@ -1,7 +1,7 @@
 // wasm-bindgen's glue for `src/wasm`, which the build turns into a factory. Rust's errors are thrown as their fields.
 
 import type { Endpoint, Lookup, RequestReport } from "../protocol.js";
-import type { EngineInfo, EngineOptions, ModelInspection, RenderedPrompt, RenderOptions } from "../types.js";
+import type { EngineInfo, EngineOptions, ModelInspection, RenderOptions } from "../types.js";
 import type { ErrorClasses } from "./webgpu.js";
 
 /** What the glue sees in place of the real globals. */
@@ -58,12 +58,20 @@ export interface ModelOptions extends Pick<EngineOptions, "contextLength" | "qua
   backend: NonNullable<EngineOptions["backend"]>;
 }
 
+/** A call that runs a slice at a time. */
+export interface Task {
+  /** Gives the result, or `undefined` if there is more to do. */
+  resume(): unknown;
+  free(): void;
+}
+
 export interface Session {
   info(): Omit<EngineInfo, "cached" | "threads">;
-  render(json: string): RenderedPrompt;
-  lookup(name: Lookup, json: string): string;
-  start(id: number, endpoint: Endpoint, json: string, entropy: bigint): boolean;
-  embed(id: number, json: string): void;
+  render(json: string): Task;
+  lookup(name: Lookup, json: string): Task;
+  /** The result says whether the reply is a stream. */
+  start(id: number, endpoint: Endpoint, json: string, entropy: bigint): Task;
+  embed(id: number, json: string): Task;
   abort(id: number): void;
   setPaused(id: number, paused: boolean): void;
   step(): Promise<boolean>;

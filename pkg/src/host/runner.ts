@@ -3,6 +3,7 @@ import { Persistence } from "../context/persistence.js";
 import type { ContextStore } from "../context/store.js";
 import { fieldsOf } from "../error.js";
 import { type Command, isLookup, type Method, type RequestReport } from "../protocol.js";
+import { Admissions } from "./admissions.js";
 import type { Session } from "./glue.js";
 import type { Instance } from "./instance.js";
 import { pause } from "./pause.js";
@@ -12,13 +13,12 @@ export class Runner {
   readonly #instance: Instance;
   readonly #session: Session;
   readonly #life: AbortController;
-  /** How to reject each chore that is not done. They share one listener, since Node warns of more than ten. */
-  readonly #rejections = new Set<(reason: unknown) => void>();
   readonly #report: (report: RequestReport) => void;
   readonly #contexts: ContextStore;
   readonly #persistence: Persistence | undefined;
+  readonly #admissions: Admissions;
   /** What waits for the step that is under way to end. */
-  readonly #chores: (() => void)[] = [];
+  readonly #chores = new Set<{ run(): void; reject(reason: unknown): void }>();
   #running = false;
   #mayHaveWork = false;
 
@@ -32,16 +32,19 @@ export class Runner {
     this.#instance = instance;
     this.#session = session;
     this.#life = life;
+    // The chores share one listener, since Node warns of more than ten.
     onAbort(life.signal, (reason) => {
-      for (const reject of this.#rejections) reject(reason);
+      for (const chore of this.#chores) chore.reject(reason);
     });
     this.#report = report;
+    this.#admissions = new Admissions(instance, report);
     this.#contexts = contexts;
     this.#persistence = contexts.isOn ? new Persistence(contexts, (work) => this.#betweenSteps(work)) : undefined;
   }
 
   /** Ends every request, and resolves once their contexts are stored. */
   async flush(): Promise<void> {
+    this.#admissions.clear();
     this.#call((session) => session.abortAll());
     this.#saveFinished();
     await this.#persistence?.settled();
@@ -52,7 +55,7 @@ export class Runner {
     try {
       if (command.type === "start") this.#start(id, command.method, command.json);
       else if (command.type === "pause") this.#call((session) => session.setPaused(id, command.paused));
-      else this.#call((session) => session.abort(id));
+      else this.#abort(id);
     } catch (error) {
       this.#report({ type: "failed", id, error: fieldsOf(error) });
     }
@@ -61,18 +64,34 @@ export class Runner {
 
   #start(id: number, method: Method, json: string): void {
     if (method === "render" || isLookup(method)) {
-      const value = this.#call((session) => (isLookup(method) ? session.lookup(method, json) : session.render(json)));
-      this.#report({ type: "output", id, value });
-      this.#report({ type: "done", id });
+      this.#admissions.add(id, json.length, {
+        begin: () => (isLookup(method) ? this.#session.lookup(method, json) : this.#session.render(json)),
+        finish: (value) => this.#answer(id, value),
+      });
     } else if (method === "embeddings") {
-      this.#call((session) => session.embed(id, json));
+      this.#admissions.add(id, json.length, { begin: () => this.#session.embed(id, json) });
     } else if (method === "clearContext") {
       this.#clearContext(id).catch((error) => this.#report({ type: "failed", id, error: fieldsOf(error) }));
     } else {
       const [entropy = 0n] = crypto.getRandomValues(new BigUint64Array(1));
-      if (this.#call((session) => session.start(id, method, json, entropy))) this.#report({ type: "streaming", id });
-      if (this.#persistence) this.#restore(id, this.#persistence).catch((error) => this.#life.abort(error));
+      this.#admissions.add(id, json.length, {
+        begin: () => this.#session.start(id, method, json, entropy),
+        finish: (isStream) => {
+          if (isStream) this.#report({ type: "streaming", id });
+          if (this.#persistence) this.#restore(id, this.#persistence).catch((error) => this.#life.abort(error));
+        },
+      });
     }
+  }
+
+  #abort(id: number): void {
+    this.#admissions.remove(id);
+    this.#call((session) => session.abort(id));
+  }
+
+  #answer(id: number, value: unknown): void {
+    this.#report({ type: "output", id, value });
+    this.#report({ type: "done", id });
   }
 
   /** Holds a new request back until its prompt's stored context is in the cache. The others go on meanwhile. */
@@ -88,8 +107,7 @@ export class Runner {
     await this.#persistence?.settled();
     await this.#betweenSteps((session) => session.clearCache());
     await this.#contexts.clear();
-    this.#report({ type: "output", id, value: undefined });
-    this.#report({ type: "done", id });
+    this.#answer(id, undefined);
   }
 
   #saveFinished(): void {
@@ -100,11 +118,7 @@ export class Runner {
   #betweenSteps<T>(work: (session: Session) => T): Promise<T> {
     return new Promise((resolve, reject) => {
       this.#life.signal.throwIfAborted();
-      this.#rejections.add(reject);
-      this.#chores.push(() => {
-        resolve(this.#call(work));
-        this.#rejections.delete(reject);
-      });
+      this.#chores.add({ run: () => resolve(this.#call(work)), reject });
       this.#wake();
     });
   }
@@ -119,8 +133,15 @@ export class Runner {
     while (this.#mayHaveWork) {
       // Between steps, new requests join and aborts land.
       await pause();
-      this.#mayHaveWork = false;
-      for (const chore of this.#chores.splice(0)) chore();
+      if (this.#admissions.size > 0) {
+        this.#admissions.advance();
+        await pause();
+      }
+      this.#mayHaveWork = this.#admissions.size > 0;
+      for (const chore of this.#chores) {
+        chore.run();
+        this.#chores.delete(chore);
+      }
       if (await this.#call((session) => session.step())) this.#mayHaveWork = true;
       for (const report of this.#call((session) => session.takeReports())) this.#report(report);
       this.#saveFinished();

@@ -42,6 +42,6 @@ pub fn parse_tokenize(json: &str) -> Result<(TokenSource, bool)> {
 /// The ids to turn into text, not yet checked against the vocabulary.
 pub fn parse_detokenize(json: &str) -> Result<Vec<usize>> {
     let tokens = DetokenizeRequest::read(json::object(json)?.into(), "")?.tokens;
-    limits::COUNTED_TOKENS.check(tokens.len(), "tokens")?;
+    limits::DETOKENIZED_TOKENS.check(tokens.len(), "tokens")?;
     Ok(tokens)
 }

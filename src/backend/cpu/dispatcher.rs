@@ -9,8 +9,7 @@ use cpu_kernels::{Span, Task};
 
 use super::executor::Executor;
 use super::memory::out_of_memory;
-use super::pace::{Pace, Pause};
-use crate::Result;
+use crate::{Pace, Pause, Result};
 
 /// The most multiplications that a thread takes at once: about a tenth of a millisecond, so that none is waited for long.
 const WORK_IN_PIECE: usize = 1 << 21;

@@ -13,7 +13,6 @@ mod logits_cache;
 mod matrix;
 mod memory;
 mod mixers;
-mod pace;
 mod parameters;
 mod pointwise;
 
@@ -25,11 +24,10 @@ use dispatcher::Dispatcher;
 pub use executor::{Executor, InProcess};
 use forward::Transformer;
 use futures_util::future::LocalBoxFuture;
-pub use pace::Pause;
 
 use super::{Backend, Batch, CachePart, Capacity, DeviceTokens, Pending, Run};
 use crate::model::{ModelConfig, Weights};
-use crate::{Error, Result};
+use crate::{Error, Pause, Result};
 
 /// The parts of the forward pass, for tests and benchmarks.
 pub mod kernels {

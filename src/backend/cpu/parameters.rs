@@ -6,8 +6,8 @@ use std::{array, mem};
 
 use super::dispatcher::Dispatcher;
 use super::matrix::Packed;
-use super::pace::Pace;
 use super::pointwise::{add, curve_of, rms_norm};
+use crate::Pace;
 use crate::Result;
 use crate::model::{Matrix, ModelConfig, Vector, Weights};
 use crate::vocab::TokenId;

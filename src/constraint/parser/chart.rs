@@ -14,6 +14,8 @@ use crate::constraint::work::{self, Metered};
 
 /// The units of work in making a row, apart from its items.
 const ROW_COST: usize = 20;
+/// Those in finding the items that wait for a symbol.
+const COMPLETION_COST: usize = 6;
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Row {
@@ -147,7 +149,7 @@ impl Chart {
             let item = self.items.advance(&self.rules, waiting, row.freedom, read);
             moved.extend(item.map(|item| Item { origin, ..item }));
         }
-        work::spend(4 + (moved.len() - before) * 3 / 4)
+        work::spend(COMPLETION_COST + moved.len() - before)
     }
 
     /// What items that began earlier wait for, with the items that they complete, and whether the text may end.
@@ -226,5 +228,10 @@ impl Chart {
 
 fn waiting_for(sorted: &[Waiting], symbol: u32) -> &[Waiting] {
     let rest = &sorted[sorted.partition_point(|waiting| waiting.symbol < symbol)..];
-    &rest[..rest.partition_point(|waiting| waiting.symbol == symbol)]
+    // They are few, and the caller goes through them all.
+    let mut count = 0;
+    while count < rest.len() && rest[count].symbol == symbol {
+        count += 1;
+    }
+    &rest[..count]
 }

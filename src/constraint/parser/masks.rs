@@ -1,54 +1,18 @@
 //! Finds the tokens that may come next, by walking the vocabulary's trie.
 
 use std::rc::Rc;
+use std::slice;
 
 use llguidance::derivre::StateID;
-use llguidance::toktrie::{self, INVALID_TOKEN, SimpleVob, TokRxInfo, TokTrie};
+use llguidance::toktrie::{self, SimpleVob};
 
+use super::token_index::{Slice, TokenIndex};
 use super::{Parser, Position};
-use crate::constraint::grammar::{Freedom, PREFIX_ONLY, SLICE_LENGTHS, plain_length};
+use crate::constraint::grammar::Freedom;
 use crate::constraint::work::{self, Exhausted, Metered};
-use crate::vocab::{TokenId, Vocab};
 
 /// The nodes of the trie that are passed in a unit of work, where the lexer has met them before.
 const NODES_PER_UNIT: usize = 2;
-
-/// The vocabulary, arranged for computing masks.
-pub struct TokenIndex {
-    trie: TokTrie,
-    /// Most tokens are a short run of plain characters. Where any such run may follow, they are allowed unseen.
-    slices: Vec<Slice>,
-}
-
-/// The tokens that are at most so many plain characters, and a trie of the others.
-struct Slice {
-    tokens: SimpleVob,
-    others: TokTrie,
-}
-
-impl TokenIndex {
-    pub fn new(vocab: &Vocab) -> Self {
-        let size = vocab.size() as TokenId;
-        let word = |token| Some(vocab.bytes(token)).filter(|bytes| is_writable(bytes)).unwrap_or_default().to_vec();
-        let words: Vec<_> = (0..size).map(word).collect();
-        let trie = TokTrie::from(&TokRxInfo::new(size, INVALID_TOKEN), &words);
-        let lengths: Vec<_> = words.iter().map(|word| plain_length(word)).collect();
-        let slice = |longest: Option<usize>| {
-            let (mut tokens, mut others) = (trie.alloc_token_set(), trie.alloc_token_set());
-            for (token, length) in lengths.iter().enumerate() {
-                let fits = length.is_some_and(|length| longest.is_none_or(|longest| length <= longest));
-                if fits { &mut tokens } else { &mut others }.set(token, true);
-            }
-            Slice { tokens, others: trie.filter(&others) }
-        };
-        Self { slices: SLICE_LENGTHS.map(slice).into(), trie }
-    }
-}
-
-/// Whether a model may write these bytes under a constraint. The last two values of a byte are markers, and not UTF-8.
-pub fn is_writable(bytes: &[u8]) -> bool {
-    bytes.iter().all(|&byte| byte < PREFIX_ONLY)
-}
 
 impl Parser {
     /// The tokens that may follow the `pending` bytes.
@@ -57,13 +21,15 @@ impl Parser {
         if let Some(mask) = self.masks.get(key) {
             return Ok(mask);
         }
-        let (mut mask, trie) = match self.widest_slice(index, at.state)? {
-            Some(slice) => (slice.tokens.clone(), &slice.others),
-            None => (index.trie.alloc_token_set(), &index.trie),
+        let (mut mask, tries) = match self.widest_slice(index, at.state)? {
+            Some(slice) => (slice.tokens.clone(), slice::from_ref(&slice.others)),
+            None => (index.no_tokens(), &index.tries[..]),
         };
-        let mut walk = Walk { parser: self, positions: vec![at], text: pending.to_vec(), outcome: Ok(()) };
-        trie.add_bias(&mut walk, &mut mask, &[]);
-        walk.outcome?;
+        for trie in tries {
+            let mut walk = Walk { parser: self, positions: vec![at], text: pending.to_vec(), outcome: Ok(()) };
+            trie.add_bias(&mut walk, &mut mask, &[]);
+            walk.outcome?;
+        }
 
         let mask = Rc::new(mask);
         // Under a check, the mask depends on the text and not only on the state.

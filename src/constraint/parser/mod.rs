@@ -10,11 +10,12 @@ mod items;
 mod lexer;
 mod mask_cache;
 mod masks;
+mod token_index;
 
 use std::rc::Rc;
 
 use llguidance::derivre::StateID;
-pub use masks::{TokenIndex, is_writable};
+pub use token_index::{TokenIndex, is_writable};
 
 use self::chart::Chart;
 use self::interner::Interner;

@@ -3,71 +3,50 @@
 use std::collections::VecDeque;
 
 use super::request::{EmbeddingInput, EmbeddingRequest, Embeddings};
+use crate::engine::model_info::ModelInfo;
 use crate::model::EmbeddingConfig;
-use crate::vocab::{Escaped, TokenId, Vocab};
-use crate::{Code, Error, Result};
+use crate::vocab::{Encoded, Escaped, TokenId, Vocab};
+use crate::{Code, Error, Pace, Result};
 
-pub(super) struct Job {
-    pub id: u32,
-    request: EmbeddingRequest,
+/// A request whose texts are tokenized.
+pub struct EmbeddingJob {
+    pub(super) id: u32,
     config: EmbeddingConfig,
-    /// The most tokens in a text, with those that the tokenizer puts round it.
-    most_tokens: usize,
-    /// How many of the inputs have been tokenized.
-    tokenized: usize,
+    texts: usize,
     /// The texts that have not been put in a batch.
     waiting: VecDeque<Vec<TokenId>>,
     result: Embeddings,
 }
 
-impl Job {
-    pub fn new(id: u32, request: EmbeddingRequest, config: EmbeddingConfig, most_tokens: usize) -> Self {
-        let result = Embeddings { vectors: Vec::new(), tokens: 0, as_base64: request.as_base64 };
-        Self { id, request, config, most_tokens, tokenized: 0, waiting: VecDeque::new(), result }
-    }
-
-    /// Tokenizes inputs until all are done or `budget` bytes are spent.
-    pub fn tokenize(&mut self, vocab: &Vocab, budget: &mut usize) -> Result<()> {
-        while *budget > 0
-            && let Some(input) = self.request.inputs.get(self.tokenized)
-        {
-            let path = self.request.path(self.tokenized);
-            let (tokens, cost) = match input {
+impl EmbeddingJob {
+    /// Tokenizes a request, or refuses it. `most_tokens` counts those that the tokenizer puts round a text.
+    pub async fn new(
+        id: u32,
+        request: EmbeddingRequest,
+        (model, most_tokens): (&ModelInfo, usize),
+        pace: &Pace,
+    ) -> Result<Self> {
+        let (config, vocab) = (config_of(model, &request)?, &model.vocab);
+        let mut waiting = VecDeque::new();
+        for (index, input) in request.inputs.iter().enumerate() {
+            let path = request.path(index);
+            let encoded = match input {
                 EmbeddingInput::Text(text) => {
-                    let cased = if self.config.lowercase { text.to_lowercase() } else { text.clone() };
-                    (vocab.encode(&Escaped::verbatim(cased)).map_err(|error| error.at(&path))?, text.len())
+                    let cased = Escaped::verbatim(if config.lowercase { text.to_lowercase() } else { text.clone() });
+                    vocab.encode_start(&cased, most_tokens, pace).await.map_err(|error| error.at(&path))?
                 }
-                EmbeddingInput::Tokens(ids) => (own_tokens(ids, vocab, &path)?, ids.len()),
+                EmbeddingInput::Tokens(ids) => Encoded { tokens: own_tokens(ids, vocab, &path)?, is_whole: true },
             };
-            let tokens = self.fit(tokens, vocab, &path)?;
-            *budget = budget.saturating_sub(cost);
-            self.result.tokens += tokens.len();
-            self.waiting.push_back(tokens);
-            self.tokenized += 1;
+            waiting.push_back(fit(encoded, (most_tokens, request.truncate), vocab, &path)?);
         }
-        Ok(())
+        let tokens = waiting.iter().map(Vec::len).sum();
+        let result = Embeddings { vectors: Vec::new(), tokens, as_base64: request.as_base64 };
+        Ok(Self { id, config, texts: waiting.len(), waiting, result })
     }
 
-    /// A text between the tokenizer's own tokens, within the limit.
-    fn fit(&self, mut tokens: Vec<TokenId>, vocab: &Vocab, path: &str) -> Result<Vec<TokenId>> {
-        let (leading, trailing) = (vocab.leading_tokens()?, vocab.trailing_tokens()?);
-        let (added, most) = (leading.len() + trailing.len(), self.most_tokens);
-        let count = tokens.len() + added;
-        if count > most && !(self.request.truncate && most > added) {
-            let way_out = "Split it, or set `truncation` to \"auto\" to embed its start alone";
-            let message = format!("`{path}` has {count} tokens, and this engine takes at most {most}. {way_out}.");
-            return Err(Error::new(Code::ContextLengthExceeded, message).at(path));
-        }
-        if count == 0 {
-            return Err(Error::invalid(path, format!("`{path}` has no tokens. Give some text.")));
-        }
-        tokens.truncate(most - added);
-        Ok([leading, tokens, trailing].concat())
-    }
-
-    /// The length of the text to run next, if one is ready.
+    /// The length of the text to run next, if any is left.
     pub fn next_length(&self) -> Option<usize> {
-        self.waiting.front().filter(|_| self.tokenized == self.request.inputs.len()).map(Vec::len)
+        self.waiting.front().map(Vec::len)
     }
 
     /// Takes that text.
@@ -80,13 +59,46 @@ impl Job {
         self.result.vectors.push(self.config.pool(states, width));
     }
 
+    /// Whether every text has its vector.
     pub fn is_done(&self) -> bool {
-        self.result.vectors.len() == self.request.inputs.len()
+        self.result.vectors.len() == self.texts
     }
 
+    /// The vectors.
     pub fn finish(self) -> Embeddings {
         self.result
     }
+}
+
+fn config_of(model: &ModelInfo, request: &EmbeddingRequest) -> Result<EmbeddingConfig> {
+    let message = "This model writes text, and has no embeddings. Load an encoder in another engine, such as \
+                   sentence-transformers/all-MiniLM-L6-v2.";
+    let config = model.embedding.ok_or_else(|| Error::invalid("model", message))?;
+    let width = model.config.hidden_size;
+    if request.dimensions.is_some_and(|dimensions| dimensions != width) {
+        let message = format!("`dimensions` must be {width}, the size of this model's vectors. Remove it.");
+        return Err(Error::invalid("dimensions", message));
+    }
+    Ok(config)
+}
+
+/// A text between the tokenizer's own tokens, within the limit.
+fn fit(encoded: Encoded, (most, truncate): (usize, bool), vocab: &Vocab, path: &str) -> Result<Vec<TokenId>> {
+    let Encoded { mut tokens, is_whole } = encoded;
+    let (leading, trailing) = (vocab.leading_tokens()?, vocab.trailing_tokens()?);
+    let added = leading.len() + trailing.len();
+    let count = tokens.len() + added;
+    if count > most && !(truncate && most > added) {
+        let size = if is_whole { count.to_string() } else { format!("more than {most}") };
+        let way_out = "Split it, or set `truncation` to \"auto\" to embed its start alone";
+        let message = format!("`{path}` has {size} tokens, and this engine takes at most {most}. {way_out}.");
+        return Err(Error::new(Code::ContextLengthExceeded, message).at(path));
+    }
+    if count == 0 {
+        return Err(Error::invalid(path, format!("`{path}` has no tokens. Give some text.")));
+    }
+    tokens.truncate(most - added);
+    Ok([leading, tokens, trailing].concat())
 }
 
 /// A caller's ids, less the tokens that go round every text if they are there already.

@@ -4,5 +4,6 @@ mod job;
 mod queue;
 mod request;
 
+pub use job::EmbeddingJob;
 pub use queue::EmbeddingQueue;
 pub use request::{EmbeddingInput, EmbeddingRequest, Embeddings};

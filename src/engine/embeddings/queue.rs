@@ -2,11 +2,10 @@
 
 use std::collections::VecDeque;
 
-use super::job::Job;
-use super::request::{EmbeddingRequest, Embeddings};
+use super::job::EmbeddingJob;
+use super::request::Embeddings;
 use crate::backend::{Capacity, Input, Run, Slot};
 use crate::engine::model_info::ModelInfo;
-use crate::model::EmbeddingConfig;
 use crate::{Code, Error, Result};
 
 /// The most rows in a batch of short texts. More would be no faster, and would hold up a new request for longer.
@@ -16,7 +15,7 @@ const MOST_ROWS: usize = 512;
 #[derive(Default)]
 pub struct EmbeddingQueue {
     /// The one whose turn is next comes first.
-    jobs: VecDeque<Job>,
+    jobs: VecDeque<EmbeddingJob>,
     /// The request and the length of each text in the batch that is running.
     running: Vec<(u32, usize)>,
     finished: Vec<(u32, Result<Embeddings>)>,
@@ -28,17 +27,9 @@ impl EmbeddingQueue {
         self.jobs.len()
     }
 
-    /// Takes on a request, or refuses it.
-    pub fn start(&mut self, id: u32, request: EmbeddingRequest, model: &ModelInfo, capacity: Capacity) -> Result<()> {
-        let config = config_of(model)?;
-        let width = model.config.hidden_size;
-        if request.dimensions.is_some_and(|dimensions| dimensions != width) {
-            let message = format!("`dimensions` must be {width}, the size of this model's vectors. Remove it.");
-            return Err(Error::invalid("dimensions", message));
-        }
-        let most_tokens = model.context_length.min(capacity.rows).min(capacity.slots);
-        self.jobs.push_back(Job::new(id, request, config, most_tokens));
-        Ok(())
+    /// Takes on a request.
+    pub fn start(&mut self, job: EmbeddingJob) {
+        self.jobs.push_back(job);
     }
 
     /// Drops a request.
@@ -46,9 +37,8 @@ impl EmbeddingQueue {
         self.jobs.retain(|job| job.id != id);
     }
 
-    /// Tokenizes some more, and gives the texts to run next. There may be none, while a long request is tokenized.
-    pub fn next_batch(&mut self, model: &ModelInfo, capacity: Capacity) -> Vec<Run> {
-        self.tokenize(model);
+    /// The texts to run next.
+    pub fn next_batch(&mut self, capacity: Capacity) -> Vec<Run> {
         let most_rows = capacity.rows.min(capacity.slots).min(MOST_ROWS);
         let (mut runs, mut rows, mut turns_passed) = (Vec::new(), 0, 0);
         while turns_passed < self.jobs.len() {
@@ -92,27 +82,9 @@ impl EmbeddingQueue {
         std::mem::take(&mut self.finished)
     }
 
-    /// Bounds the work of one step. A request runs only when all of it is tokenized, so that a refusal wastes little.
-    fn tokenize(&mut self, model: &ModelInfo) {
-        const BYTES_IN_STEP: usize = 32 << 10;
-        let (mut budget, mut index) = (BYTES_IN_STEP, 0);
-        while index < self.jobs.len() {
-            match self.jobs[index].tokenize(&model.vocab, &mut budget) {
-                Ok(()) => index += 1,
-                Err(error) => self.fail(index, error),
-            }
-        }
-    }
-
     fn fail(&mut self, index: usize, error: Error) {
         self.finished.extend(self.jobs.remove(index).map(|job| (job.id, Err(error))));
     }
-}
-
-fn config_of(model: &ModelInfo) -> Result<EmbeddingConfig> {
-    let message = "This model writes text, and has no embeddings. Load an encoder in another engine, such as \
-                   sentence-transformers/all-MiniLM-L6-v2.";
-    model.embedding.ok_or_else(|| Error::invalid("model", message))
 }
 
 fn checked(states: Option<&[f32]>) -> Result<&[f32]> {

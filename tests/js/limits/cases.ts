@@ -51,7 +51,9 @@ const REQUEST: Record<string, Case["prepare"]> = {
   EMBEDDED_INPUTS: (count) => (engine) => engine.embeddings.create({ input: list(count, String) }),
   // Ten times either of these would not fit in a request.
   TOKENIZED_TEXT: (bytes) => (engine) => engine.tokenize("a".repeat(Math.min(bytes, 4 << 20))),
-  COUNTED_TOKENS: (count) => (engine) => engine.detokenize(list(Math.min(count, 1 << 20), () => 1)),
+  DETOKENIZED_TOKENS: (count) => (engine) => engine.detokenize(list(Math.min(count, 1 << 20), () => 1)),
+  COUNTED_TOKENS: (count) => (engine) =>
+    engine.countTokens({ messages: [{ role: "user", content: " word".repeat(count) }] }),
   TOOLS: (count) => chat({ tools: list(count, (at) => tool(`f${at}`)) }),
   TOOL_NAME: (bytes) => chat({ tools: [tool("f".repeat(bytes))] }),
   LOGIT_BIAS: (count) => chat({ logit_bias: { ...list(count, () => 1) } }),
