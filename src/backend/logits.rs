@@ -1,7 +1,5 @@
 //! Arithmetic on whole rows of logits or scores, which the CPU backend and the sampler share.
 
-use std::cmp::Ordering;
-
 use super::simd::*;
 use crate::vocab::TokenMask;
 
@@ -23,22 +21,33 @@ pub fn apply_mask(scores: &mut [f32], mask: &TokenMask) {
 
 /// The indices of the highest scores above −∞, best first, and among equals the lowest first.
 pub fn best(scores: &[f32], count: usize) -> Vec<usize> {
-    let by_rank = |a: &usize, b: &usize| scores[*b].partial_cmp(&scores[*a]).unwrap_or(Ordering::Equal).then(a.cmp(b));
     let (mut kept, mut to_beat) = (Vec::new(), BARRED);
-    for (first, chunk) in (0..).step_by(CHUNK).zip(scores.chunks(CHUNK)) {
+    for (number, chunk) in scores.chunks(CHUNK).enumerate() {
         if peaks(chunk).simd_le(to_beat).all_true() {
             continue;
         }
-        kept.extend((first..first + chunk.len()).filter(|&index| scores[index] > to_beat));
+        for (offset, &score) in chunk.iter().enumerate() {
+            if score > to_beat {
+                kept.push(rank_key(score, number * CHUNK + offset));
+            }
+        }
         // Dropping the worse half raises the bar, so that most later chunks are passed over whole.
         if kept.len() / 2 > count {
-            to_beat = scores[*kept.select_nth_unstable_by(count, by_rank).1];
+            to_beat = scores[*kept.select_nth_unstable(count).1 as u32 as usize];
             kept.truncate(count);
         }
     }
-    kept.sort_unstable_by(by_rank);
-    kept.truncate(count);
-    kept
+    kept.sort_unstable();
+    kept.iter().take(count).map(|&key| key as u32 as usize).collect()
+}
+
+/// A number that rises as a score falls, with the index in its low half. It is much quicker to compare than the two.
+#[inline(always)]
+fn rank_key(score: f32, index: usize) -> u64 {
+    // Adding nought makes the two zeros one.
+    let bits = (score + 0.0).to_bits();
+    let falling = if score < 0.0 { bits } else { 0x7FFF_FFFF - bits };
+    u64::from(falling) << 32 | index as u64
 }
 
 /// The highest score.

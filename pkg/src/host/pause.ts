@@ -1,6 +1,15 @@
+import { builtin, hasFileSystem } from "../source/host.js";
+
+/** In Node and Deno, making a channel costs as much as a twentieth of a small model's decode step. */
+const setImmediate = hasFileSystem() ? builtin("node:timers").setImmediate : undefined;
+
 /** Lets the event loop run its other tasks. A timer would do, but nested ones are slowed to 4 ms, or to 1 s in a hidden tab. */
 export function pause(): Promise<void> {
   return new Promise((resolve) => {
+    if (setImmediate) {
+      setImmediate(resolve);
+      return;
+    }
     const { port1, port2 } = new MessageChannel();
     port1.onmessage = () => {
       port1.close();

@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { createHook } from "node:async_hooks";
 import { getEventListeners } from "node:events";
 import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -10,19 +11,30 @@ import { tinyEngine, tokens } from "./tiny.mjs";
 const reason = new Error("no longer wanted");
 const isReason = (error) => error === reason;
 
-/** The engine yields through a new channel before each step, so channels count steps. */
-async function assertComesToRest(t) {
-  const channels = t.mock.method(globalThis, "MessageChannel");
-  await sleep(200);
-  assert.ok(channels.mock.callCount() <= 2, `${channels.mock.callCount()} more steps`);
-  channels.mock.restore();
+/** The engine yields through an immediate before each step, so immediates count steps. */
+async function countSteps(work) {
+  let steps = 0;
+  const hook = createHook({ init: (_, type) => (steps += Number(type === "Immediate")) }).enable();
+  await work().finally(() => hook.disable());
+  return steps;
+}
+
+async function assertComesToRest() {
+  const steps = await countSteps(() => sleep(200));
+  assert.ok(steps <= 2, `${steps} more steps`);
 }
 
 test("a request that runs is seen by the count of steps", async (t) => {
   const engine = await tinyEngine(t);
-  const channels = t.mock.method(globalThis, "MessageChannel");
-  const { incipit } = await engine.chat.completions.create(tokens(30));
-  assert.ok(channels.mock.callCount() >= incipit.forward_passes);
+  let reply;
+  const steps = await countSteps(async () => (reply = await engine.chat.completions.create(tokens(30))));
+  assert.ok(steps >= reply.incipit.forward_passes);
+});
+
+test("a program's fake timers do not stop the engine", async (t) => {
+  const engine = await tinyEngine(t);
+  t.mock.timers.enable();
+  assert.equal((await engine.chat.completions.create(tokens(5))).usage.completion_tokens, 5);
 });
 
 test("an abort rejects with its reason and stops the work", async (t) => {
@@ -36,7 +48,7 @@ test("an abort rejects with its reason and stops the work", async (t) => {
   controller.abort(reason);
   await assert.rejects(stream.next(), isReason);
   await whole;
-  await assertComesToRest(t);
+  await assertComesToRest();
 
   const { usage } = await create(tokens(1));
   assert.ok(usage.prompt_tokens_details.cached_tokens > 0, "what had run stays cached");
@@ -46,7 +58,7 @@ test("leaving a stream stops the work, whether or not it was read", async (t) =>
   const { create } = (await tinyEngine(t)).chat.completions;
   await (await create(tokens(2000, { stream: true }))).return();
   for await (const chunk of await create(tokens(2000, { stream: true }))) if (chunk.choices[0].delta.content) break;
-  await assertComesToRest(t);
+  await assertComesToRest();
 });
 
 test("an unread stream waits, holds up nobody, and loses nothing", async (t) => {
@@ -54,7 +66,7 @@ test("an unread stream waits, holds up nobody, and loses nothing", async (t) => 
   const { create } = engine.chat.completions;
   const [readLater, neverRead] = await Promise.all([0, 1].map(() => create(tokens(150, { stream: true }))));
   await create(tokens(400));
-  await assertComesToRest(t);
+  await assertComesToRest();
   assert.equal(contentOf(await collect(readLater)), (await create(tokens(150))).choices[0].message.content);
 
   await engine.dispose();

@@ -30,6 +30,8 @@ const CROWDED = 4;
 /** Always nought, so that waiting on it lasts the whole time. */
 const QUIET = 5;
 const UNFINISHED = 32;
+/** Added to a word that threads wait on, it gives the word that counts those asleep. Waking none is not free. */
+const SLEEPERS = 16;
 export const CONTROL_BYTES = 256;
 
 /** Pieces shrink towards the end of a task, down to this share of its grain. */
@@ -70,7 +72,7 @@ export class Loop {
     control[GRAIN] = grain;
     Atomics.store(control, UNFINISHED, units);
     Atomics.store(control, UNCLAIMED, units);
-    if (this.#threads > 1) Atomics.notify(control, UNCLAIMED);
+    this.#wake(UNCLAIMED);
   }
 
   /**
@@ -119,7 +121,7 @@ export class Loop {
       const start = Atomics.load(control, UNITS) - left;
       this.#run(Atomics.load(control, TASK), start, start + count);
       const wasLast = Atomics.sub(control, UNFINISHED, count) === count;
-      if (wasLast && this.#threads > 1) Atomics.notify(control, UNFINISHED);
+      if (wasLast) this.#wake(UNFINISHED);
       return true;
     }
     return false;
@@ -130,7 +132,14 @@ export class Loop {
     do {
       for (let look = 0; look < 64; look++) if (Atomics.load(this.#control, word) !== value) return;
     } while (performance.now() < until);
-    if (MAY_SLEEP) Atomics.wait(this.#control, word, value, milliseconds);
+    if (!MAY_SLEEP) return;
+    Atomics.add(this.#control, word + SLEEPERS, 1);
+    Atomics.wait(this.#control, word, value, milliseconds);
+    Atomics.sub(this.#control, word + SLEEPERS, 1);
+  }
+
+  #wake(word: number): void {
+    if (Atomics.load(this.#control, word + SLEEPERS) > 0) Atomics.notify(this.#control, word);
   }
 }
 
