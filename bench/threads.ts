@@ -21,25 +21,32 @@ export async function run({ rounds, threads, ggufs }: Settings): Promise<void> {
   const one = await createEngine({ model, backend: "cpu", threads: 1 });
   const all = await createEngine({ model, backend: "cpu", threads });
 
-  /** The two engines take turns, and each pair of turns gives a ratio. */
-  async function compare(trial: Trial): Promise<number[]> {
+  /** The two engines take turns. On a shared host, only their fastest turns are sure to have had whole cores. */
+  async function compare(trial: Trial) {
     const pairs = [];
     for (let round = 0; round < rounds; round++) pairs.push({ one: await trial(one), all: await trial(all) });
-    return [pairs.map(({ one }) => one), pairs.map(({ all }) => all), pairs.map(({ one, all }) => all / one)].map(
-      median,
-    );
+    const fastest = [Math.max(...pairs.map(({ one }) => one)), Math.max(...pairs.map(({ all }) => all))] as const;
+    return { fastest, ratio: fastest[1] / fastest[0], medianRatio: median(pairs.map(({ one, all }) => all / one)) };
   }
 
   const rows = [];
   for (const [name, trial] of Object.entries(TRIALS)) {
     for (const engine of [one, all]) await trial(engine);
-    const quiet = await compare(trial);
-    const [, , busy = Number.NaN] = await besideBusyProcess(() => compare(trial));
-    rows.push([name, ...quiet, busy, 100 * (await serialShare(() => trial(one)))]);
+    const { fastest, ratio, medianRatio } = await compare(trial);
+    const busy = await besideBusyProcess(() => compare(trial));
+    rows.push([name, ...fastest, ratio, medianRatio, busy.medianRatio, 100 * (await serialShare(() => trial(one)))]);
   }
   await Promise.all([one.dispose(), all.dispose()]);
-  printTable(`${basename(model)}, tokens a second`, [
-    ["", "1 thread", `${all.info.threads} threads`, "Ratio", "Ratio beside a busy process", "Serial share, %"],
+  printTable(`${basename(model)}, tokens a second in the fastest turns`, [
+    [
+      "",
+      "1 thread",
+      `${all.info.threads} threads`,
+      "Ratio",
+      "Median ratio",
+      "Beside a busy process",
+      "Serial share, %",
+    ],
     ...rows,
   ]);
 }

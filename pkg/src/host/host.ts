@@ -48,15 +48,15 @@ export class Host {
   async #load({ module, options, task }: Extract<Command, { type: "load" }>): Promise<void> {
     const { model, revision, hubUrl, token, threads, persistContext, backend = "auto", ...modelOptions } = options;
     const life = this.#life;
+    const cpu = new CpuHost(module, this.#workerScript, threads, life);
+    this.#cpu = cpu;
     this.#source = openSource({ model, revision, hubUrl, token, signal: life.signal });
     const [source, webGpu] = await Promise.all([this.#source, backend === "cpu" ? undefined : this.#findWebGpu()]);
     const devices = webGpu && new Devices(webGpu, life.signal);
 
     const instance = await Instance.create(module, life, devices);
     const onProgress = (progress: Progress) => this.#report({ type: "progress", progress });
-    const cpu = new CpuHost(module, this.#workerScript, life);
-    this.#cpu = cpu;
-    const imports = new ModelImports(source, life, onProgress, (mostBytes) => cpu.open(mostBytes, threads));
+    const imports = new ModelImports(source, life, onProgress, (mostBytes) => cpu.open(mostBytes));
     const settings = { ...modelOptions, name: source.name, gguf: source.gguf, backend };
     if (task) {
       const findings = await withRecheck(source, () => instance.call(({ inspect }) => inspect(imports, settings)));

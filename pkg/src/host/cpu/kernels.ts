@@ -1,5 +1,5 @@
 import type { Executor } from "../glue.js";
-import { CONTROL_BYTES, type KernelExports, Loop, type ThreadSetup } from "./loop.js";
+import { controlBytes, type KernelExports, Loop, type ThreadSetup } from "./loop.js";
 
 const PAGE = 1 << 16;
 /** One short of 4 GiB, so that the end of every block is an address too. */
@@ -11,13 +11,15 @@ const LEAST_GROWTH = 256;
 const STACK_BYTES = 1 << 17;
 const ALIGNMENT = 64;
 
+type CommonSetup = Omit<ThreadSetup, "thread" | "stack">;
+
 /**
  * The calling thread's instance of the CPU kernels, and the memory that holds the weights and the KV cache. The kernels
  * are a small wasm module of their own, so that threads can share this memory and no other.
  */
 export class Kernels implements Executor {
   readonly threads: number;
-  readonly #setup: Omit<ThreadSetup, "stack">;
+  readonly #setup: CommonSetup;
   readonly #loop: Loop;
   readonly #mostPages: number;
   /** The first address that has not been given out. Nothing is freed before the whole memory is. */
@@ -25,24 +27,23 @@ export class Kernels implements Executor {
   #bytes: Uint8Array;
   #floats: Float32Array;
 
-  private constructor(setup: Omit<ThreadSetup, "stack">, exports: KernelExports, mostPages: number) {
+  private constructor(setup: CommonSetup, exports: KernelExports, mostPages: number) {
     this.threads = setup.threads;
     this.#setup = setup;
-    this.#loop = new Loop(exports, setup.control, setup.threads);
+    this.#loop = new Loop(exports, setup.control, setup.threads, 0);
     this.#mostPages = mostPages;
     this.#free = exports.__heap_base.value;
     this.#bytes = new Uint8Array(setup.memory.buffer);
     this.#floats = new Float32Array(setup.memory.buffer);
   }
 
-  /** `main` is the package's module. Shared memory is reserved at its largest size, so `mostBytes` should be tight. */
-  static async open(main: WebAssembly.Module, mostBytes: number, threads: number): Promise<Kernels> {
+  /** `module` is shared if there are several threads. Shared memory is reserved at its largest size, so `mostBytes` should be tight. */
+  static async open(module: WebAssembly.Module, mostBytes: number, threads: number): Promise<Kernels> {
     const shared = threads > 1;
     const maximum = Math.min(FIRST_PAGES + Math.ceil((mostBytes + threads * STACK_BYTES) / PAGE), MOST_PAGES);
     const memory = new WebAssembly.Memory({ initial: FIRST_PAGES, maximum, shared });
-    const module = await compileKernels(main, shared);
     const { exports } = await WebAssembly.instantiate(module, { env: { memory } });
-    const control = new Int32Array(shared ? new SharedArrayBuffer(CONTROL_BYTES) : new ArrayBuffer(CONTROL_BYTES));
+    const control = new Int32Array(new (shared ? SharedArrayBuffer : ArrayBuffer)(controlBytes(threads)));
     const setup = { type: "thread", module, memory, control, threads } as const;
     return new Kernels(setup, exports as unknown as KernelExports, maximum);
   }
@@ -50,7 +51,9 @@ export class Kernels implements Executor {
   /** What each of the other threads needs, as far as there is memory for their stacks. */
   prepareThreads(): ThreadSetup[] {
     const stacks = Array.from({ length: this.threads - 1 }, () => this.allocate(STACK_BYTES));
-    return stacks.flatMap((bottom) => (bottom === undefined ? [] : { ...this.#setup, stack: bottom + STACK_BYTES }));
+    return stacks.flatMap((bottom, index) =>
+      bottom === undefined ? [] : { ...this.#setup, thread: index + 1, stack: bottom + STACK_BYTES },
+    );
   }
 
   allocate(bytes: number): number | undefined {
@@ -93,7 +96,7 @@ export class Kernels implements Executor {
 }
 
 /** The build puts the kernels' module in a section of the main one, so the package has no file more to ship. */
-function compileKernels(main: WebAssembly.Module, shared: boolean): Promise<WebAssembly.Module> {
+export function compileKernels(main: WebAssembly.Module, shared: boolean): Promise<WebAssembly.Module> {
   const [section = new ArrayBuffer(0)] = WebAssembly.Module.customSections(main, "cpu-kernels");
   const bytes = new Uint8Array(section);
   if (shared) {

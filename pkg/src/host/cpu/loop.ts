@@ -1,4 +1,5 @@
-// The parallel loop, as each thread sees it. Threads take pieces of a task from one counter, so a slow one takes fewer.
+// The parallel loop, as each thread sees it. Each thread has a share of a task's units, which lie together, so that it
+// reads and writes apart from the others. Once that is done it takes pieces of their shares, so a slow one does less.
 
 import { Crowding } from "./crowding.js";
 
@@ -9,6 +10,8 @@ export interface ThreadSetup {
   memory: WebAssembly.Memory;
   control: Int32Array;
   threads: number;
+  /** Its number, from 1. The calling thread is 0. */
+  thread: number;
   /** The top of the thread's own stack. */
   stack: number;
 }
@@ -20,19 +23,22 @@ export interface KernelExports {
   __heap_base: WebAssembly.Global;
 }
 
-// The words of `control`. The count of unfinished units has a cache line of its own.
-const UNCLAIMED = 0;
-const TASK = 1;
-const UNITS = 2;
-const GRAIN = 3;
+// The words of `control`. Those that change often are a pair of cache lines apart.
+const APART = 32;
+const TASK = 0;
+const UNITS = 1;
+const GRAIN = 2;
 /** Set by the calling thread, which cannot rest itself, to ask one of the others to leave it a core. */
-const CROWDED = 4;
+const CROWDED = APART;
 /** Always nought, so that waiting on it lasts the whole time. */
-const QUIET = 5;
-const UNFINISHED = 32;
-/** Added to a word that threads wait on, it gives the word that counts those asleep. Waking none is not free. */
-const SLEEPERS = 16;
-export const CONTROL_BYTES = 256;
+const QUIET = APART + 1;
+/** The threads that are asleep. Waking none is not free. */
+const SLEEPERS = APART + 2;
+const UNFINISHED = 2 * APART;
+/** The units that are left of a thread's share. */
+const unclaimedOf = (thread: number) => (3 + thread) * APART;
+
+export const controlBytes = (threads: number): number => 4 * unclaimedOf(threads);
 
 /** Pieces shrink towards the end of a task, down to this share of its grain. */
 const SMALLEST_PIECE = 1 / 128;
@@ -42,9 +48,6 @@ const SMALLEST_TASK = 1 / 16;
 /** How long a thread looks for news before it sleeps: longer than the gaps in a step, since waking takes a while. */
 const SPIN_MS = 0.25;
 
-/** How long a thread rests when there are more busy threads than cores. */
-const REST_MS = 400;
-
 /** A page's own thread is not allowed to sleep. */
 const MAY_SLEEP = typeof document === "undefined";
 
@@ -52,12 +55,14 @@ export class Loop {
   readonly #run: KernelExports["run"];
   readonly #control: Int32Array;
   readonly #threads: number;
+  readonly #thread: number;
   readonly #crowding = new Crowding();
 
-  constructor({ run }: KernelExports, control: Int32Array, threads: number) {
+  constructor({ run }: KernelExports, control: Int32Array, threads: number, thread: number) {
     this.#run = run;
     this.#control = control;
     this.#threads = threads;
+    this.#thread = thread;
   }
 
   /** Offers a task's units, of which a thread takes at most `grain` at once. The last task must be finished. */
@@ -71,8 +76,10 @@ export class Loop {
     control[UNITS] = units;
     control[GRAIN] = grain;
     Atomics.store(control, UNFINISHED, units);
-    Atomics.store(control, UNCLAIMED, units);
-    this.#wake(UNCLAIMED);
+    for (let thread = this.#threads - 1; thread >= 0; thread--) {
+      Atomics.store(control, unclaimedOf(thread), this.#endOfShare(thread) - this.#endOfShare(thread - 1));
+      if (thread > 0) this.#wake(unclaimedOf(thread));
+    }
   }
 
   /**
@@ -102,23 +109,32 @@ export class Loop {
     const control = this.#control;
     for (;;) {
       const began = performance.now();
-      if (!this.#takePiece()) this.#awaitChange(UNCLAIMED, 0, Number.POSITIVE_INFINITY);
+      if (!this.#takePiece()) this.#awaitChange(unclaimedOf(this.#thread), 0, Number.POSITIVE_INFINITY);
       else if (this.#crowding.note(began, performance.now()) || Atomics.exchange(control, CROWDED, 0)) {
-        Atomics.wait(control, QUIET, 0, REST_MS);
+        Atomics.wait(control, QUIET, 0, this.#crowding.nextRest());
+        // What the calling thread met before this rest is no reason for another.
+        Atomics.store(control, CROWDED, 0);
       }
     }
   }
 
   /** Runs a piece, or says that none is left. */
   #takePiece(): boolean {
-    const control = this.#control;
-    for (let left = Atomics.load(control, UNCLAIMED); left > 0; left = Atomics.load(control, UNCLAIMED)) {
+    for (let step = 0; step < this.#threads; step++) {
+      if (this.#takePieceOf((this.#thread + step) % this.#threads)) return true;
+    }
+    return false;
+  }
+
+  #takePieceOf(owner: number): boolean {
+    const [control, unclaimed] = [this.#control, unclaimedOf(owner)];
+    for (let left = Atomics.load(control, unclaimed); left > 0; left = Atomics.load(control, unclaimed)) {
       const grain = Atomics.load(control, GRAIN);
-      const share = this.#threads > 1 ? left / (2 * this.#threads) : left;
-      const count = Math.min(left, grain, Math.ceil(Math.max(share, grain * SMALLEST_PIECE)));
-      if (Atomics.compareExchange(control, UNCLAIMED, left, left - count) !== left) continue;
+      const wanted = this.#threads > 1 ? left / 2 : left;
+      const count = Math.min(left, grain, Math.ceil(Math.max(wanted, grain * SMALLEST_PIECE)));
+      if (Atomics.compareExchange(control, unclaimed, left, left - count) !== left) continue;
       // Read only now: the task cannot be replaced while a piece of it is unfinished.
-      const start = Atomics.load(control, UNITS) - left;
+      const start = this.#endOfShare(owner) - left;
       this.#run(Atomics.load(control, TASK), start, start + count);
       const wasLast = Atomics.sub(control, UNFINISHED, count) === count;
       if (wasLast) this.#wake(UNFINISHED);
@@ -127,26 +143,33 @@ export class Loop {
     return false;
   }
 
+  #endOfShare(thread: number): number {
+    return Math.ceil((Atomics.load(this.#control, UNITS) * (thread + 1)) / this.#threads);
+  }
+
   #awaitChange(word: number, value: number, milliseconds: number): void {
     const until = performance.now() + SPIN_MS;
     do {
       for (let look = 0; look < 64; look++) if (Atomics.load(this.#control, word) !== value) return;
     } while (performance.now() < until);
     if (!MAY_SLEEP) return;
-    Atomics.add(this.#control, word + SLEEPERS, 1);
+    Atomics.add(this.#control, SLEEPERS, 1);
     Atomics.wait(this.#control, word, value, milliseconds);
-    Atomics.sub(this.#control, word + SLEEPERS, 1);
+    Atomics.sub(this.#control, SLEEPERS, 1);
   }
 
   #wake(word: number): void {
-    if (Atomics.load(this.#control, word + SLEEPERS) > 0) Atomics.notify(this.#control, word);
+    if (Atomics.load(this.#control, SLEEPERS) > 0) Atomics.notify(this.#control, word);
   }
 }
 
 /** The whole life of a worker's thread. A trap is left uncaught, which is how the worker's owner hears of it. */
-export function runThread({ module, memory, control, threads, stack }: ThreadSetup, onReady: () => void): never {
+export function runThread(
+  { module, memory, control, threads, thread, stack }: ThreadSetup,
+  onReady: () => void,
+): never {
   const exports = new WebAssembly.Instance(module, { env: { memory } }).exports as unknown as KernelExports;
   exports.__stack_pointer.value = stack;
   onReady();
-  return new Loop(exports, control, threads).serve();
+  return new Loop(exports, control, threads, thread).serve();
 }
