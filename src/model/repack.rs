@@ -2,6 +2,8 @@
 //!
 //! The functions for one block are inlined and use plain loops, so that they become straight code in a wasm build too.
 
+use cpu_kernels::simd::*;
+
 use super::{GROUP, GROUPS_IN_BLOCK, Layout, Planes};
 
 /// Each plane, from the place of one block on.
@@ -89,9 +91,10 @@ fn each_block<const N: usize>(layout: Layout, bytes: &[u8], split: impl Fn(&[u8;
 #[inline(always)]
 fn q8_0(block: &[u8; 34], parts: Parts) {
     copy::<2>(block, parts.scales);
-    let codes = &mut parts.codes[..GROUP];
-    for at in 0..GROUP {
-        codes[at] = block[2 + at] ^ 0x80;
+    let signed = block[2..].as_chunks().0;
+    for half in 0..2 {
+        let codes: [u8; 16] = (U8x16::load_array_ref(ISA, &signed[half]) ^ 0x80).into();
+        copy::<16>(&codes, &mut parts.codes[16 * half..]);
     }
 }
 
@@ -214,17 +217,24 @@ fn unstack<const BITS: usize>(runs: &[u8], plane: &mut [u8]) {
     }
 }
 
-/// Writes the group whose codes are the `BITS` bits at `shift` in each byte of a run. It moves four codes at a time.
+/// Writes the group whose codes are the `BITS` bits at `shift` in each byte of a run.
 #[inline(always)]
 fn pack<const BITS: usize>(run: &[u8], shift: usize, group: &mut [u8]) {
-    let (run, group, mask) = (&run[..GROUP], &mut group[..4 * BITS], 0x0101_0101 * ((1 << BITS) - 1));
-    for index in 0..BITS {
-        let mut packed = 0;
-        for field in 0..8 / BITS {
-            packed |= (word(run, 4 * (field * BITS + index)) >> shift & mask) << (field * BITS);
-        }
-        copy::<4>(&packed.to_le_bytes(), &mut group[4 * index..]);
+    let halves = run[..GROUP].as_chunks::<16>().0;
+    let codes = |half: usize| {
+        let bytes = U8x16::load_array_ref(ISA, &halves[half]).bitcast::<U64x2>();
+        bytes >> shift as u32 & (0x0101_0101_0101_0101 * ((1 << BITS) - 1))
+    };
+    // Each step lays the second half of the codes over the first, until the bytes are full.
+    let sixteen = codes(0) | codes(1) << 4;
+    if BITS == 4 {
+        return copy::<16>(&<[u8; 16]>::from(sixteen.bitcast::<U8x16>()), group);
     }
+    let eight = sixteen[0] | sixteen[1] << 2;
+    if BITS == 2 {
+        return copy::<8>(&eight.to_le_bytes(), group);
+    }
+    copy::<4>(&(eight as u32 | ((eight >> 32) as u32) << 1).to_le_bytes(), group);
 }
 
 /// Writes a group whose bits are in the order of its weights: every fourth bit is gathered into a byte.

@@ -149,16 +149,19 @@ fn refuse_unknown_tensors(tensors: &Tensors, names: Names) -> Result<()> {
 }
 
 impl StoredMatrix {
-    /// Some rows as stored, but in the config's order.
-    async fn read(&self, files: &dyn Files, rows: Range<usize>) -> Result<Vec<u8>> {
-        if let RowOrder::From(first) = self.order {
-            return self.tensor.read(files, first + rows.start..first + rows.end).await;
+    /// The stored rows among which some of the config's lie.
+    fn stored_rows(&self, rows: Range<usize>) -> Range<usize> {
+        let stored = rows.map(|row| self.order.stored_row(row));
+        stored.clone().min().unwrap_or(0)..stored.max().map_or(0, |last| last + 1)
+    }
+
+    /// Some rows in the config's order, from the bytes of the stored ones that start at `first`.
+    fn reorder(&self, rows: Range<usize>, first: usize, bytes: Vec<u8>) -> Vec<u8> {
+        if matches!(self.order, RowOrder::From(_)) {
+            return bytes;
         }
-        let wanted = rows.map(|row| self.order.stored_row(row));
-        let (Some(first), Some(last)) = (wanted.clone().min(), wanted.clone().max()) else { return Ok(Vec::new()) };
-        let bytes = self.tensor.read(files, first..last + 1).await?;
         let stored: Vec<_> = bytes.chunks_exact(self.tensor.row_bytes).collect();
-        Ok(wanted.map(|row| stored[row - first]).collect::<Vec<_>>().concat())
+        rows.map(|row| stored[self.order.stored_row(row) - first]).collect::<Vec<_>>().concat()
     }
 }
 
@@ -168,10 +171,12 @@ impl Weights for StoredWeights {
     }
 
     fn rows(&self, matrix: Matrix, rows: Range<usize>) -> LocalBoxFuture<'_, Result<Planes>> {
+        let matrix = &self.matrices[&matrix];
+        let stored_rows = matrix.stored_rows(rows.clone());
+        let (first, read) = (stored_rows.start, matrix.tensor.read(&*self.files, stored_rows));
         Box::pin(async move {
-            let matrix = &self.matrices[&matrix];
             let Tensor { layout: stored, columns, .. } = matrix.tensor;
-            let bytes = matrix.read(&*self.files, rows).await?;
+            let bytes = matrix.reorder(rows, first, read.await?);
             Ok(match matrix.layout {
                 layout if layout == stored => repack(layout, bytes, columns),
                 layout => quantize(stored, &bytes, columns, layout),
@@ -180,14 +185,15 @@ impl Weights for StoredWeights {
     }
 
     fn vector(&self, vector: Vector) -> LocalBoxFuture<'_, Result<Vec<f32>>> {
+        let StoredVector { tensor, length, conversion } = &self.vectors[&vector];
+        let values = tensor.values(&*self.files);
         Box::pin(async move {
-            let StoredVector { tensor, length, conversion } = &self.vectors[&vector];
             let convert = |value: f32| match *conversion {
                 Conversion::None => value,
                 Conversion::Norm { offset, factor } => (value + offset) * factor,
                 Conversion::NegativeExponential => -value.exp(),
             };
-            Ok(tensor.values(&*self.files).await?.into_iter().take(*length).map(convert).collect())
+            Ok(values.await?.into_iter().take(*length).map(convert).collect())
         })
     }
 }

@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::rc::Rc;
 
+use futures_util::future::LocalBoxFuture;
+
 use super::faults::{corrupt, truncated, unsupported};
 use super::quantize::floats;
 use super::repack::block;
@@ -79,15 +81,18 @@ fn refuse_type(name: &str, kind: &str) -> Error {
 
 impl Tensor {
     /// Some rows, as stored.
-    pub async fn read(&self, files: &dyn Files, rows: Range<usize>) -> Result<Vec<u8>> {
+    pub fn read<'a>(&'a self, files: &'a dyn Files, rows: Range<usize>) -> LocalBoxFuture<'a, Result<Vec<u8>>> {
         let offset = self.offset + rows.start as u64 * self.row_bytes as u64;
-        files.read(&self.file, offset, rows.len() * self.row_bytes).await
+        files.read(&self.file, offset, rows.len() * self.row_bytes)
     }
 
     /// All the values of a tensor of floats.
-    pub async fn values(&self, files: &dyn Files) -> Result<Vec<f32>> {
-        let mut values = vec![0.0; self.rows * self.columns];
-        floats(self.layout, &self.read(files, 0..self.rows).await?, &mut values);
-        Ok(values)
+    pub fn values<'a>(&'a self, files: &'a dyn Files) -> impl Future<Output = Result<Vec<f32>>> {
+        let bytes = self.read(files, 0..self.rows);
+        async move {
+            let mut values = vec![0.0; self.rows * self.columns];
+            floats(self.layout, &bytes.await?, &mut values);
+            Ok(values)
+        }
     }
 }

@@ -1,5 +1,7 @@
 //! How a backend pulls in a model's weights.
 
+use std::collections::VecDeque;
+use std::iter;
 use std::ops::Range;
 
 use futures_util::future::LocalBoxFuture;
@@ -8,6 +10,8 @@ use super::{Layout, Matrix, Planes, Vector};
 use crate::Result;
 
 /// A model's weights in the terms of its config, whatever its family and file format.
+///
+/// A read may start when it is asked for, before it is awaited.
 pub trait Weights {
     /// How a matrix is packed. Known without reading it.
     fn layout(&self, matrix: Matrix) -> Layout;
@@ -24,4 +28,14 @@ pub fn row_ranges(rows: Range<usize>, columns: usize) -> impl Iterator<Item = Ra
     const WEIGHTS_AT_ONCE: usize = 1 << 21;
     let step = (WEIGHTS_AT_ONCE / columns.max(1)).max(1).next_multiple_of(16);
     rows.clone().step_by(step).map(move |start| start..(start + step).min(rows.end))
+}
+
+/// Asks for each read a few turns before it is awaited, so that storage works while the last one is unpacked.
+pub fn read_ahead<T>(reads: impl Iterator<Item = T>) -> impl Iterator<Item = T> {
+    const IN_FLIGHT: usize = 6;
+    let (mut reads, mut started) = (reads.fuse(), VecDeque::new());
+    iter::from_fn(move || {
+        started.extend(reads.by_ref().take(IN_FLIGHT - started.len()));
+        started.pop_front()
+    })
 }

@@ -40,10 +40,14 @@ impl Bpe {
     pub fn new(names: &TokenNames, merges: &Strings, options: BpeOptions) -> Option<Self> {
         let count = merges.count() / 2;
         let mut table = HashMap::with_capacity(count);
+        let mut merged: TokenId = 0;
         for rank in 0..count {
             let (left, right) = (2 * rank, 2 * rank + 1);
             let pair = (names.id(merges.get(left))?, names.id(merges.get(right))?);
-            table.insert(pair, (rank as u32, names.id(merges.joined(left, right))?));
+            // Most vocabularies are in the order of their merges, which saves a search.
+            let name = merges.joined(left, right);
+            merged = if names.is_only_name(merged + 1, name) { merged + 1 } else { names.id(name)? };
+            table.insert(pair, (rank as u32, merged));
         }
         Some(Self { merges: table, options })
     }

@@ -29,8 +29,23 @@ impl Strings {
     /// The strings from `first` to `last` as one.
     #[inline(always)]
     pub fn joined(&self, first: usize, last: usize) -> &str {
-        let start = if first == 0 { 0 } else { self.ends[first - 1] };
-        &self.text[start as usize..self.ends[last] as usize]
+        &self.text[self.start(first)..self.ends[last] as usize]
+    }
+
+    /// Whether the string at an index is this one. It is quicker than `==`, which in wasm is a call.
+    #[inline(always)]
+    pub fn is(&self, index: usize, string: &str) -> bool {
+        let (own, other) = (&self.text.as_bytes()[self.start(index)..self.ends[index] as usize], string.as_bytes());
+        let mut same = 0;
+        while own.len() == other.len() && same < own.len() && own[same] == other[same] {
+            same += 1;
+        }
+        same == own.len() && same == other.len()
+    }
+
+    #[inline(always)]
+    fn start(&self, index: usize) -> usize {
+        if index == 0 { 0 } else { self.ends[index - 1] as usize }
     }
 
     /// All of them, in order.

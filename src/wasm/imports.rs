@@ -5,14 +5,15 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
-use js_sys::Uint8Array;
+use js_sys::{Promise, Uint8Array};
 use wasm_bindgen::prelude::*;
+use wasm_bindgen_futures::JsFuture;
 
 use super::executor::Kernels;
-use crate::Result;
 use crate::backend::cpu::Executor;
 use crate::model::Files;
 use crate::runtime::Host;
+use crate::{Error, Result};
 
 // None of these rejects: on a failure the host discards the whole instance, and keeps the error as it was raised.
 #[wasm_bindgen]
@@ -24,7 +25,10 @@ extern "C" {
     async fn file_size(this: &Imports, file: &str) -> JsValue;
 
     #[wasm_bindgen(method, js_name = read)]
-    async fn read_file(this: &Imports, file: &str, offset: f64, length: usize) -> JsValue;
+    fn read_file(this: &Imports, file: &str, offset: f64, length: usize) -> Promise;
+
+    #[wasm_bindgen(method)]
+    fn release(this: &Imports, bytes: &Uint8Array);
 
     #[wasm_bindgen(method, js_name = download)]
     async fn download_files(this: &Imports, files: Vec<String>);
@@ -51,8 +55,13 @@ impl Files for Imports {
     }
 
     fn read<'a>(&'a self, name: &'a str, offset: u64, length: usize) -> LocalBoxFuture<'a, Result<Vec<u8>>> {
-        let bytes = self.read_file(name, offset as f64, length);
-        bytes.map(|bytes| Ok(bytes.unchecked_into::<Uint8Array>().to_vec())).boxed_local()
+        let read = JsFuture::from(self.read_file(name, offset as f64, length));
+        Box::pin(async move {
+            let bytes: Uint8Array = read.await.map_err(|_| Error::internal("A read failed."))?.unchecked_into();
+            let copy = bytes.to_vec();
+            self.release(&bytes);
+            Ok(copy)
+        })
     }
 }
 

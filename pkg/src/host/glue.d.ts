@@ -34,6 +34,8 @@ export interface Findings extends Omit<ModelInspection, "downloadBytes" | "cache
 export interface Imports {
   size(file: string): Promise<number | undefined>;
   read(file: string, offset: number, length: number): Promise<Uint8Array>;
+  /** Takes what `read` gave, once it has been copied. */
+  release(bytes: Uint8Array): void;
   download(files: string[]): Promise<void>;
   openKernels(mostBytes: number): Promise<Executor>;
   pause(): Promise<void>;

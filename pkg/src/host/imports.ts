@@ -1,3 +1,4 @@
+import { returnBytes } from "../source/buffers.js";
 import type { ModelSource } from "../source/index.js";
 import type { Progress } from "../types.js";
 import type { Executor, Imports } from "./glue.js";
@@ -54,6 +55,7 @@ export class ModelImports implements Imports {
     return this.#attempt(() => this.#openKernels(mostBytes));
   }
 
+  release = returnBytes;
   pause = pause;
   sleep = (milliseconds: number) => new Promise<void>((resolve) => setTimeout(resolve, milliseconds));
   recallTuning = recallTuning;

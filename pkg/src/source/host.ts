@@ -1,3 +1,5 @@
+import { borrowBytes } from "./buffers.js";
+
 /** Whether this is Node or Deno, which have a file system, and not a browser. */
 export function hasFileSystem(): boolean {
   return typeof globalThis.process?.getBuiltinModule === "function";
@@ -10,7 +12,7 @@ export const builtin = ((id: string) => globalThis.process.getBuiltinModule(id))
 export async function readRange(path: string, offset: number, length: number): Promise<Uint8Array> {
   const file = await builtin("node:fs/promises").open(path);
   try {
-    const bytes = new Uint8Array(length);
+    const bytes = borrowBytes(length);
     let filled = 0;
     while (filled < length) {
       const { bytesRead } = await file.read(bytes, filled, length - filled, offset + filled);

@@ -10,7 +10,7 @@ use cpu_kernels::{Span, Task};
 
 use super::dispatcher::{Dispatcher, Job, Work};
 use crate::Result;
-use crate::model::{GROUP, Layout, Matrix, ModelConfig, Planes, Weights, row_ranges};
+use crate::model::{GROUP, Layout, Matrix, ModelConfig, Planes, Weights, read_ahead, row_ranges};
 
 /// About how many multiplications it costs to pack a weight, or to round an input.
 const CONVERSION_COST: usize = 16;
@@ -26,27 +26,41 @@ impl Packed {
         rows.div_ceil(PANEL) as u64 * panel as u64 * size_of::<Vector>() as u64
     }
 
-    /// Reads one of a model's matrices. Other threads pack each range of rows while this one reads the next.
+    /// Reads some of a model's matrices. Other threads pack each range of rows while this one reads the next.
     pub async fn load(
         dispatcher: &Dispatcher,
         model: &ModelConfig,
         weights: &dyn Weights,
-        matrix: Matrix,
-    ) -> Result<Self> {
-        let ((source, format), (rows, columns)) = (format_of(weights.layout(matrix)), model.shape(matrix));
-        let length = Panels::panel_length(format, columns);
-        let whole = Panels { format, rows, columns, vectors: dispatcher.allocate(rows.div_ceil(PANEL) * length)? };
-        for range in row_ranges(0..rows, columns) {
-            let vectors = whole.vectors.part(range.start / PANEL * length..range.end.div_ceil(PANEL) * length);
-            let panels = Panels { rows: range.len(), vectors, ..whole };
-            let Planes { codes, high, scales, subscales } = weights.rows(matrix, range).await?;
+        matrices: &[Matrix],
+    ) -> Result<Vec<Self>> {
+        let length_of =
+            |matrix| Self::bytes(weights.layout(matrix), model.shape(matrix)) as usize / size_of::<Vector>();
+        // All at once, since each growth of the memory brings a garbage collection.
+        let mut free = dispatcher.allocate(matrices.iter().copied().map(length_of).sum())?;
+        let (mut loaded, mut parts) = (Vec::new(), Vec::new());
+        for &matrix in matrices {
+            let ((source, format), (rows, columns)) = (format_of(weights.layout(matrix)), model.shape(matrix));
+            let whole = Panels { format, rows, columns, vectors: free.part(0..length_of(matrix)) };
+            free = free.part(length_of(matrix)..free.length());
+            let length = Panels::panel_length(format, columns);
+            for range in row_ranges(0..rows, columns) {
+                let vectors = whole.vectors.part(range.start / PANEL * length..range.end.div_ceil(PANEL) * length);
+                parts.push((source, Panels { rows: range.len(), vectors, ..whole }, matrix, range));
+            }
+            loaded.push(Self(whole));
+        }
+
+        let reads =
+            parts.into_iter().map(|(source, panels, matrix, rows)| (source, panels, weights.rows(matrix, rows)));
+        for (source, panels, read) in read_ahead(reads) {
+            let Planes { codes, high, scales, subscales } = read.await?;
             let job = dispatcher.job().await;
             let planes = [job.send(&codes)?, job.send(&high)?, job.send(&scales)?, job.send(&subscales)?];
-            let task = Task::Pack(Pack { source, planes, panels });
+            let (task, cost) = (Task::Pack(Pack { source, planes, panels }), CONVERSION_COST * PANEL * panels.columns);
             // SAFETY: it writes only these rows' own panels.
-            unsafe { job.start(Work { task, units: panels.count(), cost: CONVERSION_COST * PANEL * columns })? };
+            unsafe { job.start(Work { task, units: panels.count(), cost })? };
         }
-        Ok(Self(whole))
+        Ok(loaded)
     }
 
     /// Some rows as floats, end to end.

@@ -7,10 +7,9 @@ use std::{array, mem};
 use super::dispatcher::Dispatcher;
 use super::matrix::Packed;
 use super::pointwise::{add, curve_of, rms_norm};
-use crate::Pace;
-use crate::Result;
-use crate::model::{Matrix, ModelConfig, Vector, Weights};
+use crate::model::{Matrix, ModelConfig, Vector, Weights, read_ahead};
 use crate::vocab::TokenId;
+use crate::{Pace, Result};
 
 /// Everything but the table of per-layer embeddings, which is never multiplied.
 pub struct Parameters {
@@ -23,12 +22,11 @@ pub struct Parameters {
 
 impl Parameters {
     pub async fn load(model: &ModelConfig, weights: &dyn Weights, dispatcher: Dispatcher) -> Result<Self> {
-        let (mut matrices, mut vectors) = (HashMap::new(), HashMap::new());
-        for matrix in model.matrices().filter(|&matrix| matrix != Matrix::LayerEmbedding) {
-            matrices.insert(matrix, Packed::load(&dispatcher, model, weights, matrix).await?);
-        }
-        for vector in model.vectors() {
-            let mut values = weights.vector(vector).await?;
+        let names: Vec<_> = model.matrices().filter(|&matrix| matrix != Matrix::LayerEmbedding).collect();
+        let packed = Packed::load(&dispatcher, model, weights, &names).await?;
+        let (matrices, mut vectors) = (names.into_iter().zip(packed).collect(), HashMap::new());
+        for (vector, read) in read_ahead(model.vectors().map(|vector| (vector, weights.vector(vector)))) {
+            let mut values = read.await?;
             if let Vector::Filter(layer) = vector {
                 values = by_tap(&values, model.layers[layer].taps());
             }

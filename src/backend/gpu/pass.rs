@@ -7,7 +7,7 @@ use super::caches::Caches;
 use super::kernels::{self, Buffer, Dispatch, Plan, Product, Stack};
 use super::plan::row_bytes;
 use crate::Result;
-use crate::model::{GROUP, Matrix, ModelConfig, Vector, Weights, row_ranges};
+use crate::model::{GROUP, Matrix, ModelConfig, Vector, Weights, read_ahead, row_ranges};
 
 /// Allocates and binds. Only [`Pass::upload`] reads weights.
 pub(super) struct Pass<'a> {
@@ -84,15 +84,14 @@ impl<'a> Pass<'a> {
 
     /// Streams the weights in.
     pub async fn upload(self) -> Result<Vec<Dispatch>> {
-        let mut unflushed = 0;
-        for stack in &self.stacks {
-            stack.upload(self.device, self.weights, &mut unflushed).await?;
-        }
-        let mut contents = Vec::new();
+        Stack::upload(&self.stacks, self.device, self.weights).await?;
+        let all_vectors = self.vectors.iter().flat_map(|(_, vectors)| vectors);
+        let (mut reads, mut contents) =
+            (read_ahead(all_vectors.map(|&vector| self.weights.vector(vector))), Vec::new());
         for (buffer, vectors) in &self.vectors {
             let mut values = Vec::new();
-            for &vector in vectors {
-                values.extend(self.weights.vector(vector).await?);
+            for read in reads.by_ref().take(vectors.len()) {
+                values.extend(read.await?);
             }
             contents.push((buffer, values));
         }

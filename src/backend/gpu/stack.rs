@@ -11,7 +11,7 @@ use super::plan::{MOST_PARTS, ROW_UNIT, stride};
 use super::shaders::Overrides;
 use super::variants::PART_LINES;
 use crate::Result;
-use crate::model::{GROUP, Layout, Levels, Matrix, ModelConfig, Planes, Scaling, Weights, row_ranges};
+use crate::model::{GROUP, Layout, Levels, Matrix, ModelConfig, Planes, Scaling, Weights, read_ahead, row_ranges};
 
 /// The most rows in a piece. A workgroup takes at least 16 lines of a large matrix, and a dimension of the grid has 65,535.
 const MOST_ROWS: usize = 65_000 * 16;
@@ -68,27 +68,52 @@ impl Stack {
         Self { pieces, columns, rows }
     }
 
-    /// Streams the weights in. `unflushed` counts the bytes that wait in staging memory, from one stack to the next.
-    pub async fn upload(&self, device: &Device, weights: &dyn Weights, unflushed: &mut u64) -> Result<()> {
-        for (piece, part) in self.pieces.iter().flat_map(|piece| piece.parts.iter().map(move |part| (piece, part))) {
-            let row_bytes = in_order(part.layout.row_bytes(self.columns));
-            for rows in row_ranges(part.rows.clone(), self.columns) {
-                let rows_before = (rows.start - part.rows.start) as u64;
-                let planes = in_order(weights.rows(part.matrix, rows).await?);
-                let watch = device.watch();
-                for ((mut plane, offset), row_bytes) in planes.into_iter().zip(part.offsets).zip(row_bytes) {
-                    plane.resize(plane.len().next_multiple_of(4), 0);
-                    piece.weights.write(device, offset + rows_before * row_bytes as u64, &plane);
-                    *unflushed += plane.len() as u64;
-                }
-                watch.end("take the model's weights").await?;
-                if *unflushed >= FLUSH_EVERY {
-                    device.flush().await;
-                    *unflushed = 0;
+    /// Streams in the weights of some stacks.
+    pub async fn upload(stacks: &[Self], device: &Device, weights: &dyn Weights) -> Result<()> {
+        let mut ranges = Vec::new();
+        for Self { pieces, columns, .. } in stacks {
+            for (piece, part) in pieces.iter().flat_map(|piece| piece.parts.iter().map(move |part| (piece, part))) {
+                for rows in row_ranges(part.rows.clone(), *columns) {
+                    ranges.push((&piece.weights, part.offsets_of(rows.start, *columns), part.matrix, rows));
                 }
             }
         }
-        Ok(())
+
+        let reads =
+            ranges.into_iter().map(|(buffer, offsets, matrix, rows)| (buffer, offsets, weights.rows(matrix, rows)));
+        let (mut unflushed, mut outcomes) = (0, Vec::new());
+        for (buffer, offsets, read) in read_ahead(reads) {
+            let planes = in_order(read.await?);
+            let watch = device.watch();
+            for (mut plane, offset) in planes.into_iter().zip(offsets) {
+                plane.resize(plane.len().next_multiple_of(4), 0);
+                buffer.write(device, offset, &plane);
+                unflushed += plane.len() as u64;
+            }
+            // Each is a round trip to the browser's GPU process, so they are awaited together.
+            outcomes.push(watch.end("take the model's weights"));
+            if unflushed >= FLUSH_EVERY {
+                device.flush().await;
+                all_succeed(&mut outcomes).await?;
+                unflushed = 0;
+            }
+        }
+        all_succeed(&mut outcomes).await
+    }
+}
+
+async fn all_succeed(outcomes: &mut Vec<impl Future<Output = Result<()>>>) -> Result<()> {
+    for outcome in outcomes.drain(..) {
+        outcome.await?;
+    }
+    Ok(())
+}
+
+impl Part {
+    /// Where a row of the matrix starts in each plane.
+    fn offsets_of(&self, row: usize, columns: usize) -> [u64; 4] {
+        let row_bytes = in_order(self.layout.row_bytes(columns));
+        std::array::from_fn(|plane| self.offsets[plane] + (row - self.rows.start) as u64 * row_bytes[plane] as u64)
     }
 }
 

@@ -62,7 +62,7 @@ impl Rig {
 
     fn stack(&self, model: &ModelConfig, weights: &dyn Weights, matrices: &[Matrix]) -> Stack {
         let stack = Stack::new(&self.device, model, weights, matrices);
-        block_on(stack.upload(&self.device, weights, &mut 0)).unwrap();
+        block_on(Stack::upload(std::slice::from_ref(&stack), &self.device, weights)).unwrap();
         stack
     }
 

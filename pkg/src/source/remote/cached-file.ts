@@ -1,4 +1,5 @@
 import { failure, fieldsOf } from "../../error.js";
+import { borrowBytes, returnBytes } from "../buffers.js";
 import { type Block, blocksOf, fillBlocks, type Version } from "../cache/blocks.js";
 import { checksumsOf, haveChecksums } from "../cache/checksums.js";
 import type { CacheEntry } from "../cache/entry.js";
@@ -52,16 +53,14 @@ export class CachedFile {
       earlyReads.push({ offset, length, checksums: await checksumsOf(bytes) });
       return bytes;
     }
-    const bytes = new Uint8Array(length);
+    const parts = [];
     const end = offset + length;
     for (const block of blocksOf(this.version, offset, end)) {
       const start = Math.max(offset, block.start);
       const size = Math.min(end, block.start + block.size) - start;
-      const part = await this.#readBlock(block, start - block.start, size, length <= SMALL_READ_BYTES);
-      if (size === length) return part;
-      bytes.set(part, start - offset);
+      parts.push(await this.#readBlock(block, start - block.start, size, length <= SMALL_READ_BYTES));
     }
-    return bytes;
+    return join(parts, length);
   }
 
   /** Stores the blocks that the cache lacks, for as long as it takes them. */
@@ -183,4 +182,16 @@ export class CachedFile {
       });
     return this.#repair;
   }
+}
+
+function join(parts: Uint8Array[], length: number): Uint8Array {
+  if (parts[0]?.length === length) return parts[0];
+  const bytes = borrowBytes(length);
+  let filled = 0;
+  for (const part of parts) {
+    bytes.set(part, filled);
+    filled += part.length;
+    returnBytes(part);
+  }
+  return bytes;
 }

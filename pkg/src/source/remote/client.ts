@@ -42,7 +42,8 @@ export interface Reply {
 
 /** Single GET requests, and the pauses between them. */
 export class Client {
-  readonly #headers = new Headers();
+  /** Not `Headers`, for which Node would load all of `fetch` even when the model is cached. */
+  readonly #headers: Record<string, string> = {};
 
   constructor(
     /** Given when the server is a Hub. */
@@ -55,7 +56,7 @@ export class Client {
     // Checked here because the platform's error would quote the token.
     if (!/^[!-~]+$/.test(token.trim())) throw badOption("token", "token holds a character that no access token has.");
     // `fetch` itself drops this header when a redirect leaves the origin.
-    this.#headers.set("Authorization", `Bearer ${token.trim()}`);
+    this.#headers.Authorization = `Bearer ${token.trim()}`;
   }
 
   /** A client that bears with silence for no longer than this. */

@@ -1,0 +1,31 @@
+// Large buffers that reads from disk use again. A new one for each read costs more, in page faults and in garbage
+// collections, than the read itself.
+
+const LEAST_BYTES = 2 ** 18;
+
+const lent = new WeakSet<ArrayBufferLike>();
+/** Weak, so that they go once a model has loaded. */
+const spare = new Set<WeakRef<ArrayBufferLike>>();
+
+/** Room for so many bytes, which may hold old ones. */
+export function borrowBytes(length: number): Uint8Array {
+  if (length < LEAST_BYTES) return new Uint8Array(length);
+  const buffer = takeSpare(length) ?? new ArrayBuffer(2 ** Math.ceil(Math.log2(length)));
+  lent.add(buffer);
+  return new Uint8Array(buffer, 0, length);
+}
+
+/** Says that some bytes will not be looked at again. It does nothing unless they were borrowed. */
+export function returnBytes({ buffer }: Uint8Array): void {
+  if (lent.delete(buffer)) spare.add(new WeakRef(buffer));
+}
+
+function takeSpare(length: number): ArrayBufferLike | undefined {
+  for (const reference of spare) {
+    const buffer = reference.deref();
+    if (buffer && buffer.byteLength < length) continue;
+    spare.delete(reference);
+    if (buffer) return buffer;
+  }
+  return undefined;
+}
