@@ -6,8 +6,9 @@
 
 use super::variants::{AttentionShape, BatchShape, MatmulShape, MatvecShape, PART_LINES};
 
+/// Files of `shaders/`, as `build.rs` leaves them.
 macro_rules! wgsl {
-    ($($name:literal),+) => { &[$(include_str!(concat!("../../../shaders/", $name, ".wgsl"))),+] };
+    ($($name:literal),+) => { &[$(include_str!(concat!(env!("OUT_DIR"), "/shaders/", $name, ".wgsl"))),+] };
 }
 
 /// A kernel, with the sizes that it is compiled for.
