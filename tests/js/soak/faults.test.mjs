@@ -1,4 +1,4 @@
-// The mix of requests on hybrid models, threads, stored contexts and shared tabs, with faults injected as it runs.
+// The mix of requests on hybrid models, threads, stored contexts, running ahead and shared tabs, with faults injected as it runs.
 
 import assert from "node:assert/strict";
 import { readdir, truncate } from "node:fs/promises";
@@ -10,11 +10,15 @@ import { seeded } from "../generation/requests.mjs";
 import { launchChromium, openPage, serveSite } from "../support/chromium.mjs";
 import { temporaryFolder } from "../support/folders.mjs";
 import { fixture } from "../support/paths.mjs";
+import { script } from "../support/scripts.mjs";
+import { unlessSlow } from "../support/slow.mjs";
 import { check, performAll, randomJob } from "./mix.mjs";
 import { watchMemory } from "./watch.mjs";
 
 const REQUESTS = Number(process.env.INCIPIT_SOAK ?? 360);
-const ROUNDS = 6;
+const IS_LONG = Boolean(process.env.INCIPIT_SOAK);
+const LEAST_ROUNDS = 6;
+const MOST_IN_ROUND = 1000;
 /** However many requests there are, so many of each round are compared with a run of their own. */
 const MOST_CHECKED = 200;
 const OPTIONS = { backend: "cpu", contextLength: 512 };
@@ -30,14 +34,26 @@ async function checkRound(alone, jobs, outcomes, fault, endings) {
   }
 }
 
-for (const name of ["lfm2", "qwen35"]) {
-  test(`${REQUESTS / 2} requests outlive traps and damaged contexts, in level memory: ${name}`, async (t) => {
+/** Only WebGPU runs ahead. On a software adapter each new device takes seconds. */
+const ENGINES = [
+  { name: "lfm2", backend: "cpu", share: 0.46, fault: "trapped" },
+  { name: "qwen35", backend: "cpu", share: 0.46, fault: "trapped" },
+  { name: "llama", backend: "webgpu", share: 0.03, fault: "device_lost", skip: !IS_LONG && unlessSlow },
+];
+const SHARE_OF_TABS = 0.05;
+
+for (const { name, backend, share, fault, skip } of ENGINES) {
+  const rounds = Math.max(LEAST_ROUNDS, Math.ceil((share * REQUESTS) / MOST_IN_ROUND));
+  const inRound = Math.max(30, Math.ceil((share * REQUESTS) / rounds));
+  const title = `${rounds * inRound} requests outlive faults and damaged contexts, in level memory: ${name}, ${backend}`;
+  test(title, { skip }, async (t) => {
+    if (backend === "webgpu") await (await script("tools")).ensureAdapter();
     const storage = await temporaryFolder(t);
     process.env.INCIPIT_CACHE = storage;
-    const alone = await createEngine({ ...OPTIONS, model: fixture(name), threads: 1 });
+    const alone = await createEngine({ ...OPTIONS, model: fixture(name), backend, threads: 1 });
     const held = watchMemory(t);
     const persistContext = { maxBytes: 2 ** 20 };
-    const engine = await createEngine({ ...OPTIONS, model: fixture(name), threads: 2, persistContext });
+    const engine = await createEngine({ ...OPTIONS, model: fixture(name), backend, threads: 2, persistContext });
 
     async function damageContexts() {
       const paths = await readdir(storage, { recursive: true });
@@ -45,24 +61,26 @@ for (const name of ["lfm2", "qwen35"]) {
       await Promise.allSettled(paths.map((path) => truncate(join(storage, path), 100)));
       await engine.clearContext();
     }
+    const FAULTS = { trapped: held.overwriteWasm, device_lost: held.loseDevice };
     const [random, endings, sizes] = [seeded(2), {}, []];
     try {
-      for (let round = 0; round < ROUNDS; round++) {
-        const jobs = Array.from({ length: Math.ceil(REQUESTS / 2 / ROUNDS) }, () => randomJob(random));
-        // The last rounds have no trap, which would free all memory and so hide a leak.
-        const traps = round < ROUNDS / 2;
-        const inject = setTimeout(20).then(traps ? held.overwriteWasm : damageContexts);
+      for (let round = 0; round < rounds; round++) {
+        const jobs = Array.from({ length: inRound }, () => randomJob(random));
+        // The last rounds have no fault, which would free all memory and so hide a leak.
+        const breaks = round < rounds / 2;
+        const inject = setTimeout(20 + (IS_LONG ? random(inRound) : 0)).then(breaks ? FAULTS[fault] : damageContexts);
         const [outcomes] = await Promise.all([performAll(engine, jobs), inject]);
-        await checkRound(alone, jobs, outcomes, traps && "trapped", endings);
-        if (!traps) sizes.push(await held());
+        await checkRound(alone, jobs, outcomes, breaks && fault, endings);
+        if (!breaks) sizes.push(await held());
       }
     } finally {
       await Promise.all([engine.dispose(), alone.dispose()]);
     }
-    t.diagnostic(`${JSON.stringify(endings)}, with ${JSON.stringify(sizes)}`);
-    assert.ok(endings.trapped > 0 && endings.equal > 0);
+    t.diagnostic(`${JSON.stringify(endings)}, from ${JSON.stringify(sizes[0])} to ${JSON.stringify(sizes.at(-1))}`);
+    assert.ok(endings[fault] > 0 && endings.equal > 0);
     assert.ok(sizes.at(-1).wasm - sizes[0].wasm <= 2 * 2 ** 20, "wasm memory grew");
     assert.ok(sizes.at(-1).heap - sizes[0].heap <= 8 * 2 ** 20, "the heap grew");
+    assert.ok(sizes.at(-1).gpu <= sizes[0].gpu, "GPU memory grew");
   });
 }
 
@@ -95,11 +113,14 @@ test("requests from tabs that share an engine settle as they would alone, while 
     const { kind, request } = randomJob(random);
     return kind === "malformed" ? wholeJob() : { kind, request: { ...request, stream: undefined } };
   };
-  for (let round = 0; round < 3; round++) {
+  const inTab = IS_LONG ? 50 : 12;
+  // Two tabs send twice in a round.
+  const rounds = Math.max(3, Math.ceil((SHARE_OF_TABS * REQUESTS) / (4 * inTab)));
+  for (let round = 0; round < rounds; round++) {
     const owner = await openTab();
     const members = [await openTab(), await openTab()];
     for (const closes of [true, false]) {
-      const jobs = members.map(() => Array.from({ length: 12 }, wholeJob));
+      const jobs = members.map(() => Array.from({ length: inTab }, wholeJob));
       await Promise.all(members.map((tab, index) => tab.run(send, jobs[index])));
       if (closes) await owner.close();
       const settled = await Promise.all(members.map((tab) => tab.run(() => outcomes)));

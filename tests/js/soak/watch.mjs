@@ -63,5 +63,7 @@ export function watchMemory(t) {
   };
   /** Makes the newest engine trap. */
   const overwriteWasm = () => new Uint8Array(engineMemory.deref().buffer).fill(255);
-  return Object.assign(held, { overwriteWasm });
+  /** Takes the newest device away from its engine. */
+  const loseDevice = () => [...devices.keys()].at(-1).destroy();
+  return Object.assign(held, { overwriteWasm, loseDevice });
 }
