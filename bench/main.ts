@@ -1,4 +1,4 @@
-// npm run bench [-- [--quick] [--rounds N] [--threads N] [--gguf FILE]... [NAME...]]
+// npm run bench [-- [--quick] [--rounds N] [--threads N] [--gguf FILE]... [--baseline FOLDER] [NAME...]]
 
 import { availableParallelism } from "node:os";
 import { parseArgs } from "node:util";
@@ -13,6 +13,7 @@ const benchmarks = {
   tasks: () => import("./tasks.js"),
   threads: () => import("./threads.js"),
   formats: () => import("./formats.js"),
+  loading: () => import("./loading.js"),
   backends: () => import("./backends.js"),
   healing: () => import("./healing.js"),
   infill: () => import("./infill.js"),
@@ -23,6 +24,7 @@ const benchmarks = {
   work: () => import("./work.js"),
   readback: () => import("./readback.js"),
   kernels: () => import("./kernels.js"),
+  tuning: () => import("./tuning.js"),
   contexts: () => import("./contexts.js"),
   tabs: () => import("./tabs.js"),
   storage: () => import("./storage.js"),
@@ -38,6 +40,7 @@ await main(async () => {
       rounds: { type: "string", default: "3" },
       threads: { type: "string", default: `${availableParallelism()}` },
       gguf: { type: "string", multiple: true, default: [] },
+      baseline: { type: "string" },
     },
     allowPositionals: true,
   });
@@ -57,6 +60,7 @@ await main(async () => {
     rounds: Number(values.rounds),
     threads: Number(values.threads),
     ggufs: values.gguf,
+    baseline: values.baseline,
   };
   console.log(machine());
   for (const name of names) await (await benchmarks[name]()).run(settings);

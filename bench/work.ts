@@ -5,8 +5,9 @@ import { createEngine, type Engine, IncipitError } from "incipit";
 import { inProject } from "../scripts/lib/paths.js";
 import { run as runCommand } from "../scripts/lib/shell.js";
 import { keys, list } from "../tests/js/limits/cases.js";
-import { filler } from "./lib/measure.js";
+import { filler, median } from "./lib/measure.js";
 import { printTable } from "./lib/report.js";
+import type { Settings } from "./lib/settings.js";
 import { tinyModel } from "./lib/tiny-model.js";
 
 type Send = (engine: Engine) => Promise<unknown>;
@@ -33,7 +34,7 @@ function chat(fields: object): Send {
 /** It is given up after a while, since long candidates take the model hours. */
 function score(fields: { prefix?: string; candidates: string[] }): Send {
   return (engine) => {
-    const signal = AbortSignal.timeout(10_000);
+    const signal = AbortSignal.timeout(6000);
     const scores = engine.chat.score({ messages, ...fields }, { signal });
     return scores.catch((error) => (signal.aborted ? undefined : Promise.reject(error)));
   };
@@ -48,13 +49,17 @@ const tool = (at: number) => {
   return { type: "function", function: { name: `f${at}`, strict: true, parameters: { properties } } };
 };
 
-const KNOWN: Record<string, Send> = {
+const CONSTRAINTS: Record<string, Send> = {
+  "The first constraint": chat({ guided_json: { type: "null" } }),
   "An ambiguous grammar, with a prefix": chat({ guided_grammar: "root ::= root root | [a-z ]", prefix: "the model " }),
   "40 lookaheads": chat({ guided_regex: `${list(40, (at) => `(?=.*word${at})`).join("")}.*` }),
   "`a?` 10,000 times": chat({ guided_regex: "a?".repeat(10_000) }),
   "128 choices under 1,000 optional properties": chat({ guided_json: { properties: keys(1000, {}) }, n: 128 }),
   "20,000 choices of text": chat({ guided_choice: list(20_000, String) }),
   "256 tools": chat({ tools: list(256, tool), tool_choice: "required" }),
+};
+
+const TEXTS: Record<string, Send> = {
   "1,024 candidates after 1,500 words": score({
     prefix: filler(1500, 1),
     candidates: list(1024, (at) => ` ${at % 10}`),
@@ -92,31 +97,38 @@ async function longestHold(engine: Engine, send: Send): Promise<[number, number,
   return [longest, last - start, outcome];
 }
 
-/** Times the known cases, and those that the search last left. */
-export async function measure(): Promise<void> {
-  const found: Found[] = JSON.parse(await readFile(inProject("target", "tmp", "costliest.json"), "utf8"));
-  // Shows only one tool, so that 256 of them fit the context.
-  const chatTemplate = 
-    "Write{% for tool in (tools or [])[:1] %}{{ tool | tojson }}{% endfor %}" +
-    "{% for message in messages %}{{ message.content }}{% endfor %}";
-  const engine = await createEngine({
-    model: await tinyModel(),
-    backend: "cpu",
-    threads: 1,
-    worker: false,
-    chatTemplate,
-  });
-  const rows = [["The first constraint", "", ...(await longestHold(engine, chat({ guided_json: { type: "null" } })))]];
-  for (const [name, send] of Object.entries(KNOWN)) rows.push([name, "", ...(await longestHold(engine, send))]);
-  for (const { units, seed, field, source, prefix } of found) {
-    const hold = await longestHold(engine, chat({ [field]: source, prefix }));
-    rows.push([`${field}, seed ${seed}`, units.toLocaleString("en"), ...hold]);
+/** Each round has an engine of its own, which has compiled nothing. */
+async function measureAll(cases: Record<string, Send>, chatTemplate: string, rounds: number) {
+  const [model, results] = [await tinyModel(), new Map<string, [number, number, string][]>()];
+  for (let round = 0; round < rounds; round++) {
+    const engine = await createEngine({ model, backend: "cpu", threads: 1, worker: false, chatTemplate });
+    for (const [name, send] of Object.entries(cases)) {
+      results.set(name, [...(results.get(name) ?? []), await longestHold(engine, send)]);
+    }
+    await engine.dispose();
   }
-  await engine.dispose();
-  printTable("Holding the thread", [["Request", "Units of work", "Longest hold, ms", "In all, ms", "Outcome"], ...rows]);
+  return [...results].map(([name, all]) => {
+    const [holds, times] = [all.map(([hold]) => hold), all.map(([, time]) => time)];
+    return [name, median(holds), Math.max(...holds), median(times), all[0]?.[2] ?? ""];
+  });
 }
 
-export async function run(): Promise<void> {
+/** Times the known cases, and those that the search last left. */
+export async function measure({ rounds }: Settings): Promise<void> {
+  const found: Found[] = JSON.parse(await readFile(inProject("target", "tmp", "costliest.json"), "utf8"));
+  const searched = found.map(({ units, seed, field, source, prefix }) => [
+    `${field}, seed ${seed}, ${units.toLocaleString("en")} units`,
+    chat({ [field]: source, prefix }),
+  ]);
+  printTable("Holding the thread, ms", [
+    ["Request", "Longest hold", "In the worst round", "Whole time", "Outcome"],
+    // This template shows no message, so that 256 tools fit the context.
+    ...(await measureAll({ ...CONSTRAINTS, ...Object.fromEntries(searched) }, "Write", rounds)),
+    ...(await measureAll(TEXTS, "{% for message in messages %}{{ message.content }}{% endfor %}.", rounds)),
+  ]);
+}
+
+export async function run(settings: Settings): Promise<void> {
   await runCommand("cargo", "test", "--test", "constraint", "no_small_constraint");
-  await measure();
+  await measure(settings);
 }

@@ -1,0 +1,3 @@
+import { visit } from "../lib/visit.js";
+
+Object.assign(globalThis, { visit });
