@@ -1,4 +1,5 @@
-import { copyFile, rm } from "node:fs/promises";
+import { copyFile, readdir, readFile, rm, writeFile } from "node:fs/promises";
+import { join } from "node:path";
 import { type BuildOptions, build } from "esbuild";
 import manifest from "../../package.json" with { type: "json" };
 import { gluePlugin } from "./glue.js";
@@ -32,6 +33,10 @@ export async function buildPackage(profile: Profile): Promise<void> {
         "prompt-api": "./pkg/src/prompt-api/index.ts",
       },
       splitting: true,
+      // Names are kept for stack traces, and lines are short because Node prints the one that threw.
+      minifyWhitespace: true,
+      minifySyntax: true,
+      lineLimit: 500,
       // The rest is bundled, since a page may load these files as they are.
       external: ["node:*", ...Object.keys(manifest.dependencies)],
     }),
@@ -39,7 +44,19 @@ export async function buildPackage(profile: Profile): Promise<void> {
     build({ ...common, entryPoints: ["./pkg/src/worker.ts"], minify: true }),
     run("tsc", "--project", "pkg/tsconfig.json"),
   ]);
-  await copyFile(wasm, inProject("pkg", "dist", "incipit.wasm"));
+  await restoreBundlerHints(dist);
+  await copyFile(wasm, join(dist, "incipit.wasm"));
+}
+
+/** Minifying drops the comments in `find-webgpu.ts` that tell a page's bundler to leave an import alone. */
+async function restoreBundlerHints(dist: string): Promise<void> {
+  const dynamicImport = /import\((?=\s*dawnPackage\s*\))/;
+  for (const name of await readdir(dist)) {
+    const code = name.startsWith("chunk-") ? await readFile(join(dist, name), "utf8") : "";
+    if (dynamicImport.test(code))
+      return writeFile(join(dist, name), code.replace(dynamicImport, "$&/* webpackIgnore: true */ /* @vite-ignore */"));
+  }
+  throw new Error(`No chunk of the package matches ${dynamicImport}.`);
 }
 
 async function nodeThreadScript(): Promise<string> {

@@ -59,8 +59,11 @@ impl Draw {
         // Most draws land among the best few, and sorting the rest would cost a good part of a step.
         match self.top_k {
             Some(k) => among(k, None),
-            None => among(MAX_TOP, Some(log_mass(scores, highest(scores), temperature)))
-                .or_else(|| among(scores.len(), None)),
+            None => {
+                let log_mass = Some(log_mass(scores, highest(scores), temperature));
+                let among_few = among(MAX_TOP, log_mass).or_else(|| among(16 * MAX_TOP, log_mass));
+                among_few.or_else(|| among(scores.len(), None))
+            }
         }
     }
 }

@@ -25,7 +25,7 @@ extern "C" {
     fn read_floats(this: &Kernels, address: usize, floats: &mut [MaybeUninit<f32>]);
 
     #[wasm_bindgen(method, js_name = start)]
-    fn start_task(this: &Kernels, task: usize, units: usize, grain: usize);
+    fn start_task(this: &Kernels, task: usize, units: usize, grain: usize) -> bool;
 
     #[wasm_bindgen(method, js_name = work)]
     fn work_for(this: &Kernels, milliseconds: f64) -> bool;
@@ -48,8 +48,8 @@ impl Executor for Kernels {
         self.read_floats(address, floats);
     }
 
-    unsafe fn start(&self, task: usize, units: usize, grain: usize) {
-        self.start_task(task, units, grain);
+    unsafe fn start(&self, task: usize, units: usize, grain: usize) -> bool {
+        self.start_task(task, units, grain)
     }
 
     fn work(&self, time: Duration) -> bool {

@@ -40,8 +40,9 @@ impl Executor for Dealer {
         unsafe { self.memory.read(address, floats) }
     }
 
-    unsafe fn start(&self, task: usize, units: usize, _: usize) {
+    unsafe fn start(&self, task: usize, units: usize, _: usize) -> bool {
         self.task.set((task, units));
+        false
     }
 
     fn work(&self, _: Duration) -> bool {

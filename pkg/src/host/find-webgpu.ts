@@ -13,9 +13,9 @@ export async function findWebGpu(): Promise<WebGpu> {
 
 async function loadDawn(): Promise<WebGpu> {
   // A name that bundlers cannot follow, so that the native module stays out of a page's bundle.
-  const name = "webgpu";
+  const dawnPackage = "webgpu";
   try {
-    const { create, globals } = await import(/* webpackIgnore: true */ /* @vite-ignore */ name);
+    const { create, globals } = await import(/* webpackIgnore: true */ /* @vite-ignore */ dawnPackage);
     return { gpu: create([]), errorClasses: globals };
   } catch {
     return { gpu: undefined, errorClasses: {} };

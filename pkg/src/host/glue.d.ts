@@ -50,7 +50,7 @@ export interface Executor {
   allocate(bytes: number): number | undefined;
   write(address: number, bytes: Uint8Array): void;
   read(address: number, floats: Float32Array): void;
-  start(task: number, units: number, grain: number): void;
+  start(task: number, units: number, grain: number): boolean;
   work(milliseconds: number): boolean;
 }
 

@@ -186,8 +186,8 @@ impl Job<'_> {
     unsafe fn offer(&self, work: &Work, task: Span<Task>) {
         self.flush(&mut self.outbox.borrow_mut());
         let grain = (WORK_IN_PIECE / work.cost.max(1)).max(1);
-        unsafe { self.dispatcher.executor.start(task.address(), work.units, grain) };
-        self.dispatcher.is_running.set(true);
+        let is_finished = unsafe { self.dispatcher.executor.start(task.address(), work.units, grain) };
+        self.dispatcher.is_running.set(!is_finished);
     }
 
     fn flush(&self, outbox: &mut Outbox) {

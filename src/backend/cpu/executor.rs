@@ -29,7 +29,8 @@ pub trait Executor {
     unsafe fn read(&self, address: usize, floats: &mut [MaybeUninit<f32>]);
 
     /// Offers the units of the [`Task`] at an address to the threads, which take at most `grain` of them at once.
-    unsafe fn start(&self, task: usize, units: usize, grain: usize);
+    /// Says whether it is finished already, as a small one may be.
+    unsafe fn start(&self, task: usize, units: usize, grain: usize) -> bool;
 
     /// Works on the task for up to about this long, and says whether it is finished.
     fn work(&self, time: Duration) -> bool;
@@ -77,8 +78,9 @@ impl Executor for InProcess {
         unsafe { ptr::copy_nonoverlapping(ptr::with_exposed_provenance(address), floats.as_mut_ptr(), floats.len()) }
     }
 
-    unsafe fn start(&self, task: usize, units: usize, grain: usize) {
+    unsafe fn start(&self, task: usize, units: usize, grain: usize) -> bool {
         self.rest.set(Rest { task, next: 0, units, grain });
+        false
     }
 
     fn work(&self, time: Duration) -> bool {

@@ -74,8 +74,8 @@ export class Kernels implements Executor {
     floats.set(this.#floats.subarray(address / 4, address / 4 + floats.length));
   }
 
-  start(task: number, units: number, grain: number): void {
-    this.#loop.start(task, units, grain);
+  start(task: number, units: number, grain: number): boolean {
+    return this.#loop.start(task, units, grain);
   }
 
   work(milliseconds: number): boolean {

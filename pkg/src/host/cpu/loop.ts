@@ -65,12 +65,15 @@ export class Loop {
     this.#thread = thread;
   }
 
-  /** Offers a task's units, of which a thread takes at most `grain` at once. The last task must be finished. */
-  start(task: number, units: number, grain: number): void {
+  /**
+   * Offers a task's units, of which a thread takes at most `grain` at once, or runs a small task and says so. The last
+   * task must be finished.
+   */
+  start(task: number, units: number, grain: number): boolean {
     const control = this.#control;
     if (units <= grain * SMALLEST_TASK) {
       this.#run(task, 0, units);
-      return;
+      return true;
     }
     control[TASK] = task;
     control[UNITS] = units;
@@ -80,6 +83,7 @@ export class Loop {
       Atomics.store(control, unclaimedOf(thread), this.#endOfShare(thread) - this.#endOfShare(thread - 1));
       if (thread > 0) this.#wake(unclaimedOf(thread));
     }
+    return false;
   }
 
   /**
@@ -88,7 +92,6 @@ export class Loop {
    */
   work(milliseconds: number): boolean {
     const control = this.#control;
-    if (Atomics.load(control, UNFINISHED) === 0) return true;
     let began = performance.now();
     const deadline = began + milliseconds;
     while (began <= deadline && this.#takePiece()) {
