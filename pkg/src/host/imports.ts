@@ -5,6 +5,9 @@ import type { Executor, Imports } from "./glue.js";
 import { pause } from "./pause.js";
 import { recallTuning, rememberTuning } from "./tunings.js";
 
+/** Loading is reported in about this many steps at most. Each report is a message to the page. */
+const LOAD_STEPS = 100;
+
 /** Gives Rust a model's files, and reports the progress of both phases. A failure aborts `life`. */
 export class ModelImports implements Imports {
   /** Known once Rust has asked for their download. */
@@ -65,8 +68,11 @@ export class ModelImports implements Imports {
   advance(bytes: number): void {
     const weights = this.#weights;
     if (!weights || weights.loaded === weights.total) return;
+    const step = () => Math.ceil((LOAD_STEPS * weights.loaded) / weights.total);
+    const before = step();
     weights.loaded = Math.min(weights.loaded + bytes, weights.total);
-    this.#onProgress({ phase: "load", ...weights });
+    if (bytes === 0 || step() > before || weights.loaded === weights.total)
+      this.#onProgress({ phase: "load", ...weights });
   }
 
   /** Aborts before Rust hears of the failure, so the caller gets the error as it was raised. */

@@ -149,8 +149,8 @@ export class CacheEntry {
   }
 
   async #holds(manifest: Manifest): Promise<boolean> {
-    for (const block of blocksIn(manifest)) if (!(await this.has(block))) return false;
-    return true;
+    const held = await Promise.all(blocksIn(manifest).map((block) => this.has(block)));
+    return held.every(Boolean);
   }
 
   async #checksumsOf(block: Block): Promise<Uint8Array> {

@@ -1,23 +1,32 @@
 import { withLock } from "./lock.js";
 import type { Store } from "./store.js";
+import { overwrite, SyncReader } from "./sync-access.js";
 
-/** What a file's handle has in a dedicated worker, and the DOM's types lack. */
-interface WorkerFileHandle extends FileSystemFileHandle {
-  createSyncAccessHandle(): Promise<{
-    truncate(size: number): void;
-    write(bytes: Uint8Array, options: { at: number }): number;
-    flush(): void;
-    close(): void;
-  }>;
-}
-
-/** The store in the origin's private file system. Its asynchronous calls work in a page and in a worker alike. */
+/** The store in the origin's private file system. It works in a page and in a worker alike. */
 export function opfsStore(area: string[]): Store {
   const directory = (path: string[], create = false) => directoryAt(["incipit", ...area, ...path], create);
-  // Opening a file takes longer than reading a tensor from it, so reads use the snapshot that was last taken.
+  // Each step down a path is a round trip to the browser's main process.
+  const directories = new Map<string, FileSystemDirectoryHandle>();
+  const find = async (folder: string, file: string) => {
+    const known = await directories
+      .get(folder)
+      ?.getFileHandle(file)
+      .catch(() => undefined);
+    if (known) return known;
+    const found = await directory([folder]);
+    directories.set(folder, found);
+    return found.getFileHandle(file);
+  };
+  const lockOf = (folder: string) => ["files", ...area, folder].join("/");
+  const reader = SyncReader.isSupported() ? new SyncReader() : undefined;
+  const change = (folder: string, work: () => Promise<void>) => {
+    reader?.closeAll();
+    return withLock(lockOf(folder), work);
+  };
+  // Opening a file takes longer than reading a tensor from it, so other reads use the snapshot that was last taken.
   const snapshots = new Map<string, File>();
   const snapshot = async (folder: string, file: string) => {
-    const taken = await (await (await directory([folder])).getFileHandle(file)).getFile();
+    const taken = await (await find(folder, file)).getFile();
     snapshots.set(`${folder}/${file}`, taken);
     return taken;
   };
@@ -26,24 +35,27 @@ export function opfsStore(area: string[]): Store {
     files: async (folder) => namesIn(await directory([folder])),
     size: async (folder, file) => (await snapshot(folder, file)).size,
     async read(folder, file, offset, length) {
+      const path = `${folder}/${file}`;
+      if (reader) return reader.read({ path, lock: lockOf(folder), find: () => find(folder, file) }, offset, length);
       const read = (from: File) => from.slice(offset, offset + length).arrayBuffer();
-      const last = snapshots.get(`${folder}/${file}`) ?? (await snapshot(folder, file));
+      const last = snapshots.get(path) ?? (await snapshot(folder, file));
       // A snapshot lapses when another tab writes the same file.
       return new Uint8Array(await read(last).catch(async () => read(await snapshot(folder, file))));
     },
-    async write(folder, file, bytes) {
-      const handle = await (await directory([folder], true)).getFileHandle(file, { create: true });
-      if (typeof handle.createWritable === "function") await replace(handle, bytes);
-      else await withLock(`write-${folder}/${file}`, () => overwrite(handle as WorkerFileHandle, bytes));
-      snapshots.delete(`${folder}/${file}`);
-    },
-    async remove(folder, file) {
-      try {
-        await (await directory(file ? [folder] : [])).removeEntry(file ?? folder, { recursive: true });
-      } catch (error) {
-        if ((error as Error).name !== "NotFoundError") throw error;
-      }
-    },
+    write: (folder, file, bytes) =>
+      change(folder, async () => {
+        const handle = await (await directory([folder], true)).getFileHandle(file, { create: true });
+        await (typeof handle.createWritable === "function" ? replace(handle, bytes) : overwrite(handle, bytes));
+        snapshots.delete(`${folder}/${file}`);
+      }),
+    remove: (folder, file) =>
+      change(folder, async () => {
+        try {
+          await (await directory(file ? [folder] : [])).removeEntry(file ?? folder, { recursive: true });
+        } catch (error) {
+          if ((error as Error).name !== "NotFoundError") throw error;
+        }
+      }),
   };
 }
 
@@ -52,19 +64,6 @@ async function replace(handle: FileSystemFileHandle, bytes: Uint8Array): Promise
   const writable = await handle.createWritable();
   await writable.write(bytes as BufferSource);
   await writable.close();
-}
-
-/** The only way to write in Safari before 26. It works in a worker alone, and for one writer at a time. */
-async function overwrite(handle: WorkerFileHandle, bytes: Uint8Array): Promise<void> {
-  const access = await handle.createSyncAccessHandle();
-  try {
-    // Never emptied first: another tab may be reading the same bytes.
-    if (access.write(bytes, { at: 0 }) < bytes.length) throw new DOMException("No room is left.", "QuotaExceededError");
-    access.truncate(bytes.length);
-    access.flush();
-  } finally {
-    access.close();
-  }
 }
 
 async function directoryAt(path: string[], create: boolean): Promise<FileSystemDirectoryHandle> {
