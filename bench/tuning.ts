@@ -9,7 +9,7 @@ import { printTable } from "./lib/report.js";
 import type { Settings } from "./lib/settings.js";
 import { visitInTurns, withSite } from "./lib/visits.js";
 
-/** What a device remembers before it has been timed, and once it has given up on that. */
+/** What a device remembers before it has been timed, and once it has given up on that. Both upload after the self-test. */
 const MEMORIES = [
   { choices: [], interruptions: 0 },
   { choices: [], interruptions: 1000 },

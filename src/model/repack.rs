@@ -91,9 +91,8 @@ fn each_block<const N: usize>(layout: Layout, bytes: &[u8], split: impl Fn(&[u8;
 #[inline(always)]
 fn q8_0(block: &[u8; 34], parts: Parts) {
     copy::<2>(block, parts.scales);
-    let signed = block[2..].as_chunks().0;
-    for half in 0..2 {
-        let codes: [u8; 16] = (U8x16::load_array_ref(ISA, &signed[half]) ^ 0x80).into();
+    for (half, signed) in block[2..].as_chunks().0.iter().enumerate() {
+        let codes: [u8; 16] = (U8x16::load_array_ref(ISA, signed) ^ 0x80).into();
         copy::<16>(&codes, &mut parts.codes[16 * half..]);
     }
 }

@@ -10,7 +10,7 @@ use serde::Deserialize;
 use super::Runtime;
 use super::host::Host;
 use super::info::Info;
-use super::placement::{BackendChoice, Placement};
+use super::placement::{BackendChoice, Placement, reason_of};
 use super::warm_up::warm_up;
 use crate::backend::Backend;
 use crate::backend::cpu::{Cpu, kernel_memory};
@@ -76,37 +76,31 @@ pub async fn load(host: Rc<dyn Host>, options: Options) -> Result<Runtime> {
         _ = done.send(());
         Ok(())
     };
-    let prepare = async {
-        let Placement::Gpu(mut device) = placement else { return Ok((placement, vec![])) };
-        match warm_up(&*host, &mut device, (config, &*weights), is_done.map(drop)).await {
-            Ok(kernels) => Ok((Placement::Gpu(device), kernels)),
-            Err(error) => {
-                Placement::fall_back(options.backend, error, config, &*weights, slots).map(|cpu| (cpu, vec![]))
-            }
-        }
+    let try_gpu = async {
+        let mut device = match placement {
+            Placement::Gpu(device) => *device,
+            Placement::Cpu { gpu_failure } => return Ok(Placement::Cpu { gpu_failure }),
+        };
+        let attempt = async {
+            let (upload, kernels) = warm_up(&*host, &mut device, (config, &*weights, slots), is_done.map(drop)).await?;
+            Ok(Placement::Gpu(Box::new((Gpu::new(device, upload).await?, kernels))))
+        };
+        attempt.await.or_else(|error| Placement::fall_back(options.backend, error, config, &*weights, slots))
     };
-    let ((), (mut placement, kernels)) = try_join(download, prepare).await?;
-    let backend: Box<dyn Backend> = loop {
-        match placement {
-            Placement::Gpu(device) => {
-                let adapter = device.adapter_name();
-                match Gpu::load(*device, config, &*weights, slots).await {
-                    Ok(gpu) => {
-                        (info.backend, info.adapter, info.kernels) = ("webgpu", Some(adapter), kernels);
-                        break Box::new(gpu);
-                    }
-                    Err(error) => placement = Placement::fall_back(options.backend, error, config, &*weights, slots)?,
-                }
+    let backend: Box<dyn Backend> = match try_join(download, try_gpu).await?.1 {
+        Placement::Gpu(loaded) => {
+            let (gpu, kernels) = *loaded;
+            (info.backend, info.adapter, info.kernels) = ("webgpu", Some(gpu.device().adapter_name()), kernels);
+            Box::new(gpu)
+        }
+        Placement::Cpu { gpu_failure } => {
+            if let Some(error) = gpu_failure.as_ref().filter(|error| error.code != crate::Code::NoAdapter) {
+                host.warn(&format!("Incipit is using the CPU. {error}"));
             }
-            Placement::Cpu { gpu_failure } => {
-                if let Some(error) = gpu_failure.as_ref().filter(|error| error.code != crate::Code::NoAdapter) {
-                    host.warn(&format!("Incipit is using the CPU. {error}"));
-                }
-                (info.backend, info.fallback_reason) = ("cpu", gpu_failure.as_ref().map(Placement::reason));
-                let executor = host.executor(kernel_memory(config, &*weights, slots)).await;
-                let pause: Pause = Rc::new(move || host.pause());
-                break Box::new(Cpu::load_on(executor, config, &*weights, slots, pause).await?);
-            }
+            (info.backend, info.fallback_reason) = ("cpu", gpu_failure.as_ref().map(reason_of));
+            let executor = host.executor(kernel_memory(config, &*weights, slots)).await;
+            let pause: Pause = Rc::new(move || host.pause());
+            Box::new(Cpu::load_on(executor, config, &*weights, slots, pause).await?)
         }
     };
     Ok(Runtime::new(Engine::new(model_info, backend, options.lost_devices), info))

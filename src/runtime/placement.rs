@@ -20,9 +20,9 @@ pub enum BackendChoice {
     Cpu,
 }
 
-/// Where a model is to run.
-pub(super) enum Placement {
-    Gpu(Box<Device>),
+/// Where a model is to run. `G` is the device, and later the model on it.
+pub(super) enum Placement<G = Device> {
+    Gpu(Box<G>),
     Cpu { gpu_failure: Option<Error> },
 }
 
@@ -46,7 +46,9 @@ impl Placement {
         };
         open.await.or_else(|error| Self::fall_back(choice, error, config, weights, slots))
     }
+}
 
+impl<G> Placement<G> {
     /// The CPU, after the GPU has failed, if the caller left the choice open and the model fits there.
     pub fn fall_back(
         choice: BackendChoice,
@@ -60,15 +62,15 @@ impl Placement {
             return Err(gpu_failure);
         }
         cpu::check(config, weights, slots).map_err(|error| {
-            let message = format!("{error} WebGPU was tried first. {}", Self::reason(&gpu_failure));
+            let message = format!("{error} WebGPU was tried first. {}", reason_of(&gpu_failure));
             Error { message, ..error }
         })?;
         Ok(Self::Cpu { gpu_failure: Some(gpu_failure) })
     }
+}
 
-    /// The cause of a GPU's failure. The advice that follows it is for those who insisted on the GPU.
-    pub fn reason(gpu_failure: &Error) -> String {
-        let message = &gpu_failure.message;
-        message.split_inclusive(". ").next().unwrap_or(message).trim_end().into()
-    }
+/// The cause of a GPU's failure. The advice that follows it is for those who insisted on the GPU.
+pub(super) fn reason_of(gpu_failure: &Error) -> String {
+    let message = &gpu_failure.message;
+    message.split_inclusive(". ").next().unwrap_or(message).trim_end().into()
 }

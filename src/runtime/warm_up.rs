@@ -1,43 +1,59 @@
 //! What a GPU does while the weights download: it compiles its kernels, tests them and chooses among their variants.
+//! Then it takes the weights.
 
+use std::pin::pin;
 use std::time::Duration;
+
+use futures_util::future::{join, maybe_done};
 
 use super::host::Host;
 use crate::Result;
-use crate::backend::gpu::{Device, KernelChoice, Tuning, Variant, time_variants};
+use crate::backend::gpu::{Device, KernelChoice, Tuning, Upload, Variant, time_variants};
 use crate::model::{ModelConfig, Weights};
 
 /// How long choosing may go on once nothing else holds up the load. What is left waits for the next load.
 const PATIENCE: Duration = Duration::from_millis(700);
 
-/// Fails if the device cannot compute the model rightly. `downloaded` resolves when the weights are there.
+/// Gives the model on the device, and the variants that it runs. Fails if the device cannot compute it rightly.
+/// `downloaded` resolves when the weights are there.
 pub(super) async fn warm_up(
     host: &dyn Host,
     device: &mut Device,
-    (model, weights): (&ModelConfig, &dyn Weights),
+    (model, weights, slots): (&ModelConfig, &dyn Weights, usize),
     downloaded: impl Future<Output = ()>,
-) -> Result<Vec<KernelChoice>> {
-    // What is fast in software is not worth seconds of compiling to find out.
-    if device.is_software() {
-        device.self_test(model, weights).await?;
-        return Ok(Tuning::default().report(device.variants()));
-    }
-
+) -> Result<(Upload, Vec<KernelChoice>)> {
     let key = Tuning::key(device, model, weights);
     let remembered: Tuning = serde_json::from_str(&host.recall_tuning(&key).await).unwrap_or_default();
-    let mut tuning = remembered.clone();
-    if !tuning.restore(device, model, weights).await {
-        device.self_test(model, weights).await?;
-    }
-    let deadline = async {
-        downloaded.await;
-        host.sleep(PATIENCE).await;
+    let (mut tuning, mut downloaded) = (remembered.clone(), pin!(maybe_done(downloaded)));
+
+    // An upload would disturb the timing, and is in vain if the variants change. A later visit has neither to fear.
+    let early_upload = async {
+        if !remembered.is_settled() {
+            return None;
+        }
+        downloaded.as_mut().await;
+        Some(Upload::new(device, model, weights, slots).await)
     };
+    let (is_ready, early_upload) = join(tuning.restore(device, model, weights), early_upload).await;
+    if let Some(upload) = early_upload.transpose()?.filter(|_| is_ready) {
+        return Ok((upload, tuning.report(device.variants())));
+    }
+
+    let is_sound = is_ready || device.self_test(model, weights).await?;
     let device = &*device;
-    let time = async |variants: &[Variant]| time_variants(device, model, weights, variants).await;
-    tuning.advance((device, model, weights), time, deadline).await;
+    // What is fast in software is not worth seconds of compiling to find out.
+    if !device.is_software() {
+        let deadline = async {
+            downloaded.as_mut().await;
+            host.sleep(PATIENCE).await;
+        };
+        let time = async |variants: &[Variant]| time_variants(device, model, weights, variants).await;
+        tuning.advance((device, model, weights), time, deadline).await;
+    }
+    tuning.settle(device, is_sound);
     if tuning != remembered {
         host.remember_tuning(&key, &serde_json::to_string(&tuning).unwrap_or_default()).await;
     }
-    Ok(tuning.report(device.variants()))
+    downloaded.await;
+    Ok((Upload::new(device, model, weights, slots).await?, tuning.report(device.variants())))
 }

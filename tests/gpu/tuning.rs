@@ -110,6 +110,19 @@ fn a_device_that_never_finishes_in_time_stops_trying() {
 }
 
 #[test]
+fn a_settled_device_is_tested_again_at_each_load() {
+    let ((model, weights), device, mut tuning) = (subject(), open(DEFAULTS), Tuning::default());
+    tuning.settle(&device, false);
+    assert!(!tuning.is_settled());
+    tuning.settle(&device, true);
+    assert!(tuning.is_settled() && block_on(tuning.restore(&device, &model, &weights)));
+
+    let edit: fn(String) -> String = |source| source.replace("return x / (1.0 + exp(-slope));", "return x;");
+    let broken = open(DeviceOptions { edit_shader: Some(edit), ..DEFAULTS });
+    assert!(!block_on(tuning.restore(&broken, &model, &weights)));
+}
+
+#[test]
 fn the_key_tells_formats_apart() {
     let ((model, weights), device) = (subject(), open(DEFAULTS));
     let key = Tuning::key(&device, &model, &weights);

@@ -56,10 +56,26 @@ pub struct Gpu {
     device: Device,
 }
 
-impl Gpu {
+/// A model on a device whose kernels need not have been compiled. It keeps the variants that the device had.
+pub struct Upload(Transformer);
+
+impl Upload {
     /// Claims all the memory that the model and a cache of `slots` tokens need, then streams the weights in.
+    pub async fn new(device: &Device, model: &ModelConfig, weights: &dyn Weights, slots: usize) -> Result<Self> {
+        Transformer::upload(device, model, weights, slots).await.map(Self)
+    }
+}
+
+impl Gpu {
+    /// Uploads a model and compiles its kernels.
     pub async fn load(device: Device, model: &ModelConfig, weights: &dyn Weights, slots: usize) -> Result<Self> {
-        Ok(Self { transformer: Transformer::load(&device, model, weights, slots).await?, device })
+        let upload = Upload::new(&device, model, weights, slots).await?;
+        Self::new(device, upload).await
+    }
+
+    /// Compiles the kernels that an upload to this device still needs.
+    pub async fn new(device: Device, Upload(transformer): Upload) -> Result<Self> {
+        Ok(Self { transformer: transformer.compile(&device).await?, device })
     }
 
     /// The device that the model is on.

@@ -24,9 +24,10 @@ const TOLERANCE: f32 = 0.05;
 
 impl Device {
     /// Compiles and tries the kernels that a model needs. If they are wrong, the device goes on with plainer ones: first
-    /// without subgroups, and then with the smallest variants too.
-    pub async fn self_test(&mut self, model: &ModelConfig, weights: &dyn Weights) -> Result<()> {
+    /// without subgroups, and then with the smallest variants too. Gives whether the first try was right.
+    pub async fn self_test(&mut self, model: &ModelConfig, weights: &dyn Weights) -> Result<bool> {
         let mut outcome = run(self, model, weights).await;
+        let is_sound = outcome.is_ok();
         if outcome.is_err() && self.uses_subgroups() {
             self.pipelines.subgroups = false;
             outcome = run(self, model, weights).await;
@@ -35,7 +36,7 @@ impl Device {
             self.set_variants(Variants::SMALLEST);
             outcome = run(self, model, weights).await;
         }
-        outcome
+        outcome.map(|()| is_sound)
     }
 }
 

@@ -23,15 +23,24 @@ pub(super) struct Transformer {
 
 impl Transformer {
     pub async fn load(device: &Device, model: &ModelConfig, weights: &dyn Weights, slots: usize) -> Result<Self> {
+        Self::upload(device, model, weights, slots).await?.compile(device).await
+    }
+
+    /// All of loading but the compiling.
+    pub async fn upload(device: &Device, model: &ModelConfig, weights: &dyn Weights, slots: usize) -> Result<Self> {
         let plan = Plan::new(model, weights, slots, device.buffer_limit())?;
         let watch = device.watch();
         let (runner, results) = (Runner::new(device), Results::new(device, &plan));
         let mut pass = Pass::new(device, &plan, weights);
         let residual = forward(&mut pass, &results);
         watch.end("set up the model").await?;
-        compile(device, pass.dispatches.iter().map(|dispatch| &dispatch.pipeline)).await?;
         let caches = std::mem::take(&mut pass.caches);
         Ok(Self { dispatches: pass.upload().await?, caches, plan, runner, results, residual })
+    }
+
+    pub async fn compile(self, device: &Device) -> Result<Self> {
+        compile(device, self.dispatches.iter().map(|dispatch| &dispatch.pipeline)).await?;
+        Ok(self)
     }
 
     pub fn submit(&mut self, device: &Device, batch: Batch) -> Pending {

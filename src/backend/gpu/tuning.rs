@@ -41,6 +41,9 @@ pub struct VariantTime {
 pub struct Tuning {
     choices: Vec<KernelChoice>,
     interruptions: u32,
+    /// Whether the last load passed its self-test at the first try, and left nothing to time.
+    #[serde(default)]
+    is_settled: bool,
 }
 
 impl Tuning {
@@ -52,17 +55,32 @@ impl Tuning {
         format!("{}-{:016x}", env!("CARGO_PKG_VERSION"), hasher.finish())
     }
 
-    /// Gives a device the variants that were chosen, and runs its self-test. If they are no longer right, as may happen
-    /// when a driver changes, they are forgotten. Gives whether the device is ready.
+    /// Whether the variants that [`Self::restore`] starts with are all but sure to stay.
+    pub fn is_settled(&self) -> bool {
+        self.is_settled
+    }
+
+    /// Gives a device the variants that were chosen, at once, and runs its self-test. If they are no longer right, as may
+    /// happen when a driver changes, they are forgotten. Gives whether the device is ready.
     pub async fn restore(&mut self, device: &Device, model: &ModelConfig, weights: &dyn Weights) -> bool {
         let before = device.variants();
         device.set_variants(self.chosen(device, before));
-        if !self.choices.is_empty() && self_test::run_with_outliers(device, model, weights).await.is_ok() {
-            return true;
+        let has_passed = if self.choices.is_empty() {
+            self.is_settled && self_test::run(device, model, weights).await.is_ok()
+        } else {
+            self_test::run_with_outliers(device, model, weights).await.is_ok()
+        };
+        if !has_passed {
+            device.set_variants(before);
+            self.choices.clear();
         }
-        device.set_variants(before);
-        self.choices.clear();
-        false
+        has_passed
+    }
+
+    /// Ends a load. `is_sound` says that the device needed no plainer kernels to pass its self-test.
+    pub fn settle(&mut self, device: &Device, is_sound: bool) {
+        let is_timed = Variant::ALL.iter().all(|variant| self.choice_of(variant.kernel()).is_some());
+        self.is_settled = is_sound && (is_timed || device.is_software() || self.interruptions >= MOST_INTERRUPTIONS);
     }
 
     /// Times the kernels that have not been timed, until `deadline`. The device is left with the fastest variants that

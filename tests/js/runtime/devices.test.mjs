@@ -1,12 +1,18 @@
 // GPUs that are small, full or wrong, made by tampering with a real adapter.
 
 import assert from "node:assert/strict";
-import { test } from "node:test";
+import { beforeEach, test } from "node:test";
 import { assertFailure } from "../support/expect.mjs";
+import { temporaryFolder } from "../support/folders.mjs";
 import { fixture } from "../support/paths.mjs";
 import { runInNode } from "../support/processes.mjs";
 
 const model = fixture("llama");
+
+// Each test starts with a GPU that has never been tried.
+beforeEach(async (t) => {
+  process.env.INCIPIT_CACHE = await temporaryFolder(t);
+});
 
 /** Loads the tiny model on an adapter that passes for hardware, with each of the backends. */
 async function loadOnFlawedGpu({ createEngine }, { model, flaw, backends }) {
@@ -108,4 +114,34 @@ test("a GPU that runs out of memory for the weights is an error with the size ne
     return createEngine(options).catch((error) => ({ ...error, message: error.message }));
   }, model);
   assertFailure(error, { status: 507, code: "out_of_memory", message: /\d+ [KM]iB is needed/ });
+});
+
+/** Opens the tiny model on the software adapter. With `holdsPipelines`, none compiles before weights have been read. */
+async function visit({ createEngine }, { model, holdsPipelines, skipsWork }) {
+  const { GPUDevice, GPUComputePassEncoder } = (await import("webgpu")).globals;
+  let onProgress;
+  const reading = new Promise((resolve) => {
+    onProgress = ({ phase, loaded }) => phase === "load" && loaded > 0 && resolve();
+  });
+  const { createComputePipelineAsync } = GPUDevice.prototype;
+  GPUDevice.prototype.createComputePipelineAsync = async function (descriptor) {
+    if (holdsPipelines) await reading;
+    return createComputePipelineAsync.call(this, descriptor);
+  };
+  if (skipsWork) GPUComputePassEncoder.prototype.dispatchWorkgroups = () => {};
+  try {
+    const engine = await createEngine({ model, backend: "webgpu", worker: false, onProgress });
+    const reply = await engine.completions.create({ prompt: "Once upon", max_tokens: 8, temperature: 0 });
+    await engine.dispose();
+    return reply.choices[0].text;
+  } catch (error) {
+    return { code: error.code };
+  }
+}
+
+test("a second visit reads the weights while it compiles, and still tests the GPU", async () => {
+  const first = await runInNode(visit, { model });
+  assert.equal(typeof first, "string");
+  assert.equal(await runInNode(visit, { model, holdsPipelines: true }), first);
+  assert.deepEqual(await runInNode(visit, { model, skipsWork: true }), { code: "gpu_error" });
 });
