@@ -72,8 +72,11 @@ async function serialShare(work: () => Promise<unknown>): Promise<number> {
     return children.reduce((sum, child) => sum + samplesUnder(child), hitCount);
   };
   const samplesIn = (name: string) =>
-    nodes.filter((node) => node.callFrame.functionName === name).reduce((sum, { id }) => sum + samplesUnder(id), 0);
-  const parallel = samplesIn("#takePiece");
+    nodes
+      .filter((node) => node.callFrame.functionName.startsWith(name))
+      .reduce((sum, { id }) => sum + samplesUnder(id), 0);
+  // The engine's call of `Executor.work`.
+  const parallel = samplesIn("__wbg_work_");
   if (parallel === 0) throw new Error("The profile has no parallel loop. Has it been renamed?");
   // The profiler's own commands run under `post`.
   return 1 - parallel / (samplesIn("(root)") - samplesIn("post"));

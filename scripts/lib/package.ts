@@ -34,8 +34,8 @@ export async function buildPackage(profile: Profile): Promise<void> {
       },
       splitting: true,
       // Names are kept for stack traces, and lines are short because Node prints the one that threw.
-      minifyWhitespace: true,
-      minifySyntax: true,
+      minify: true,
+      keepNames: true,
       lineLimit: 500,
       // The rest is bundled, since a page may load these files as they are.
       external: ["node:*", ...Object.keys(manifest.dependencies)],
@@ -50,7 +50,7 @@ export async function buildPackage(profile: Profile): Promise<void> {
 
 /** Minifying drops the comments in `find-webgpu.ts` that tell a page's bundler to leave an import alone. */
 async function restoreBundlerHints(dist: string): Promise<void> {
-  const dynamicImport = /import\((?=\s*dawnPackage\s*\))/;
+  const dynamicImport = /import\((?=\s*[\w$]+\s*\))/;
   for (const name of await readdir(dist)) {
     const code = name.startsWith("chunk-") ? await readFile(join(dist, name), "utf8") : "";
     if (dynamicImport.test(code))

@@ -19,6 +19,7 @@ const KERNEL_LINKING = [
   "--max-memory=4294967296",
   "-zstack-size=131072",
   "--export=__stack_pointer",
+  "--compress-relocations",
 ];
 
 /** Compiles the crate, and gives the paths of the wasm and of wasm-bindgen's glue. */

@@ -13,9 +13,9 @@ export async function findWebGpu(): Promise<WebGpu> {
 
 async function loadDawn(): Promise<WebGpu> {
   // A name that bundlers cannot follow, so that the native module stays out of a page's bundle.
-  const dawnPackage = "webgpu";
+  const name = "webgpu";
   try {
-    const { create, globals } = await import(/* webpackIgnore: true */ /* @vite-ignore */ dawnPackage);
+    const { create, globals } = await import(/* webpackIgnore: true */ /* @vite-ignore */ name);
     return { gpu: create([]), errorClasses: globals };
   } catch {
     return { gpu: undefined, errorClasses: {} };
