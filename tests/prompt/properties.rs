@@ -24,7 +24,7 @@ fn a_prompt_ends_with_its_prefix_and_the_users_text_adds_no_control_token() {
         let (prompter, prefix) = (rng.choice(&prompters).unwrap(), awkward_text(rng));
         let prepare = |question: &str| {
             let body = json!({ "messages": [user(question)], "prefix": prefix });
-            prepare_with(&prompter, &parse(Endpoint::Chat, &body.to_string()).unwrap(), &vocab, 999).unwrap()
+            prepare_with(prompter, &parse(Endpoint::Chat, &body.to_string()).unwrap(), &vocab, 999).unwrap()
         };
         let prompts = [prepare(&awkward_text(rng)), prepare("Hi")];
         assert!(prompts[0].text.plain().ends_with(&prefix) && prompts[0].prefix_len == prefix.len(), "seed {seed}");
