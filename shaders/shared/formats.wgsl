@@ -123,7 +123,11 @@ fn read_weights(format: u32, planes: Planes, group: u32, side: u32) -> mat4x4f {
         return dequantize(strip);
     }
     let even = join_codes(format, packed.codes[0], packed.high, side);
-    let odd = join_codes(format, packed.codes[0] >> vec4u(8u), packed.high >> vec4u(8u), side);
+    var odd = even >> vec4u(8u);
+    // With one plane it is cheaper to shift first, because the compiler can then merge the masks.
+    if ((format >> 8u) & 255u) == 0u {
+        odd = unpack_codes(packed.codes[0] >> vec4u(8u), format & 255u, side);
+    }
     let codes = mat4x4f(
         plus_1024(even.x, odd.x),
         plus_1024(even.y, odd.y),
