@@ -56,7 +56,7 @@ async function besideBusyProcess<T>(work: () => Promise<T>): Promise<T> {
   return work().finally(() => busy.kill());
 }
 
-/** The share of a profile's samples that are outside the parallel loop. */
+/** The share of a profile's samples that are outside the kernels, which are all that runs in parallel. */
 async function serialShare(work: () => Promise<unknown>): Promise<number> {
   const session = new Session();
   session.connect();
@@ -72,12 +72,13 @@ async function serialShare(work: () => Promise<unknown>): Promise<number> {
     return children.reduce((sum, child) => sum + samplesUnder(child), hitCount);
   };
   const samplesIn = (name: string) =>
-    nodes
-      .filter((node) => node.callFrame.functionName.startsWith(name))
-      .reduce((sum, { id }) => sum + samplesUnder(id), 0);
-  // The engine's call of `Executor.work`.
-  const parallel = samplesIn("__wbg_work_");
-  if (parallel === 0) throw new Error("The profile has no parallel loop. Has it been renamed?");
+    nodes.filter((node) => node.callFrame.functionName === name).reduce((sum, { id }) => sum + samplesUnder(id), 0);
+  // The kernels are a wasm module of their own, and the hottest function is one of them.
+  const [hottest] = [...nodes].sort((a, b) => (b.hitCount ?? 0) - (a.hitCount ?? 0));
+  if (!hottest?.callFrame.url.startsWith("wasm:")) throw new Error("The profile's hottest function is not a kernel.");
+  const parallel = nodes
+    .filter((node) => node.callFrame.scriptId === hottest.callFrame.scriptId)
+    .reduce((sum, { hitCount = 0 }) => sum + hitCount, 0);
   // The profiler's own commands run under `post`.
   return 1 - parallel / (samplesIn("(root)") - samplesIn("post"));
 }

@@ -26,7 +26,7 @@ SCALES = {
 }
 
 
-def add_matrix(writer, rng, name, rows, columns, kind):
+def add_matrix(writer, rng, name, rows, columns, kind, zero_rows=()):
     weights, size = gguf.GGML_QUANT_SIZES[kind]
     words = rng.integers(2**63, size=rows * columns // weights * size // 8, dtype=np.uint64)
     blocks = words.view(np.uint8).reshape(-1, size)
@@ -34,7 +34,9 @@ def add_matrix(writer, rng, name, rows, columns, kind):
     signs = rng.choice(np.array([-1, 1], np.float32), size=(len(blocks), 1))
     for place, scale in SCALES[kind].items():
         blocks[:, place : place + 2] = (signs * scale / columns**0.5).astype(np.float16).view(np.uint8)
-    writer.add_tensor(f"{name}.weight", blocks.reshape(rows, -1), raw_dtype=kind)
+    matrix = blocks.reshape(rows, -1)
+    matrix[list(zero_rows)] = 0
+    writer.add_tensor(f"{name}.weight", matrix, raw_dtype=kind)
 
 
 def main(source, name, layers, path):
@@ -54,7 +56,10 @@ def main(source, name, layers, path):
 
     usual, finer = (Type.Q4_K, Type.Q6_K) if name == "Q4_K_M" else (Type[name], Type[name])
     ones = np.ones(HIDDEN, np.float32)
-    add_matrix(writer, rng, "token_embd", len(fields["tokenizer.ggml.tokens"].data), HIDDEN, finer)
+    tokens = fields["tokenizer.ggml.tokens"].contents()
+    # wllama fails on a reply that is not UTF-8, so only tokens of plain ASCII may be among the likeliest.
+    unlikely = [index for index, token in enumerate(tokens) if not token.lstrip("Ġ").isascii()]
+    add_matrix(writer, rng, "token_embd", len(tokens), HIDDEN, finer, unlikely)
     writer.add_tensor("output_norm.weight", ones)
     for layer in range(layers):
         edge = layers // 8
