@@ -15,6 +15,8 @@ const RECENT = ["index", "recent.json"] as const;
 /** Sizes by `folder/name`, the most recently used first. */
 type Recent = Map<string, number>;
 
+let lastChange = Promise.resolve();
+
 export class ContextStore {
   readonly #store = openStore(AREA);
 
@@ -50,7 +52,7 @@ export class ContextStore {
    * least recently used others to make room, until one cannot be had or does not fit.
    */
   keep<Piece extends { name: string }>(pieces: Piece[], bytesOf: (piece: Piece) => Promise<Uint8Array | undefined>) {
-    return withLock("contexts", async () => {
+    return exclusively(async () => {
       const [others, kept] = [await readRecent(this.#store), new Map() as Recent];
       await this.#store.write(this.folder, LABEL, encodeJson({ model: this.model }));
       for (const piece of pieces) {
@@ -96,7 +98,7 @@ export async function deleteContexts(models: Set<string | undefined>): Promise<b
     const isLabelled = typeof label?.model === "string";
     // Whose a folder with a damaged label is cannot be known, and it holds what users typed.
     if (isLabelled && !models.has(label.model)) continue;
-    await withLock("contexts", () => store.remove(folder)).catch((cause) => {
+    await exclusively(() => store.remove(folder)).catch((cause) => {
       throw failure(500, "delete_failed", `Could not delete a stored context: ${reasonOf(cause)}. Try again.`, {
         cause,
       });
@@ -104,6 +106,13 @@ export async function deleteContexts(models: Set<string | undefined>): Promise<b
     found ||= isLabelled;
   }
   return found;
+}
+
+/** Node 20 has no Web Locks, so the changes that one thread makes wait in a queue of their own as well. */
+function exclusively(change: () => Promise<void>): Promise<void> {
+  const done = lastChange.then(() => withLock("contexts", change));
+  lastChange = done.catch(() => {});
+  return done;
 }
 
 /** The list as far as it is true. Files that it lacks, because another process wrote them, count as the oldest. */

@@ -1,9 +1,10 @@
 // `persistContext`. Each engine here is new, as after a reload.
 
 import assert from "node:assert/strict";
-import { cp, readdir, readFile, stat, truncate, utimes, writeFile } from "node:fs/promises";
+import fs, { cp, readdir, readFile, stat, truncate, utimes, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { test } from "node:test";
+import { setTimeout } from "node:timers/promises";
 import { createEngine, deleteCachedModel } from "incipit";
 import { copyOfTiny, tinyEngine, tokens } from "../runtime/tiny.mjs";
 import { sharedChromium } from "../support/chromium.mjs";
@@ -139,6 +140,25 @@ test("nothing is stored by default, and clearContext and deleteCachedModel forge
   assert.deepEqual(await piecesIn(storage), []);
   assert.equal((await engine.chat.completions.create(TIDE)).usage.prompt_tokens_details.cached_tokens, 0);
   await engine.dispose();
+});
+
+test("a request that ends during clearContext is stored after it, and not in the folder that is going", async (t) => {
+  const storage = await ownStorage(t);
+  const engine = await tinyEngine(t, { persistContext: true });
+  await engine.chat.completions.create(TIDE);
+  const { rm } = fs;
+  t.mock.method(fs, "rm", async (path, options) => {
+    if (options.recursive) {
+      await engine.chat.completions.create(about("The sun"));
+      await setTimeout(300);
+    }
+    return rm(path, options);
+  });
+  await engine.clearContext();
+  t.mock.restoreAll();
+  await engine.dispose();
+  assert.equal((await once(TIDE)).cached, 0);
+  assert.ok((await once(about("The sun"))).cached > 32, `${await piecesIn(storage)}`);
 });
 
 test("a bad bound is refused", async () => {
