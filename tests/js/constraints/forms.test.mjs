@@ -36,7 +36,9 @@ test("unique items, multiples, URLs and tokens satisfy Ajv and Zod", async () =>
 test("over HTTP, numbers are exact and keys keep their order", async () => {
   const big = "1234567890123456789012345678901";
   const schema = `{"properties": {"reason": {"const": ${big}}, "2024": {"const": 1}}, "required": ["2024", "reason"]}`;
-  const body = `{"messages": ${JSON.stringify(messages)}, "max_tokens": 200, "guided_json": ${schema}}`;
+  // A random model that may reason can spend all its tokens on that.
+  const fields = '"seed": 1, "reasoning_effort": "none", "max_tokens": 200';
+  const body = `{"messages": ${JSON.stringify(messages)}, ${fields}, "guided_json": ${schema}}`;
   const response = await engine.fetch("http://localhost/v1/chat/completions", { method: "POST", body });
   const { choices } = await response.json();
   assert.equal(choices[0].message.content.replace(/\s/g, ""), `{"reason":${big},"2024":1}`);

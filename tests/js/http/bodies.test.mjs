@@ -8,12 +8,15 @@ import { tinyEngine } from "../runtime/tiny.mjs";
 const SCHEMA = `{"type": "object", "required": ["reason", "2024"], "additionalProperties": false,
   "properties": {"reason": {"const": "a"}, "2024": {"type": "integer", "enum": [1234567890123456789]}}}`;
 const EXACT = /\{\s*"reason":\s*"a",\s*"2024":\s*1234567890123456789\s*\}/;
+/** A random model that is sampled may reason until its context is full. */
+const GREEDY = `"temperature": 0`;
 const HI = `[{"role": "user", "content": "Hi"}]`;
 
 const post = (engine, path, body) => engine.fetch(`/v1${path}`, { method: "POST", body });
 
 test("numbers stay exact, and keys keep their order", async (t) => {
-  const body = `{"messages": ${HI}, "response_format": {"type": "json_schema", "json_schema": {"schema": ${SCHEMA}}}}`;
+  const format = `{"type": "json_schema", "json_schema": {"schema": ${SCHEMA}}}`;
+  const body = `{"messages": ${HI}, ${GREEDY}, "response_format": ${format}}`;
   const reply = await (await post(await tinyEngine(t), "/chat/completions", body)).json();
   assert.match(reply.choices[0].message.content, EXACT);
 });
@@ -21,9 +24,11 @@ test("numbers stay exact, and keys keep their order", async (t) => {
 test("the same holds through the adapters, for a call's arguments too", async (t) => {
   const engine = await tinyEngine(t, { contextLength: 2048 });
   const choice = `{"type": "any", "disable_parallel_tool_use": true}`;
-  const call = `{"messages": ${HI}, "tools": [{"name": "f", "input_schema": ${SCHEMA}}], "tool_choice": ${choice}}`;
+  const tools = `[{"name": "f", "input_schema": ${SCHEMA}}]`;
+  const call = `{"messages": ${HI}, ${GREEDY}, "tools": ${tools}, "tool_choice": ${choice}}`;
   assert.match(await (await post(engine, "/messages", call)).text(), EXACT);
-  const output = `{"input": "Hi", "text": {"format": {"type": "json_schema", "name": "x", "schema": ${SCHEMA}}}}`;
+  const format = `{"type": "json_schema", "name": "x", "schema": ${SCHEMA}}`;
+  const output = `{"input": "Hi", ${GREEDY}, "text": {"format": ${format}}}`;
   assert.match((await (await post(engine, "/responses", output)).json()).output[0].content[0].text, EXACT);
 });
 

@@ -9,7 +9,7 @@ import { faultyServer } from "../source/faulty-server.mjs";
 import { freePort, incipit, serve, TINY } from "./command.mjs";
 
 const SECRET = [{ role: "user", content: "A private matter" }];
-const HELLO = { messages: SECRET, max_tokens: 3, ignore_eos: true };
+const HELLO = { messages: SECRET, max_tokens: 3, ignore_eos: true, temperature: 0 };
 /** A quarter of a million tokens, which no test waits for. */
 const ENDLESS = { messages: SECRET, n: 128, ignore_eos: true, stream: true };
 const ROOMY = [...TINY, "--context-length", "2048"];

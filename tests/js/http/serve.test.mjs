@@ -17,7 +17,7 @@ import { QUICK_SORT, QUICK_SORT_START } from "./quick-sort.mjs";
 
 await (await script("tools")).ensureDeno();
 const RUNTIMES = { Node: [process.execPath], Deno: ["deno", "run", "--no-lock", "--allow-all"] };
-const HELLO = { messages: [{ role: "user", content: "Hello" }], max_tokens: 2 };
+const HELLO = { messages: [{ role: "user", content: "Hello" }], max_tokens: 2, seed: 1 };
 
 /** `fetch` does not let a caller set `Host`. */
 async function statusForHost(url, host, headers) {

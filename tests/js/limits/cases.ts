@@ -18,7 +18,7 @@ export interface Case {
 }
 
 export const TINY = { model: inProject("tests", "fixtures", "llama"), backend: "cpu" } as const;
-export const HELLO = { messages: [{ role: "user", content: "Hello" }], max_tokens: 1 } satisfies ChatRequest;
+export const HELLO = { messages: [{ role: "user", content: "Hello" }], max_tokens: 1, seed: 1 } satisfies ChatRequest;
 
 /** A template that does as much work, and writes as much, as a request's `chat_template_kwargs` say. */
 export const BUSY_TEMPLATE = `
