@@ -58,13 +58,23 @@ fn add_four_tokens(share: array<Sums, 4>, strips: Strips, token: u32) -> array<S
     );
 }
 
-fn add_side(lines: Lines, group: u32, side: u32, token: u32) {
+fn read_line_halves(lines: Lines, group: u32, side: u32) -> array<Halves, 4> {
+    let groups = lines.first_groups + group;
+    return array<Halves, 4>(
+        read_halves(lines.even_format, lines.even, groups.x, side),
+        read_halves(lines.odd_format, lines.odd, groups.y, side),
+        read_halves(lines.even_format, lines.even, groups.z, side),
+        read_halves(lines.odd_format, lines.odd, groups.w, side),
+    );
+}
+
+fn add_side(lines: Lines, group: u32, side: u32, halves: array<Halves, 4>, token: u32) {
     let groups = lines.first_groups + group;
     let dequantized = array<mat4x4f, 4>(
-        read_weights(lines.even_format, lines.even, groups.x, side),
-        read_weights(lines.odd_format, lines.odd, groups.y, side),
-        read_weights(lines.even_format, lines.even, groups.z, side),
-        read_weights(lines.odd_format, lines.odd, groups.w, side),
+        read_weights(lines.even_format, lines.even, groups.x, side, halves[0]),
+        read_weights(lines.odd_format, lines.odd, groups.y, side, halves[1]),
+        read_weights(lines.even_format, lines.even, groups.z, side, halves[2]),
+        read_weights(lines.odd_format, lines.odd, groups.w, side, halves[3]),
     );
     let first_quad = group * 8u + side * 4u;
     let strips = Strips(dequantized, load_norm(first_quad), first_quad);
@@ -81,9 +91,12 @@ fn add_side(lines: Lines, group: u32, side: u32, token: u32) {
 fn walk(format: u32, line: u32, lane: u32) {
     let lines = lines_at(locate(line), format);
     for (var group = lane; group < piece.groups; group += LANES) {
-        // Written out, so that the two sides share their loads and their scales.
-        add_side(lines, group, 0u, first_token);
-        add_side(lines, group, 1u, first_token);
+        // The two sides share their loads, shifts and scales. The second one's halves are made early, because they
+        // take half as many registers as the shifted words that they come from.
+        let first = read_line_halves(lines, group, 0u);
+        let second = read_line_halves(lines, group, 1u);
+        add_side(lines, group, 0u, first, first_token);
+        add_side(lines, group, 1u, second, first_token);
     }
 }
 

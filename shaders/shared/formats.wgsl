@@ -61,6 +61,13 @@ struct Strip {
     offset: f32,
 }
 
+// A strip's codes plus a bias, as pairs of f16: the first and third of each four, and the second and fourth.
+struct Halves {
+    even: vec4u,
+    odd: vec4u,
+    bias: f32,
+}
+
 // `group` is counted over all the rows of the part.
 fn load_strip(format: u32, planes: Planes, group: u32, side: u32) -> Packed {
     let kind = kind_of(format);
@@ -96,51 +103,57 @@ fn unpack_strip(format: u32, strip: Packed, group: u32, side: u32) -> Strip {
         return Strip(mat4x4f(widen(kind, a.xy), widen(kind, a.zw), widen(kind, b.xy), widen(kind, b.zw)), 1.0, 0.0);
     }
 
-    let codes = join_codes(format, a, strip.high, side);
-    let scaling = unpack_scaling(format, strip, group, side);
+    let codes = join_codes(format, strip, first_bit(format, side), 0u, 0x01010101u, 0u);
     let numbers = mat4x4f(
         levels(format, codes.x),
         levels(format, codes.y),
         levels(format, codes.z),
         levels(format, codes.w),
     );
+    return scaled_strip(format, numbers, 0.0, unpack_scaling(format, strip, group, side));
+}
+
+// The strip whose codes are `numbers` less `bias`.
+fn scaled_strip(format: u32, numbers: mat4x4f, bias: f32, scaling: vec2f) -> Strip {
     if levels_of(format) == SIGNS {
-        return Strip(numbers, 2.0 * scaling.x, -scaling.x);
+        return Strip(numbers, 2.0 * scaling.x, -scaling.x * (1.0 + 2.0 * bias));
     }
-    return Strip(numbers, scaling.x, scaling.y - scaling.x * f32((format >> 16u) & 255u));
+    return Strip(numbers, scaling.x, scaling.y - scaling.x * (f32((format >> 16u) & 255u) + bias));
 }
 
 fn read_strip(format: u32, planes: Planes, group: u32, side: u32) -> Strip {
     return unpack_strip(format, load_strip(format, planes, group, side), group, side);
 }
 
-// The same weights as `dequantize(read_strip(…))`, in fewer instructions. A code that is put in the low bits of the
-// f16 1024 is a float with no conversion, two to a word, and the offset takes the 1024 off again.
-fn read_weights(format: u32, planes: Planes, group: u32, side: u32) -> mat4x4f {
+// A code that is put in the mantissa of an f16 is a float with no conversion, two to a word. Bit 0 counts one in the
+// f16 1024, and bit 4 does in 64, so low bits stay where they lie, and the two sides share their shifts.
+fn read_halves(format: u32, planes: Planes, group: u32, side: u32) -> Halves {
     let packed = load_strip(format, planes, group, side);
-    let strip = unpack_strip(format, packed, group, side);
-    if kind_of(format) < SCALE || levels_of(format) == IQ4_LEVELS {
-        return dequantize(strip);
-    }
-    let even = join_codes(format, packed.codes[0], packed.high, side);
-    var odd = even >> vec4u(8u);
-    // With one plane it is cheaper to shift first, because the compiler can then merge the masks.
-    if ((format >> 8u) & 255u) == 0u {
-        odd = unpack_codes(packed.codes[0] >> vec4u(8u), format & 255u, side);
-    }
-    let codes = mat4x4f(
-        plus_1024(even.x, odd.x),
-        plus_1024(even.y, odd.y),
-        plus_1024(even.z, odd.z),
-        plus_1024(even.w, odd.w),
-    );
-    return dequantize(Strip(codes, strip.scale, fma(strip.scale, -1024.0, strip.offset)));
+    let bit = first_bit(format, side);
+    let bias = f32(1024u >> bit);
+    let biases = pack2x16float(vec2f(bias));
+    let even = join_codes(format, packed, bit, bit, 0x00010001u, biases);
+    let odd = join_codes(format, packed, bit + 8u, bit, 0x00010001u, biases);
+    return Halves(even, odd, bias);
 }
 
-// Four codes, from the first and third bytes of two words.
-fn plus_1024(even: u32, odd: u32) -> vec4f {
-    let halves = (vec2u(even, odd) & vec2u(0x00ff00ffu)) | vec2u(0x64006400u);
-    return vec4f(unpack2x16float(halves.x), unpack2x16float(halves.y)).xzyw;
+// The same weights as `dequantize(read_strip(…))`, in fewer instructions where the strip's `halves` can serve.
+fn read_weights(format: u32, planes: Planes, group: u32, side: u32, halves: Halves) -> mat4x4f {
+    let packed = load_strip(format, planes, group, side);
+    if kind_of(format) < SCALE || levels_of(format) == IQ4_LEVELS {
+        return dequantize(unpack_strip(format, packed, group, side));
+    }
+    let codes = mat4x4f(
+        interleave(halves.even.x, halves.odd.x),
+        interleave(halves.even.y, halves.odd.y),
+        interleave(halves.even.z, halves.odd.z),
+        interleave(halves.even.w, halves.odd.w),
+    );
+    return dequantize(scaled_strip(format, codes, halves.bias, unpack_scaling(format, packed, group, side)));
+}
+
+fn interleave(even: u32, odd: u32) -> vec4f {
+    return vec4f(unpack2x16float(even), unpack2x16float(odd)).xzyw;
 }
 
 fn dequantize(strip: Strip) -> mat4x4f {
@@ -179,25 +192,30 @@ fn load_codes(plane: u32, bits: u32, group: u32, side: u32) -> vec4u {
     return vec4u();
 }
 
-// A strip's codes, one in each byte.
-fn join_codes(format: u32, low: vec4u, high: vec4u, side: u32) -> vec4u {
-    let low_bits = format & 255u;
-    return unpack_codes(low, low_bits, side) | (unpack_codes(high, (format >> 8u) & 255u, side) << vec4u(low_bits));
+// Where a strip's first code starts in the words of each plane.
+fn first_bit(format: u32, side: u32) -> u32 {
+    return select(side * 4u, 0u, (format & 255u) == 8u);
 }
 
-// One plane's bits of those codes.
-fn unpack_codes(words: vec4u, bits: u32, side: u32) -> vec4u {
-    let shift = vec4u(side * 4u);
-    if bits == 4u {
-        return (words >> shift) & vec4u(0x0f0f0f0fu);
-    }
+// Puts the codes that start at bit `source` of each plane into `base`, at bit `place`. `ones` has the lowest bit of
+// each byte or half of a word that takes a code.
+fn join_codes(format: u32, strip: Packed, source: u32, place: u32, ones: u32, base: u32) -> vec4u {
+    let low_bits = format & 255u;
+    let low = move_codes(strip.codes[0], low_bits, source, place, ones);
+    let high = move_codes(strip.high, (format >> 8u) & 255u, source, place + low_bits, ones);
+    return (vec4u(base) | low) | high;
+}
+
+// One plane's bits of those codes. One of the two shifts is by nothing.
+fn move_codes(words: vec4u, bits: u32, source: u32, place: u32, ones: u32) -> vec4u {
+    var start = vec4u(source);
     if bits == 2u {
-        return (words >> (shift + vec4u(0u, 0u, 2u, 2u))) & vec4u(0x03030303u);
+        start += vec4u(0u, 0u, 2u, 2u);
+    } else if bits == 1u {
+        start += vec4u(0u, 1u, 2u, 3u);
     }
-    if bits == 1u {
-        return (words >> (shift + vec4u(0u, 1u, 2u, 3u))) & vec4u(0x01010101u);
-    }
-    return words;
+    let higher = max(start, vec4u(place));
+    return ((words >> (higher - place)) << (higher - start)) & vec4u(ones * (((1u << bits) - 1u) << place));
 }
 
 // The numbers that four codes stand for.
