@@ -1,5 +1,6 @@
+import { execFileSync } from "node:child_process";
 import { appendFile, readFile } from "node:fs/promises";
-import { join, resolve } from "node:path";
+import { dirname, join, resolve } from "node:path";
 import { inProject } from "./paths.js";
 import { run } from "./shell.js";
 import { ensureBindgen, ensureRust, WASM_TARGET } from "./tools.js";
@@ -27,6 +28,7 @@ export async function buildWasm(profile: Profile): Promise<{ wasm: string; glue:
   await ensureRust();
   // Asking for the cdylib alone lets LTO apply, which it does not beside an rlib.
   const crate = ["--lib", "--crate-type", "cdylib", "--locked", "--target", WASM_TARGET, "--profile", profile];
+  crate.push("--config", `target.${WASM_TARGET}.rustflags=${JSON.stringify(pathRemappings())}`);
   const [bindgen] = await Promise.all([ensureBindgen(), run("cargo", "rustc", ...crate, "--", ...RUSTC_FLAGS)]);
 
   const built = resolve(inProject(), process.env.CARGO_TARGET_DIR ?? "target", WASM_TARGET, profile);
@@ -40,6 +42,15 @@ export async function buildWasm(profile: Profile): Promise<{ wasm: string; glue:
   const wasm = join(folder, "incipit_bg.wasm");
   await appendFile(wasm, customSection("cpu-kernels", await readFile(join(built, "cpu_kernels.wasm"))));
   return { wasm, glue: join(folder, "incipit.js") };
+}
+
+/** Panic messages name source files. These flags keep the builder's folders out of the dependencies' names. */
+function pathRemappings(): string[] {
+  const command = ["metadata", "--locked", "--format-version=1", `--filter-platform=${WASM_TARGET}`];
+  const metadata = execFileSync("cargo", command, { cwd: inProject(), encoding: "utf8", maxBuffer: 2 ** 28 });
+  const packages: { source: string | null; manifest_path: string }[] = JSON.parse(metadata).packages;
+  const folders = packages.filter(({ source }) => source).map(({ manifest_path }) => dirname(dirname(manifest_path)));
+  return [...new Set(folders)].map((folder) => `--remap-path-prefix=${folder}=`);
 }
 
 /** A section that engines pass over, and that `WebAssembly.Module.customSections` gives back. */

@@ -1,7 +1,7 @@
 // What `npm pack` ships. The tests of the examples run it, in Node, Deno and Chromium.
 
 import assert from "node:assert/strict";
-import { copyFile, writeFile } from "node:fs/promises";
+import { copyFile, readFile, writeFile } from "node:fs/promises";
 import { test } from "node:test";
 import { Project } from "../support/installed.mjs";
 import { inProject } from "../support/paths.mjs";
@@ -17,6 +17,12 @@ test("it installs where there is no Rust", async () => {
 test("beside the build it holds the licence and the README, and nothing else", () => {
   const others = project.tarball.files.filter((path) => !path.startsWith("pkg/dist/"));
   assert.deepEqual(others.sort(), ["LICENSE", "README.md", "package.json"]);
+});
+
+test("its wasm names source files without the builder's folders", async () => {
+  const wasm = await readFile(project.path("node_modules", "incipit", "pkg", "dist", "incipit.wasm"), "latin1");
+  assert.ok(/minijinja-[\d.]+\/src\//.test(wasm), "No dependency's file is named");
+  for (const folder of ["/registry/src/", inProject("src")]) assert.ok(!wasm.includes(folder), folder);
 });
 
 test("publint finds nothing", async () => {
