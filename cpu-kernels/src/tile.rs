@@ -3,6 +3,7 @@
 //! Every kernel finds the same whole numbers and scales them in the same order, so a token's outputs do not depend on
 //! its batch.
 
+use core::array;
 use core::hint::black_box;
 
 use crate::fixed::{Fixed, PAIRS};
@@ -41,13 +42,12 @@ pub fn wide_kernel(format: Format, tokens: usize) -> Kernel {
 fn multiply<const F: usize, const TOKENS: usize>(blocks: &[Vector], inputs: &[Fixed], totals: &mut [F32x8]) {
     let spec = const { SPECS[F] };
     let (inputs, totals) = (inputs.as_chunks::<TOKENS>().0, &mut totals[..TOKENS]);
-    // V8 loads all that a turn of a loop reads before it computes, and spills what its registers cannot hold. So the
-    // number of turns is hidden from LLVM, which would otherwise unroll their loop.
-    let turns = PAIRS / pairs_in_turn(spec, TOKENS);
-    let turns = black_box(turns).clamp(1, turns);
+    // V8 loads all that a block of code reads before it computes, and spills what its registers cannot hold. So the
+    // number of pairs is hidden from LLVM, which would otherwise make a whole group one block.
+    let pairs = black_box(PAIRS);
     for (index, inputs) in inputs.iter().enumerate() {
         let group = Group::new(spec, blocks, index);
-        let sums = sum_group::<F, TOKENS>(group, inputs, turns);
+        let sums = sum_group::<F, TOKENS>(group, inputs, pairs);
         for token in 0..TOKENS {
             totals[token] += sums[token].to_float::<F32x8>() * group.scale() * inputs[token].scale;
             for index in 0..spec.offsets() {
@@ -68,16 +68,20 @@ const fn pairs_in_turn(spec: Spec, tokens: usize) -> usize {
 fn sum_group<const F: usize, const TOKENS: usize>(
     group: Group,
     inputs: &[Fixed; TOKENS],
-    turns: usize,
+    pairs: usize,
 ) -> [I32x8; TOKENS] {
     const HALF: usize = PAIRS / 2;
     let (spec, length) = const { (SPECS[F], pairs_in_turn(SPECS[F], TOKENS)) };
     let centred = |sum: I32x8, inputs: i32| sum * i32::from(spec.step) - splat::<I32x8>(inputs) * i32::from(spec.zero);
     let (mut sums, mut scaled) = ([splat::<I32x8>(0); TOKENS], [splat::<I32x8>(0); TOKENS]);
-    for turn in 0..turns {
+    for turn in 0..(pairs / length).clamp(1, PAIRS / length) {
         let vectors = 2 * length * spec.bits() / 16;
         let words = &group.words()[turn * vectors..][..vectors];
         unrolled!(for within in ..pairs_in_turn(SPECS[F], TOKENS) => {
+            // Some formats need a long turn to end on a whole word. This exit is never taken, but cuts it into blocks.
+            if within > 0 && within % (TILE / TOKENS) == 0 && within >= pairs {
+                return array::from_fn(|token| scaled[token] + sums[token]);
+            }
             let (codes, pair) = (group.codes(words, within), turn * length + within);
             for token in 0..TOKENS {
                 sums[token] += codes.pairwise_dot_product(splat::<I32x8>(inputs[token].pairs[pair]).bitcast::<I16x16>());
@@ -89,5 +93,5 @@ fn sum_group<const F: usize, const TOKENS: usize>(
             }
         });
     }
-    if spec.scales_halves() { scaled } else { core::array::from_fn(|token| centred(sums[token], inputs[token].sum)) }
+    if spec.scales_halves() { scaled } else { array::from_fn(|token| centred(sums[token], inputs[token].sum)) }
 }
