@@ -1,11 +1,12 @@
-// How long a costly request holds the thread: known cases, and the costliest that the seeded search finds.
+// The time and memory that a costly request takes: known cases, and the costliest that the seeded search finds.
 
 import { readFile } from "node:fs/promises";
-import { createEngine, type Engine, IncipitError } from "incipit";
+import { createEngine, type Engine, type EngineOptions, IncipitError } from "incipit";
 import { inProject } from "../scripts/lib/paths.js";
 import { run as runCommand } from "../scripts/lib/shell.js";
 import { keys, list } from "../tests/js/limits/cases.js";
 import { filler, median } from "./lib/measure.js";
+import { watchWasmMemory } from "./lib/memory.js";
 import { printTable } from "./lib/report.js";
 import type { Settings } from "./lib/settings.js";
 import { tinyModel } from "./lib/tiny-model.js";
@@ -18,6 +19,15 @@ interface Found {
   field: string;
   source: unknown;
   prefix: string;
+}
+
+interface Cost {
+  /** The longest time for which no timer could run. */
+  hold: number;
+  time: number;
+  /** The peak of the wasm memories, with the model and its cache. */
+  bytes: number;
+  outcome: string;
 }
 
 const MIB = 2 ** 20;
@@ -44,13 +54,25 @@ function tokenize(text: string): Send {
   return (engine) => engine.tokenize(text);
 }
 
+function detokenize(tokens: number[]): Send {
+  return (engine) => engine.detokenize(tokens);
+}
+
+function post(path: string, request: object): Send {
+  const body = JSON.stringify(request);
+  return async (engine) => {
+    const response = await engine.fetch(`/v1${path}`, { method: "POST", body });
+    if (!response.ok) throw new IncipitError({ ...(await response.json()).error, status: response.status });
+  };
+}
+
 const tool = (at: number) => {
   const properties = { [`name${at}`]: { type: "string" }, count: { type: "integer", minimum: at }, on: { enum: [at] } };
   return { type: "function", function: { name: `f${at}`, strict: true, parameters: { properties } } };
 };
 
 const CONSTRAINTS: Record<string, Send> = {
-  "The first constraint": chat({ guided_json: { type: "null" } }),
+  "The simplest constraint": chat({ guided_json: { type: "null" } }),
   "An ambiguous grammar, with a prefix": chat({ guided_grammar: "root ::= root root | [a-z ]", prefix: "the model " }),
   "40 lookaheads": chat({ guided_regex: `${list(40, (at) => `(?=.*word${at})`).join("")}.*` }),
   "`a?` 10,000 times": chat({ guided_regex: "a?".repeat(10_000) }),
@@ -80,8 +102,19 @@ const TEXTS: Record<string, Send> = {
     engine.completions.create({ prompt: BOOK, truncation: "auto", max_tokens: 1 }),
 };
 
-/** The longest time for which no timer could run, the whole time, and how the request ended. */
-async function longestHold(engine: Engine, send: Send): Promise<[number, number, string]> {
+/** Too many small values, and as many as a request may have. */
+const BODIES: Record<string, Send> = {
+  "4,000,000 ids": detokenize(list(4_000_000, () => 1)),
+  "262,144 ids": detokenize(list(262_144, () => 1)),
+  "2,000,000 arrays, over HTTP": post("/responses", { input: "Hi", metadata: list(2_000_000, () => [1]) }),
+  "49,000 objects for the template": chat({ chat_template_kwargs: { rows: list(49_000, () => ({ a: 1 })) } }),
+  "149,000 keys for the template": chat({ chat_template_kwargs: { row: keys(149_000, 1) } }),
+};
+
+/** Each request has a new engine, which has compiled nothing, and whose memory no other request has grown. */
+async function costOf(options: EngineOptions, send: Send): Promise<Cost> {
+  const wasmBytes = watchWasmMemory();
+  const engine = await createEngine({ ...options, backend: "cpu", threads: 1, worker: false });
   const start = performance.now();
   let [last, longest] = [start, 0];
   const tick = () => {
@@ -94,22 +127,22 @@ async function longestHold(engine: Engine, send: Send): Promise<[number, number,
   );
   clearInterval(timer);
   tick();
-  return [longest, last - start, outcome];
+  const bytes = wasmBytes();
+  await engine.dispose();
+  return { hold: longest, time: last - start, bytes, outcome };
 }
 
-/** Each round has an engine of its own, which has compiled nothing. */
 async function measureAll(cases: Record<string, Send>, chatTemplate: string, rounds: number) {
-  const [model, results] = [await tinyModel(), new Map<string, [number, number, string][]>()];
+  const [model, results] = [await tinyModel(), new Map<string, Cost[]>()];
   for (let round = 0; round < rounds; round++) {
-    const engine = await createEngine({ model, backend: "cpu", threads: 1, worker: false, chatTemplate });
     for (const [name, send] of Object.entries(cases)) {
-      results.set(name, [...(results.get(name) ?? []), await longestHold(engine, send)]);
+      results.set(name, [...(results.get(name) ?? []), await costOf({ model, chatTemplate }, send)]);
     }
-    await engine.dispose();
   }
   return [...results].map(([name, all]) => {
-    const [holds, times] = [all.map(([hold]) => hold), all.map(([, time]) => time)];
-    return [name, median(holds), Math.max(...holds), median(times), all[0]?.[2] ?? ""];
+    const [holds, times] = [all.map(({ hold }) => hold), all.map(({ time }) => time)];
+    const megabytes = Math.max(...all.map(({ bytes }) => bytes)) / 1e6;
+    return [name, median(holds), Math.max(...holds), median(times), megabytes, all[0]?.outcome ?? ""];
   });
 }
 
@@ -121,10 +154,11 @@ export async function measure({ rounds }: Settings): Promise<void> {
     chat({ [field]: source, prefix }),
   ]);
   printTable("Holding the thread, ms", [
-    ["Request", "Longest hold", "In the worst round", "Whole time", "Outcome"],
+    ["Request", "Longest hold", "In the worst round", "Whole time", "Peak memory, MB", "Outcome"],
     // This template shows no message, so that 256 tools fit the context.
     ...(await measureAll({ ...CONSTRAINTS, ...Object.fromEntries(searched) }, "Write", rounds)),
     ...(await measureAll(TEXTS, "{% for message in messages %}{{ message.content }}{% endfor %}.", rounds)),
+    ...(await measureAll(BODIES, "Write", rounds)),
   ]);
 }
 

@@ -15,6 +15,8 @@ pub struct Limit {
 pub const BODY: Limit = Limit { most: 8 << 20, unit: "bytes in a request" };
 /// The nesting of a request, and of JSON given in a string. `serde_json` sets it.
 pub const JSON_DEPTH: Limit = Limit { most: 127, unit: "levels of nested JSON" };
+/// What a request holds, with the JSON in its strings. An array or object counts as about four, for what it costs.
+pub const JSON_VALUES: Limit = Limit { most: 300_000, unit: "JSON values and keys" };
 /// The length of `messages`.
 pub const MESSAGES: Limit = Limit { most: 10_000, unit: "messages" };
 /// The length of `stop`.

@@ -6,7 +6,14 @@ import type { EngineInfo, ModelInspection, Progress } from "./types.js";
 
 export type Endpoint = "chat" | "text" | "score";
 /** Calls that do not run the model. Their reply is JSON text. `src/runtime/lookup.rs` answers them. */
-const LOOKUPS = ["tokenize", "detokenize", "queue", "translate_messages", "translate_responses"] as const;
+const LOOKUPS = [
+  "tokenize",
+  "detokenize",
+  "queue",
+  "referenced_ids",
+  "translate_messages",
+  "translate_responses",
+] as const;
 export type Lookup = (typeof LOOKUPS)[number];
 export type Method = Endpoint | Lookup | "clearContext" | "render" | "embeddings";
 

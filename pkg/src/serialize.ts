@@ -1,29 +1,42 @@
 import { failure, IncipitError } from "./error.js";
 
-/** `BODY` in src/api/limits.rs. */
+/** `BODY` and `JSON_VALUES` in src/limits.rs. */
 export const MOST_BODY_BYTES = 8 * 2 ** 20;
+const MOST_VALUES = 300_000;
 
 /** A request as the JSON that Rust parses. */
 export function serialize(request: unknown): string {
+  let [values, characters] = [0, 0];
+  // Rust counts exactly. These counts are never higher, and spare the time and memory of writing far too much.
+  const check = (param: string, value: unknown) => {
+    if (value !== undefined && ++values > MOST_VALUES) throw pastLimit(`${MOST_VALUES} JSON values and keys`);
+    if (typeof value === "string") characters += value.length;
+    refuseTooLong(characters);
+    refuseLossy(param, value);
+    return value;
+  };
   try {
-    return replaceLoneSurrogates(refuseTooLong(JSON.stringify(request, refuseLossy) ?? "null"));
+    const json = JSON.stringify(request, check) ?? "null";
+    refuseTooLong(json.length);
+    return replaceLoneSurrogates(json);
   } catch (cause) {
     if (cause instanceof IncipitError) throw cause;
     throw failure(400, "invalid_request", `The request must be plain JSON data. ${cause}`, { cause });
   }
 }
 
-/** Rust counts the exact bytes, but only after copying them into a memory that never shrinks. */
-function refuseTooLong(json: string): string {
-  if (json.length <= MOST_BODY_BYTES) return json;
-  throw failure(400, "limit_exceeded", `The limit of ${MOST_BODY_BYTES} bytes in a request was passed. Send less.`);
+function refuseTooLong(length: number): void {
+  if (length > MOST_BODY_BYTES) throw pastLimit(`${MOST_BODY_BYTES} bytes in a request`);
+}
+
+function pastLimit(limit: string): IncipitError {
+  return failure(400, "limit_exceeded", `The limit of ${limit} was passed. Send less.`);
 }
 
 /** Refuses what JSON would drop, or write as something else that is valid, so that it would be ignored in silence. */
-function refuseLossy(param: string, value: unknown): unknown {
+function refuseLossy(param: string, value: unknown): void {
   const complaint = lossOf(value);
   if (complaint) throw failure(400, "invalid_request", `\`${param}\` is ${complaint}.`, { param });
-  return value;
 }
 
 function lossOf(value: unknown): string | undefined {

@@ -1,15 +1,22 @@
 //! JSON text as callers really send it.
 
 use std::borrow::Cow;
+use std::cell::Cell;
 
 use serde_json::{Map, Value};
 
 use super::wire::{JsonObject, Read};
 use crate::{Code, Error, Result, exact_json, limits};
 
+thread_local! {
+    /// The values of the request that is being read. Reading never pauses, so requests do not mix.
+    static VALUES: Cell<usize> = const { Cell::new(0) };
+}
+
 /// The fields of a request, with those of `extra_body` merged in.
 pub(super) fn object(text: &str) -> Result<Map<String, Value>> {
     limits::BODY.ensure(text.len())?;
+    VALUES.set(0);
     let Value::Object(mut body) = parse(text, "The request")? else {
         return Err(Error::new(Code::InvalidRequest, "The request must be a JSON object."));
     };
@@ -22,13 +29,39 @@ pub(super) fn object(text: &str) -> Result<Map<String, Value>> {
 
 /// Parses `text`, which errors call `subject`. A byte order mark is skipped, and a lone surrogate reads as U+FFFD.
 pub(super) fn parse(text: &str, subject: &str) -> Result<Value> {
-    exact_json::parse(&mend_surrogates(text.trim_start_matches('\u{FEFF}'))).map_err(|error| {
+    parse_within_limit(text)?.map_err(|error| {
         // The library has no code for this failure.
         if error.to_string().starts_with("recursion limit") {
             return limits::JSON_DEPTH.exceeded();
         }
         Error::new(Code::InvalidRequest, format!("{subject} is not valid JSON: {error}."))
     })
+}
+
+/// The same for a text that need not be JSON, and then stays a string.
+pub(super) fn parse_or_keep(text: &str) -> Result<Value> {
+    Ok(parse_within_limit(text)?.unwrap_or_else(|_| text.into()))
+}
+
+/// Counts the values first, because each takes far more memory than its text.
+fn parse_within_limit(text: &str) -> Result<serde_json::Result<Value>> {
+    VALUES.set(VALUES.get() + count_values(text));
+    limits::JSON_VALUES.ensure(VALUES.get())?;
+    Ok(exact_json::parse(&mend_surrogates(text.trim_start_matches('\u{FEFF}'))))
+}
+
+fn count_values(text: &str) -> usize {
+    let (mut bytes, mut in_string, mut count) = (text.bytes(), false, 0);
+    while let Some(byte) = bytes.next() {
+        match byte {
+            b'"' => in_string = !in_string,
+            b'\\' => _ = bytes.next(),
+            b',' | b':' if !in_string => count += 1,
+            b'[' | b'{' if !in_string => count += 4,
+            _ => {}
+        }
+    }
+    count
 }
 
 /// JavaScript makes a lone surrogate whenever it cuts a string inside an emoji, and `serde_json` refuses it.

@@ -8,6 +8,6 @@ mod parse;
 mod responder;
 pub mod wire;
 
-pub use adapters::{translate_messages, translate_responses};
+pub use adapters::{referenced_ids, translate_messages, translate_responses};
 pub use parse::{TokenSource, parse, parse_detokenize, parse_embeddings, parse_tokenize};
 pub use responder::{Output, Responder};

@@ -33,6 +33,7 @@ pub async fn answer(
         }
         "detokenize" => json!({ "prompt": decode(&model.vocab, &api::parse_detokenize(json)?)? }),
         "queue" => json!({ "running": running, "waiting": waiting }),
+        "referenced_ids" => json!(api::referenced_ids(json)?),
         "translate_messages" => return api::translate_messages(json),
         "translate_responses" => return api::translate_responses(json),
         _ => return Err(Error::internal(format!("There is no lookup called {name}."))),

@@ -10,11 +10,15 @@ use crate::requests::{question, tool, user};
 
 fn assert_limit(limit: Limit, endpoint: Endpoint, body: impl Fn(usize) -> String) {
     parse(endpoint, &body(limit.most)).unwrap_or_else(|error| panic!("{}: {error}", limit.unit));
-    for amount in [limit.most + 1, limit.most * 10] {
-        let error = parse(endpoint, &body(amount)).unwrap_err();
-        assert_eq!(error.code, Code::LimitExceeded, "{error}");
-        assert!(error.message.contains(&format!("{} {}", limit.most, limit.unit)), "{error}");
-    }
+    assert_refused(endpoint, &body(limit.most + 1), &[limit]);
+    // So many entries may be refused before they are read.
+    assert_refused(endpoint, &body(limit.most * 10), &[limit, limits::JSON_VALUES]);
+}
+
+fn assert_refused(endpoint: Endpoint, body: &str, by_one_of: &[Limit]) {
+    let error = parse(endpoint, body).unwrap_err();
+    assert_eq!(error.code, Code::LimitExceeded, "{error}");
+    assert!(by_one_of.iter().any(|limit| error.message.contains(&format!("{} {}", limit.most, limit.unit))), "{error}");
 }
 
 fn assert_field(limit: Limit, name: &str, value: impl Fn(usize) -> Value) {
@@ -29,6 +33,42 @@ fn the_size_and_depth_of_a_body() {
         |depth: usize| format!(r#"{{"prompt": "a", "user": {}{}}}"#, "[".repeat(depth - 1), "]".repeat(depth - 1));
     assert_limit(limits::BODY, Endpoint::Text, padded);
     assert_limit(limits::JSON_DEPTH, Endpoint::Text, nested);
+}
+
+#[test]
+fn the_values_of_a_body() {
+    // The object and the array count as four each, and the key as one. The first id is part of the array's four.
+    assert_limit(limits::JSON_VALUES, Endpoint::Text, |count| json!({ "prompt": vec![1; count - 8] }).to_string());
+
+    let arrays = json!({ "prompt": "a", "user": vec![[1]; limits::JSON_VALUES.most / 4] });
+    assert_refused(Endpoint::Text, &arrays.to_string(), &[limits::JSON_VALUES]);
+    let punctuation = json!({ "prompt": r#"\"[{:,"#.repeat(limits::JSON_VALUES.most) });
+    parse(Endpoint::Text, &punctuation.to_string()).unwrap();
+}
+
+#[test]
+fn json_in_strings_counts_with_its_request() {
+    let tenth = json!({ "enum": vec![1; limits::JSON_VALUES.most / 10] }).to_string();
+    let call = json!({ "id": "a", "type": "function", "function": { "name": "f", "arguments": tenth } });
+    let result = json!({ "role": "tool", "tool_call_id": "a", "content": "" });
+    let turn = [user("Go"), json!({ "role": "assistant", "tool_calls": [call] }), result];
+    let calls = |count| json!({ "messages": vec![turn.clone(); count].concat() }).to_string();
+    assert_refused(Endpoint::Chat, &calls(10), &[limits::JSON_VALUES]);
+    parse(Endpoint::Chat, &calls(9)).unwrap();
+
+    let tool = |index| json!({ "type": "function", "function": { "name": format!("f{index}"), "parameters": tenth } });
+    let tools = question(json!({ "tools": Value::from_iter((0..10).map(tool)) }));
+    assert_refused(Endpoint::Chat, &tools.to_string(), &[limits::JSON_VALUES]);
+}
+
+#[test]
+fn the_longest_conversation_may_be_all_calls_and_results() {
+    let function = json!({ "name": "f", "arguments": r#"{"city": "Oslo", "unit": "C"}"# });
+    let calls = json!([{ "id": "a", "type": "function", "function": function }]);
+    let call = json!({ "role": "assistant", "content": null, "tool_calls": calls });
+    let turn = [call, json!({ "role": "tool", "tool_call_id": "a", "content": "Rain" })];
+    let messages = [vec![user("Go")], vec![turn; limits::MESSAGES.most / 2 - 1].concat()].concat();
+    parse(Endpoint::Chat, &json!({ "messages": messages }).to_string()).unwrap();
 }
 
 #[test]

@@ -7,4 +7,4 @@ mod messages;
 mod responses;
 
 pub use messages::translate_messages;
-pub use responses::translate_responses;
+pub use responses::{referenced_ids, translate_responses};

@@ -13,6 +13,14 @@ use crate::{Result, limits};
 
 const ONLY_FUNCTIONS: &str = "Only \"function\" is: there are no hosted tools";
 
+/// The ids of the items of earlier replies that a request to `responses` refers to.
+pub fn referenced_ids(json: &str) -> Result<Vec<String>> {
+    let body = json::object(json)?;
+    let items = body.get("input").and_then(Value::as_array).into_iter().flatten();
+    let references = items.filter(|item| item["type"] == "item_reference");
+    Ok(references.filter_map(|item| item["id"].as_str().map(String::from)).collect())
+}
+
 /// The body of the chat request that a request to `responses` stands for. The caller adds `referenced_items`, which
 /// holds by id the items of earlier replies that `input` refers to.
 pub fn translate_responses(json: &str) -> Result<String> {

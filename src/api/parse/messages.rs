@@ -99,7 +99,7 @@ fn call(written: MessageToolCall, path: &str) -> Result<PastCall> {
     let (arguments, text) = match function.arguments {
         // A call that was cut short is not JSON, and can still be sent back.
         Some(JsonInput::Text(text)) if !text.trim().is_empty() => {
-            let mut arguments = json::parse(&text, path).unwrap_or_else(|_| text.as_str().into());
+            let mut arguments = json::parse_or_keep(&text).map_err(|error| error.at(path))?;
             crate::exact_json::round(&mut arguments);
             (arguments, text)
         }

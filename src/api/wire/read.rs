@@ -138,7 +138,12 @@ impl<T: Read> Read for Vec<T> {
 
     fn convert(value: Value, path: &str) -> Result<Self> {
         let items = if let Value::Array(items) = value { items } else { Vec::new() };
-        items.into_iter().enumerate().map(|(index, item)| T::read(item, &format!("{path}[{index}]"))).collect()
+        let read = |(index, item): (usize, Value)| {
+            // Lists of token ids are long, and writing each one's path would cost more than reading it.
+            let number = item.is_number().then(|| T::read(item.clone(), path).ok()).flatten();
+            number.map_or_else(|| T::read(item, &format!("{path}[{index}]")), Ok)
+        };
+        items.into_iter().enumerate().map(read).collect()
     }
 }
 

@@ -42,21 +42,22 @@ function score(candidates: string[]): Send {
 const REQUEST: Record<string, Case["prepare"]> = {
   BODY: (bytes) => chat({ user: "a".repeat(bytes) }),
   JSON_DEPTH: (depth) => chat({ metadata: JSON.parse(nest(depth, "[", "", "]")) }),
-  MESSAGES: (count) => chat({ messages: list(count, () => ({ role: "user", content: "Hi" })) }),
+  JSON_VALUES: (count) => chat({ metadata: list(count, () => 1) }),
   STOP_STRINGS: (count) => chat({ stop: list(count, String) }),
   STOP_LENGTH: (bytes) => chat({ stop: "a".repeat(bytes) }),
   CHOICES: (n) => chat({ n }),
   CANDIDATES: (count) => score(list(count, String)),
   CANDIDATE_LENGTH: (bytes) => score(["a".repeat(bytes)]),
   EMBEDDED_INPUTS: (count) => (engine) => engine.embeddings.create({ input: list(count, String) }),
-  // Ten times either of these would not fit in a request.
+  // Ten times any of these four would not fit in a request.
+  MESSAGES: (count) => chat({ messages: list(Math.min(count, 35_000), () => ({ role: "user", content: "Hi" })) }),
+  LOGIT_BIAS: (count) => chat({ logit_bias: { ...list(Math.min(count, 145_000), () => 1) } }),
   TOKENIZED_TEXT: (bytes) => (engine) => engine.tokenize("a".repeat(Math.min(bytes, 4 << 20))),
-  DETOKENIZED_TOKENS: (count) => (engine) => engine.detokenize(list(Math.min(count, 1 << 20), () => 1)),
+  DETOKENIZED_TOKENS: (count) => (engine) => engine.detokenize(list(Math.min(count, 295_000), () => 1)),
   COUNTED_TOKENS: (count) => (engine) =>
     engine.countTokens({ messages: [{ role: "user", content: " word".repeat(count) }] }),
   TOOLS: (count) => chat({ tools: list(count, (at) => tool(`f${at}`)) }),
   TOOL_NAME: (bytes) => chat({ tools: [tool("f".repeat(bytes))] }),
-  LOGIT_BIAS: (count) => chat({ logit_bias: { ...list(count, () => 1) } }),
   TEMPLATE_SOURCE: (bytes) => () => createEngine({ ...TINY, chatTemplate: "a".repeat(bytes) }),
   TEMPLATE_FUEL: (fuel) => chat({ chat_template_kwargs: { thousands: Math.ceil(fuel / 4000), text: "" } }),
   TEMPLATE_OUTPUT: (bytes) => chat({ chat_template_kwargs: { thousands: 1, text: "a".repeat(bytes / 1000) } }),
@@ -73,7 +74,7 @@ const CONSTRAINT: Record<string, Case["prepare"]> = {
     return chat({ guided_json: { allOf: [...allOf, { type: "string" }, { type: "array" }] } });
   },
   // Each item needs three symbols. With many more items, the schema's text would be too long.
-  SYMBOLS: (count) => chat({ guided_json: { prefixItems: list(Math.min(count / 3, 60_000), () => ({})) } }),
+  SYMBOLS: (count) => chat({ guided_json: { prefixItems: list(Math.min(count / 3, 55_000), () => ({})) } }),
   OPTIONAL_STEPS: (steps) => chat({ guided_regex: "a?".repeat(Math.sqrt(2 * steps)) }),
   INTERSECTION_TERMS: (terms) =>
     chat({ guided_grammar: `start: T\nT: ${list(Math.log2(terms), (at) => `/.*w${at}.*/`).join(" & ")}` }),

@@ -39,8 +39,9 @@ interface Asked extends Record<string, unknown> {
 export const responses: Route = {
   async answer(exchange) {
     const { body, call, recentItems } = exchange;
+    // The engine reads the body first, and so refuses one that would take too long to parse here.
+    const references: string[] = JSON.parse(await call<string>("referenced_ids", body));
     const asked = parseLeniently(body);
-    const references = referencesOf(asked);
     const whole = references.length > 0 ? addField(body, "referenced_items", recentItems.find(references)) : body;
     const chat = await call<string>("translate_responses", whole);
     const reply = await call<ChatReply>("chat", chat).catch((error) =>
@@ -60,10 +61,6 @@ function parseLeniently(body: string): Asked {
   } catch {
     return {};
   }
-}
-
-function referencesOf({ input }: Asked): string[] {
-  return Array.isArray(input) ? input.filter((item) => item?.type === "item_reference").map(({ id }) => id) : [];
 }
 
 async function* events(writer: ResponseWriter, reply: ChatReply) {
