@@ -7,13 +7,23 @@ use wasm_bindgen_cli_support::Bindgen;
 fn main() -> Result<(), Box<dyn Error>> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
     let [wasm, folder, flags @ ..] = &arguments[..] else { return Err("Give a wasm file and a folder.".into()) };
-    Bindgen::new()
+    let mut output = Bindgen::new()
         .input_path(wasm)
         .no_modules(true)?
         .typescript(false)
         .omit_default_module_path(false)
         .remove_producers_section(true)
         .remove_name_section(flags.iter().any(|flag| flag == "--remove-name-section"))
-        .generate(folder)?;
-    Ok(())
+        .generate_output()?;
+    remove_c_interface(output.wasm_mut());
+    Ok(output.emit(folder)?)
+}
+
+/// llguidance exports functions for C. Nothing calls them, and they keep code that every page would download.
+fn remove_c_interface(module: &mut walrus::Module) {
+    let exports = module.exports.iter().filter(|export| export.name.starts_with("llg_"));
+    for id in exports.map(walrus::Export::id).collect::<Vec<_>>() {
+        module.exports.delete(id);
+    }
+    walrus::passes::gc::run(module);
 }
