@@ -69,7 +69,7 @@ let browser;
 after(async () => (await browser)?.close());
 
 export async function inChromium(t, files = {}) {
-  browser ??= launchChromium();
+  browser ??= launchChromium("--js-flags=--expose-gc");
   const context = await (await browser).newContext();
   t.after(() => context.close());
   const pages = { "/app/": ["text/html", "<!doctype html>"], "/loader.mjs": ["text/javascript", bundle] };

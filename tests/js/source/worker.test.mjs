@@ -12,7 +12,7 @@ async function cachedModel(t) {
   return { realm, server, options };
 }
 
-/** As the realm's `load`. The result also counts the handles that were opened. */
+/** As the realm's `load`. It counts the handles that are opened, and collects garbage while each is opening. */
 function loadInWorker({ page }, ...args) {
   return page.evaluate((args) => {
     const code = `import { load } from "${location.origin}/loader.mjs";
@@ -20,6 +20,7 @@ function loadInWorker({ page }, ...args) {
       let handles = 0;
       FileSystemFileHandle.prototype.createSyncAccessHandle = function (options) {
         handles++;
+        gc({ type: "major", execution: "async" });
         return createSyncAccessHandle.call(this, options);
       };
       postMessage({ ...(await load(...${JSON.stringify(args)})), handles });`;

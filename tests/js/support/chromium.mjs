@@ -7,8 +7,8 @@ import { serve } from "./server.mjs";
 const { ensureChromium } = await script("tools");
 
 /** A headless Chromium. Without a GPU, its WebGPU adapter is the software one, SwiftShader. */
-export async function launchChromium() {
-  return chromium.launch({ executablePath: await ensureChromium(), args: ["--enable-unsafe-webgpu"] });
+export async function launchChromium(...flags) {
+  return chromium.launch({ executablePath: await ensureChromium(), args: ["--enable-unsafe-webgpu", ...flags] });
 }
 
 /** Serves a blank page at `/`, the package at `/incipit/`, `/fixtures/`, and the real model at `/model/`. */

@@ -19,6 +19,14 @@ interface WorkerFileHandle extends FileSystemFileHandle {
   createSyncAccessHandle(options?: { mode: "read-only" }): Promise<SyncAccessHandle>;
 }
 
+/** Chromium never answers a request for access if its file's handle is collected meanwhile, so they are kept here. */
+const awaitingAccess = new Set<FileSystemFileHandle>();
+
+async function openAccess(handle: FileSystemFileHandle, options?: { mode: "read-only" }): Promise<SyncAccessHandle> {
+  awaitingAccess.add(handle);
+  return (handle as WorkerFileHandle).createSyncAccessHandle(options).finally(() => awaitingAccess.delete(handle));
+}
+
 /** Reads files in place, which in Chromium is many times as fast as reading a `Blob`. */
 export class SyncReader {
   readonly #open = new Map<string, Promise<SyncAccessHandle>>();
@@ -51,7 +59,7 @@ export class SyncReader {
   #openBriefly(path: string, lock: string, find: () => Promise<FileSystemFileHandle>): Promise<SyncAccessHandle> {
     return new Promise((resolve, reject) => {
       const keepOpen = async () => {
-        const access = await ((await find()) as WorkerFileHandle).createSyncAccessHandle({ mode: "read-only" });
+        const access = await openAccess(await find(), { mode: "read-only" });
         resolve(access);
         await this.#timeToClose();
         this.#open.delete(path);
@@ -80,7 +88,7 @@ export class SyncReader {
 
 /** The only way to write in Safari before 26. It works for one writer at a time. */
 export async function overwrite(handle: FileSystemFileHandle, bytes: Uint8Array): Promise<void> {
-  const access = await (handle as WorkerFileHandle).createSyncAccessHandle();
+  const access = await openAccess(handle);
   try {
     // Never emptied first: another tab may be reading the same bytes.
     if (access.write(bytes, { at: 0 }) < bytes.length) throw new DOMException("No room is left.", "QuotaExceededError");
