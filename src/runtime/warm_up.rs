@@ -12,7 +12,7 @@ use crate::backend::gpu::{Device, KernelChoice, Tuning, Upload, Variant, time_va
 use crate::model::{ModelConfig, Weights};
 
 /// How long choosing may go on once nothing else holds up the load. What is left waits for the next load.
-const PATIENCE: Duration = Duration::from_millis(700);
+const PATIENCE: Duration = Duration::from_millis(600);
 
 /// Gives the model on the device, and the variants that it runs. Fails if the device cannot compute it rightly.
 /// `downloaded` resolves when the weights are there.
