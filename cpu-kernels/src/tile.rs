@@ -79,7 +79,7 @@ fn sum_group<const F: usize, const TOKENS: usize>(
         let words = &group.words()[turn * vectors..][..vectors];
         unrolled!(for within in ..pairs_in_turn(SPECS[F], TOKENS) => {
             // Some formats need a long turn to end on a whole word. This exit is never taken, but cuts it into blocks.
-            if within > 0 && within % (TILE / TOKENS) == 0 && within >= pairs {
+            if within > 0 && within.is_multiple_of(TILE / TOKENS) && within >= pairs {
                 return array::from_fn(|token| scaled[token] + sums[token]);
             }
             let (codes, pair) = (group.codes(words, within), turn * length + within);
