@@ -52,7 +52,7 @@ impl Batch {
         let is_run = |run: &Run| {
             let embedded = run.rows.iter().filter(|row| row.input == Input::Embedding).count();
             run.fits(slots)
-                && network.window().map_or(run.window_slots.is_empty(), |window| run.has_window(window, window_slots))
+                && network.window.map_or(run.window_slots.is_empty(), |window| run.has_window(window, window_slots))
                 && run.embeddings.len() == embedded * network.input_size()
                 && run
                     .rows

@@ -61,7 +61,7 @@ impl WindowPool {
     pub fn new(network: &Network, capacity: Capacity) -> Option<Self> {
         let size = capacity.window_slots?;
         Some(Self {
-            window: network.window()?,
+            window: network.window?,
             margin: size / MARGIN_SHARE,
             entries: vec![Entry::default(); size],
             tokens: vec![Token::default(); capacity.slots],

@@ -25,18 +25,19 @@ impl Attention {
     }
 }
 
-impl Network {
-    /// The most tokens that a row reads in the window pool, its own included, if the network has a sliding window.
-    pub fn window(&self) -> Option<usize> {
-        let widest = self.attentions().filter_map(|(_, heads)| heads.window).max()?;
-        let taps = |op: &Op| if let Op::ShortConvolution { taps, .. } = *op { Some(taps) } else { None };
-        Some(self.ops.iter().filter_map(taps).fold(widest, usize::max))
-    }
+/// The most tokens that any of these operations reads in the window pool, if one has a sliding window.
+pub(super) fn widest_window(ops: &[Op]) -> Option<usize> {
+    let window = |op: &Op| if let Op::Attention { heads, .. } = op { heads.window } else { None };
+    let taps = |op: &Op| if let Op::ShortConvolution { taps, .. } = *op { Some(taps) } else { None };
+    let widest = ops.iter().filter_map(window).max()?;
+    Some(ops.iter().filter_map(taps).fold(widest, usize::max))
+}
 
+impl Network {
     /// The size of the window pool beside a full pool of so many slots, if it is smaller.
     pub fn window_slots(&self, slots: usize) -> Option<usize> {
         // An encoder runs a whole text at once, and the delta rule's checkpoints need every earlier token.
-        let window = self.window().filter(|_| self.head.is_some() && !self.has_delta_rule())?;
+        let window = self.window.filter(|_| self.head.is_some() && !self.has_delta_rule())?;
         Some(window.saturating_mul(MIN_WINDOWS).max(MIN_WINDOW_SLOTS)).filter(|&size| size < slots)
     }
 

@@ -5,6 +5,7 @@
 
 use indexmap::IndexMap;
 
+use super::cache::widest_window;
 use super::{Activation, Attention, DeltaRule, Matrix, Mixture, ModelConfig, QueryScaling, Rope, Vector};
 
 /// What a backend runs.
@@ -24,6 +25,8 @@ pub struct Network {
     pub norm_epsilon: f32,
     /// The rotations that attention uses.
     pub ropes: Vec<Rope>,
+    /// The most tokens that a row reads in the window pool, its own included, if the network has a sliding window.
+    pub window: Option<usize>,
     query_scaling: Option<QueryScaling>,
     matrices: IndexMap<Matrix, Shape>,
     vectors: IndexMap<Vector, Shape>,
@@ -72,9 +75,9 @@ pub enum Op {
     },
     /// The weighted sum of the experts that each row chooses: see [`Experts`](super::Experts).
     Experts(Mixture),
-    /// Norms and rotates the heads of `qkv`, writes its keys and values to the layer's cache, and attends. Any gates of
-    /// the output follow the values.
-    Attention { layer: usize, heads: Attention, qkv: Value, out: Value },
+    /// Norms and rotates the heads of `qkv`, writes its keys and values to the cache of `cache_layer`, and attends. Any
+    /// gates of the output follow the values.
+    Attention { layer: usize, cache_layer: usize, heads: Attention, qkv: Value, out: Value },
     /// `c × Filter ∗ (b × x)`, where `input` is `b`, `c` and `x` side by side.
     ShortConvolution { layer: usize, taps: usize, input: Value, out: Value },
     /// The same with a square filter, which is centred on each of a run's rows as a patch in a grid. It keeps nothing.
@@ -212,6 +215,7 @@ impl Network {
         Self {
             matrices: ops.iter().flat_map(Op::matrices).chain(head_matrix).collect(),
             vectors: ops.iter().flat_map(Op::vectors).chain(head_norm).collect(),
+            window: widest_window(&ops),
             ops,
             values,
             output,
@@ -316,17 +320,10 @@ impl Network {
 
     /// Each attention that has a cache of its own, with its layer.
     pub fn kv_caches(&self) -> impl Iterator<Item = (usize, Attention)> {
-        self.attentions().filter(|(layer, heads)| self.kv_cache_of(*layer, heads) == *layer)
-    }
-
-    /// The layer whose cache an attention uses. A network without a head runs each sequence whole, so it has no further
-    /// use for a layer's keys and values, and the next layer with the same heads writes over them.
-    pub fn kv_cache_of(&self, layer: usize, heads: &Attention) -> usize {
-        let shape = |heads: &Attention| (heads.kv_heads, heads.head_size, heads.window.is_some());
-        let first_alike = || self.attentions().find(|(_, other)| shape(other) == shape(heads));
-        let may_reuse = self.head.is_none() && self.attentions().all(|(_, other)| other.shared_kv.is_none());
-        let reused = may_reuse.then(first_alike).flatten();
-        heads.shared_kv.or(reused.map(|(first, _)| first)).unwrap_or(layer)
+        self.ops.iter().filter_map(|op| match *op {
+            Op::Attention { layer, cache_layer, heads, .. } if cache_layer == layer => Some((layer, heads)),
+            _ => None,
+        })
     }
 
     /// The channels of each short convolution, with its layer.

@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use incipit::backend::{Backend, Capacity};
 use incipit::engine::{Engine, Event, ModelInfo};
-use incipit::model::{LoadOptions, Op, Weights};
+use incipit::model::{LoadOptions, Mixer, Weights};
 use incipit::output::{Delta, FinishReason, Score, Summary, TokenLogprobs};
 use incipit::request::Endpoint;
 use incipit::runtime::{Info, Runtime};
@@ -85,11 +85,12 @@ impl Setup {
             let json = self.renamed.iter().fold(json, |json, (old, new)| json.replace(old, new));
             model.vocab = Vocab::new(json.parse().unwrap(), model.vocab.size(), model.vocab.eos().to_vec()).unwrap();
         }
-        for op in &mut model.network.ops {
-            if let Op::Attention { heads, .. } = op {
+        for layer in &mut model.config.layers {
+            if let Mixer::Attention(heads) = &mut layer.mixer {
                 heads.window = heads.window.map(|own| self.window.unwrap_or(own));
             }
         }
+        model.network = model.config.network();
         let model = ModelInfo::new(model, self.template.map(str::to_owned)).unwrap();
         self.serving(model, backend)
     }

@@ -78,7 +78,7 @@ impl Scripted {
             logits_cache,
             device_tokens: DeviceTokens::default(),
             states: ScriptedStates::new(),
-            windows: capacity.window_slots.map(|size| ScriptedWindows::new(model.network.window().unwrap(), size)),
+            windows: capacity.window_slots.map(|size| ScriptedWindows::new(model.network.window.unwrap(), size)),
             start: Instant::now(),
             busy_until: Duration::ZERO,
             last: None,

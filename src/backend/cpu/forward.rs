@@ -91,8 +91,8 @@ impl Transformer {
     async fn prepare(&self, op: &Op, runs: &[Run], chunks: &mut [Chunk<'_>]) -> Result<()> {
         let parameters = &self.parameters;
         match *op {
-            Op::Attention { layer, ref heads, qkv, .. } if heads.shared_kv.is_none() => {
-                let cache = self.caches.kv.borrow().layer(parameters.network.kv_cache_of(layer, heads));
+            Op::Attention { layer, cache_layer, ref heads, qkv, .. } if heads.shared_kv.is_none() => {
+                let cache = self.caches.kv.borrow().layer(cache_layer);
                 for Chunk { positions, values, .. } in chunks {
                     store_keys_and_values(parameters, layer, heads, &cache, positions, &values[qkv.index]).await?;
                 }
@@ -162,8 +162,8 @@ impl Transformer {
                 let output = mixture(parameters, op, values).await?;
                 write(values, op.out, output);
             }
-            Op::Attention { layer, ref heads, qkv, out } => {
-                let (cache, qkv) = (caches.kv.borrow().layer(network.kv_cache_of(layer, heads)), &values[qkv.index]);
+            Op::Attention { layer, cache_layer, ref heads, qkv, out } => {
+                let (cache, qkv) = (caches.kv.borrow().layer(cache_layer), &values[qkv.index]);
                 values[out.index] = attention(parameters, layer, heads, &cache, positions, qkv).await?;
             }
             Op::ShortConvolution { layer, input, out, .. } => {

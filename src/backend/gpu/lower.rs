@@ -112,9 +112,8 @@ impl<'a> Lowering<'a> {
                 let weights = ExpertWeights { gate_up: self.fused(&[gate, up]), down: self.fused(&[down]), bias };
                 weights.dispatches(device, op, |value| self.buffer(value))
             }
-            Op::Attention { layer, ref heads, qkv, out } => {
-                let owner = self.network.kv_cache_of(layer, heads);
-                if owner == layer {
+            Op::Attention { layer, cache_layer, ref heads, qkv, out } => {
+                if cache_layer == layer {
                     let [keys, values] =
                         ["keys", "values"].map(|label| self.slot_cache(label, heads.kv_size(), heads.pool()));
                     self.kv_caches.insert(layer, KvCache { keys, values });
@@ -123,7 +122,7 @@ impl<'a> Lowering<'a> {
                 let buffers = AttentionBuffers {
                     projected: self.buffer(qkv),
                     norms: norms.as_ref(),
-                    cache: &self.kv_caches[&owner],
+                    cache: &self.kv_caches[&cache_layer],
                     scratch: &self.attention_scratch,
                     output: self.buffer(out),
                 };

@@ -70,8 +70,18 @@ fn attention(net: &mut Builder, n: usize, heads: Attention, norm: Option<Vector>
     }
     parts.extend(heads.gate.map(|_| unbiased(AttentionGate(n), heads.gate_size())));
     let (qkv, out) = (net.linear(norm, x, parts), net.value(heads.query_size()));
-    net.push(Op::Attention { layer: n, heads, qkv, out });
+    net.push(attend(net.config, n, heads, qkv, out));
     out
+}
+
+fn attend(config: &ModelConfig, n: usize, heads: Attention, qkv: Value, out: Value) -> Op {
+    // Only a decoder needs a layer's keys and values after that layer. In any other network, layers with the same heads
+    // write over one cache, unless some layer reads another's.
+    let may_reuse = config.wiring != Wiring::Decoder && config.attentions().all(|other| other.shared_kv.is_none());
+    let shape = |heads: &Attention| (heads.kv_heads, heads.head_size, heads.pool());
+    let first_alike = config.layers.iter().position(|layer| layer.attention().map(shape) == Some(shape(&heads)));
+    let cache_layer = heads.shared_kv.or(first_alike.filter(|_| may_reuse)).unwrap_or(n);
+    Op::Attention { layer: n, cache_layer, heads, qkv, out }
 }
 
 fn unbiased(matrix: Matrix, rows: usize) -> Linear {

@@ -1,6 +1,6 @@
 //! The networks that turn images into embeddings for a decoder.
 
-use super::{Builder, attention, layer_norm, plain_mlp, project, unbiased};
+use super::{Builder, attend, attention, layer_norm, plain_mlp, project, unbiased};
 use crate::model::Matrix::*;
 use crate::model::Vector::*;
 use crate::model::network::{Index, Network, Norm, Op, Out, Pointwise, Value};
@@ -135,7 +135,7 @@ fn clipped_layer(net: &mut Builder, n: usize, heads: Attention, x: Value) {
     clipped_linear(net, h, Query(n), query_size, (qkv, 0));
     clipped_linear(net, h, Key(n), kv_size, (qkv, query_size));
     clipped_linear(net, h, Matrix::Value(n), kv_size, (qkv, query_size + kv_size));
-    net.push(Op::Attention { layer: n, heads, qkv, out: attended });
+    net.push(attend(net.config, n, heads, qkv, attended));
     clipped_linear(net, attended, AttentionOutput(n), x.width, (h, 0));
     net.push(Op::Norm { kind: Norm::Added, weights: MixerOutputNorm(n), size: x.width, input: h, out: x });
 
