@@ -5,7 +5,8 @@
 //! where it is, which may be its start. So the pool keeps the window at the end of each sequence, and at *checkpoints*,
 //! where later requests are likely to branch off. What a window has merely passed over is reused first.
 
-use std::collections::VecDeque;
+use std::cmp::Reverse;
+use std::collections::{BinaryHeap, VecDeque};
 use std::ops::Range;
 
 use super::recurrent::LONG_RERUN;
@@ -27,6 +28,9 @@ pub struct WindowPool {
     margin: usize,
     /// An entry for each window slot.
     entries: Vec<Entry>,
+    /// The window slots, least missed first, or `None` until a token needs one. A worth here may be too low, since
+    /// entries are used meanwhile. Whatever lowers an entry's worth must add it again or drop the heap.
+    victims: Option<BinaryHeap<Reverse<(Worth, Slot)>>>,
     /// What the pool knows of each slot of the prefix cache.
     tokens: Vec<Token>,
     /// The length and the last slot of the latest prompts that started a turn, newest first.
@@ -40,13 +44,19 @@ pub struct WindowPool {
 #[derive(Clone, Default)]
 struct Entry {
     slot: Option<Slot>,
-    /// The token's index in its sequence.
-    index: usize,
-    last_used: u64,
+    worth: Worth,
+}
+
+/// How much an entry would be missed. The fields are compared in order, so margins go before their windows.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+struct Worth {
+    /// Whether the batch that is being planned reads or writes the entry.
+    is_pinned: bool,
     /// Whether the token lies in or just before a window that is worth keeping.
     is_wanted: bool,
-    /// Whether the batch that is being planned reads or writes it.
-    is_pinned: bool,
+    last_used: u64,
+    /// The token's index in its sequence.
+    index: usize,
 }
 
 #[derive(Clone, Default)]
@@ -64,6 +74,7 @@ impl WindowPool {
             window: network.window?,
             margin: size / MARGIN_SHARE,
             entries: vec![Entry::default(); size],
+            victims: None,
             tokens: vec![Token::default(); capacity.slots],
             turns: VecDeque::new(),
             pinned: 0,
@@ -79,8 +90,9 @@ impl WindowPool {
 
     /// Starts on a new batch: what earlier ones needed may be taken again.
     pub fn start_batch(&mut self) {
-        self.entries.iter_mut().for_each(|entry| entry.is_pinned = false);
+        self.entries.iter_mut().for_each(|entry| entry.worth.is_pinned = false);
         (self.pinned, self.reserved) = (0, 0);
+        self.victims = None;
         self.now += 1;
     }
 
@@ -89,7 +101,8 @@ impl WindowPool {
     pub fn reserve(&mut self, slots: &[Slot], length: usize) -> bool {
         let reach = self.last_whole_window(slots);
         let present = &slots[length.saturating_sub(self.window).min(reach)..reach];
-        let shared = present.iter().filter(|&&slot| self.entry(slot).is_some_and(|entry| entry.is_pinned)).count();
+        let shared =
+            present.iter().filter(|&&slot| self.entry(slot).is_some_and(|entry| entry.worth.is_pinned)).count();
         self.reserved += length.min(self.window) - shared;
         let fits = self.reserved + self.margin <= self.entries.len();
         if fits {
@@ -145,7 +158,10 @@ impl WindowPool {
     pub fn forget(&mut self, slot: Slot) {
         if let Some(window_slot) = std::mem::take(&mut self.tokens[slot as usize]).window_slot {
             let entry = std::mem::take(&mut self.entries[window_slot as usize]);
-            self.pinned -= usize::from(entry.is_pinned);
+            self.pinned -= usize::from(entry.worth.is_pinned);
+            if let Some(victims) = &mut self.victims {
+                victims.push(Reverse((Worth::default(), window_slot)));
+            }
         }
     }
 
@@ -198,34 +214,47 @@ impl WindowPool {
 
     /// Lets go of the tokens that a sequence has left behind in growing from `start` tokens to its end.
     fn slide(&mut self, slots: &[Slot], start: usize) {
+        self.victims = None;
         let kept = self.window + self.margin;
         for &slot in &slots[start.saturating_sub(kept)..slots.len().saturating_sub(kept)] {
             if let Token { window_slot: Some(window_slot), is_in_checkpoint: false } = self.tokens[slot as usize] {
-                self.entries[window_slot as usize].is_wanted = false;
+                self.entries[window_slot as usize].worth.is_wanted = false;
             }
         }
     }
 
-    /// Gives a token the window slot that is least missed, unless it has one. Margins go before their windows.
+    /// Gives a token the window slot that is least missed, unless it has one.
     fn claim(&mut self, slot: Slot, index: usize) {
-        let worth = |entry: &Entry| (entry.is_wanted, entry.last_used, entry.index);
-        let unpinned = (0..).zip(&self.entries).filter(|(_, entry)| !entry.is_pinned);
         if self.entry(slot).is_none()
-            && let Some((window_slot, entry)) = unpinned.min_by_key(|(_, entry)| worth(entry))
+            && let Some(window_slot) = self.least_missed()
         {
-            if let Some(previous) = entry.slot {
+            if let Some(previous) = self.entries[window_slot as usize].slot {
                 self.forget(previous);
             }
-            self.entries[window_slot as usize] = Entry { slot: Some(slot), index, ..Entry::default() };
+            self.entries[window_slot as usize] = Entry { slot: Some(slot), worth: Worth { index, ..Worth::default() } };
             self.tokens[slot as usize].window_slot = Some(window_slot);
         }
         self.mark_used(slot);
     }
 
+    /// The window slot of the least worth, unless all are pinned.
+    fn least_missed(&mut self) -> Option<Slot> {
+        let ranked = |window_slot: Slot| Reverse((self.entries[window_slot as usize].worth, window_slot));
+        let victims = self.victims.get_or_insert_with(|| (0..self.entries.len() as Slot).map(ranked).collect());
+        loop {
+            let mut first = victims.peek_mut()?;
+            let Reverse((worth, window_slot)) = *first;
+            if *first == ranked(window_slot) {
+                return (!worth.is_pinned).then_some(window_slot);
+            }
+            *first = ranked(window_slot);
+        }
+    }
+
     fn pin(&mut self, slot: Slot) {
         self.mark_used(slot);
-        if let Some(entry) = self.entry_mut(slot).filter(|entry| !entry.is_pinned) {
-            entry.is_pinned = true;
+        if let Some(entry) = self.entry_mut(slot).filter(|entry| !entry.worth.is_pinned) {
+            entry.worth.is_pinned = true;
             self.pinned += 1;
         }
     }
@@ -233,7 +262,7 @@ impl WindowPool {
     fn mark_used(&mut self, slot: Slot) {
         let now = self.now;
         if let Some(entry) = self.entry_mut(slot) {
-            (entry.is_wanted, entry.last_used) = (true, now);
+            (entry.worth.is_wanted, entry.worth.last_used) = (true, now);
         }
     }
 
