@@ -1,10 +1,10 @@
 //! The network of Llama and its relatives, which write text.
 
-use super::{Builder, attention, project, unbiased};
+use super::{Builder, Wiring, attention, gated_mlp, project, unbiased};
 use crate::model::Matrix::*;
 use crate::model::Vector::*;
 use crate::model::network::{Head, Network, Norm, Op, Out, Pointwise, Value};
-use crate::model::{DeltaRule, Experts, MAX_USED_EXPERTS, Mixer, Mixture, ModelConfig, Vector};
+use crate::model::{DeltaRule, Experts, MAX_USED_EXPERTS, Mixer, Mixture, ModelConfig};
 
 pub(super) fn decoder(config: &ModelConfig) -> Network {
     let (net, x) = layers(config);
@@ -17,30 +17,14 @@ pub(super) fn layers(config: &ModelConfig) -> (Builder<'_>, Value) {
     let x = net.embed_tokens(Embedding, config.hidden_size, config.embedding_scale);
     net.push(Op::Input { first: 0, out: Out::Store(x) });
     let layer_inputs = config.layer_embedding_size.map(|size| layer_embeddings(&mut net, x, size));
-    let output_norm = |norm| config.output_norms.then_some(norm);
     let caching_layers = config.caching_layers();
 
-    for (n, layer) in config.layers.iter().enumerate() {
+    for n in 0..config.layers.len() {
         net.start_layer();
         if n == caching_layers {
             net.push(Op::KeepQueriedRows);
         }
-        let (projection, mixed) = match layer.mixer {
-            Mixer::Attention(heads) => (AttentionOutput(n), attention(&mut net, n, heads, Some(MixerNorm(n)), x)),
-            Mixer::ShortConvolution { taps } => (ConvolutionOutput(n), short_convolution(&mut net, n, taps, x)),
-            Mixer::DeltaRule(rule) => (DeltaOutput(n), delta_rule(&mut net, n, rule, x)),
-        };
-        net.residual_add(x, output_norm(MixerOutputNorm(n)), |out| project(mixed, projection, None, out));
-
-        let (size, norm) = (layer.feed_forward_size, output_norm(FeedForwardOutputNorm(n)));
-        if let Some(experts) = layer.experts {
-            let mixture = mixture(&mut net, n, experts, x);
-            net.residual_add(x, norm, |out| Op::Experts(Mixture { out, ..mixture }));
-        } else {
-            let hidden = net.value(size);
-            net.residual_add(x, norm, |out| gated_mlp(config, n, Some(FeedForwardNorm(n)), x, hidden, out));
-        }
-
+        layer(&mut net, n, x);
         if let Some(layer_inputs) = layer_inputs {
             add_layer_input(&mut net, n, layer_inputs, x);
         }
@@ -51,14 +35,30 @@ pub(super) fn layers(config: &ModelConfig) -> (Builder<'_>, Value) {
     (net, x)
 }
 
-fn gated_mlp(config: &ModelConfig, n: usize, norm: Option<Vector>, input: Value, hidden: Value, out: Out) -> Op {
-    Op::GatedMlp { norm, input, gate_up_down: [Gate(n), Up(n), Down(n)], activation: config.activation, hidden, out }
+/// Adds a layer's mixer to the residual stream, and then its feed-forward block.
+pub(super) fn layer(net: &mut Builder, n: usize, x: Value) {
+    let (config, layer) = (net.config, &net.config.layers[n]);
+    let output_norm = |norm| config.output_norms.then_some(norm);
+    let (projection, mixed) = match layer.mixer {
+        Mixer::Attention(heads) => (AttentionOutput(n), attention(net, n, heads, Some(MixerNorm(n)), x)),
+        Mixer::ShortConvolution { taps } => (ConvolutionOutput(n), short_convolution(net, n, taps, x)),
+        Mixer::DeltaRule(rule) => (DeltaOutput(n), delta_rule(net, n, rule, x)),
+    };
+    net.residual_add(x, output_norm(MixerOutputNorm(n)), |out| project(mixed, projection, None, out));
+
+    let (size, norm) = (layer.feed_forward_size, output_norm(FeedForwardOutputNorm(n)));
+    if let Some(experts) = layer.experts {
+        let mixture = mixture(net, n, experts, x);
+        net.residual_add(x, norm, |out| Op::Experts(Mixture { out, ..mixture }));
+    } else {
+        let hidden = net.value(size);
+        net.residual_add(x, norm, |out| gated_mlp(config, n, Some(FeedForwardNorm(n)), x, hidden, out));
+    }
 }
 
 /// Runs the router and the shared expert of a mixture, and gives the operation that adds the chosen experts to `x`.
 fn mixture(net: &mut Builder, n: usize, experts: Experts, x: Value) -> Mixture {
-    let (config, input) = (net.config, net.value(x.width));
-    net.push(Op::Norm { kind: Norm::Rms, weights: FeedForwardNorm(n), size: x.width, input: x, out: input });
+    let (config, input) = (net.config, net.rms_norm(x, FeedForwardNorm(n)));
     let shared_gate = experts.shared_size.map(|_| unbiased(SharedGate(n), 1));
     let logits = net.linear(None, input, [unbiased(Router(n), experts.count)].into_iter().chain(shared_gate).collect());
     let shared = experts.shared_size.map(|size| {
@@ -80,11 +80,14 @@ fn mixture(net: &mut Builder, n: usize, experts: Experts, x: Value) -> Mixture {
     }
 }
 
-/// A gated short convolution, up to its output projection.
+/// A gated short convolution, up to its output projection. In a tower it runs over the grid of patches.
 fn short_convolution(net: &mut Builder, n: usize, taps: usize, x: Value) -> Value {
     let input = net.linear(Some(MixerNorm(n)), x, vec![unbiased(ConvolutionInput(n), 3 * x.width)]);
     let out = net.value(x.width);
-    net.push(Op::ShortConvolution { layer: n, taps, input, out });
+    net.push(match net.config.wiring {
+        Wiring::Tower(_) => Op::GridConvolution { layer: n, side: taps, input, out },
+        _ => Op::ShortConvolution { layer: n, taps, input, out },
+    });
     out
 }
 

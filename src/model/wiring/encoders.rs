@@ -1,10 +1,10 @@
 //! The networks that turn whole texts into hidden states.
 
-use super::{Builder, attention, decoder, layer_norm, plain_mlp, project};
+use super::{Builder, attention, decoder, gated_mlp, layer_norm, plain_mlp, project};
 use crate::model::Matrix::*;
 use crate::model::ModelConfig;
 use crate::model::Vector::*;
-use crate::model::network::{Index, Network, Norm, Op, Out};
+use crate::model::network::{Index, Network, Op, Out};
 
 pub(super) fn bert(config: &ModelConfig) -> Network {
     let mut net = Builder::new(config);
@@ -30,7 +30,7 @@ pub(super) fn bert(config: &ModelConfig) -> Network {
 }
 
 pub(super) fn modern_bert(config: &ModelConfig) -> Network {
-    let (mut net, activation) = (Builder::new(config), config.activation);
+    let mut net = Builder::new(config);
     let h = net.embed_tokens(Embedding, config.hidden_size, config.embedding_scale);
     let x = net.value(h.width);
     net.push(layer_norm(h, EmbeddingNorm, None, x));
@@ -45,8 +45,8 @@ pub(super) fn modern_bert(config: &ModelConfig) -> Network {
         net.push(project(attended, AttentionOutput(n), None, Out::Add(x)));
 
         net.push(layer_norm(x, FeedForwardNorm(n), None, h));
-        let (gate_up_down, hidden) = ([Gate(n), Up(n), Down(n)], net.value(config.layers[n].feed_forward_size));
-        net.push(Op::GatedMlp { norm: None, input: h, gate_up_down, activation, hidden, out: Out::Add(x) });
+        let hidden = net.value(config.layers[n].feed_forward_size);
+        net.push(gated_mlp(config, n, None, h, hidden, Out::Add(x)));
     }
     net.push(layer_norm(x, FinalNorm, None, h));
     net.finish(h, None)
@@ -54,7 +54,6 @@ pub(super) fn modern_bert(config: &ModelConfig) -> Network {
 
 pub(super) fn headless_decoder(config: &ModelConfig) -> Network {
     let (mut net, x) = decoder::layers(config);
-    let out = net.value(x.width);
-    net.push(Op::Norm { kind: Norm::Rms, weights: FinalNorm, size: x.width, input: x, out });
+    let out = net.rms_norm(x, FinalNorm);
     net.finish(out, None)
 }

@@ -60,6 +60,10 @@ fn plain_mlp(net: &mut Builder, n: usize, input: Value, x: Value) {
     net.push(project(up, Down(n), Some(DownBias(n)), Out::Add(x)));
 }
 
+fn gated_mlp(config: &ModelConfig, n: usize, norm: Option<Vector>, input: Value, hidden: Value, out: Out) -> Op {
+    Op::GatedMlp { norm, input, gate_up_down: [Gate(n), Up(n), Down(n)], activation: config.activation, hidden, out }
+}
+
 /// Attention, up to its output projection.
 fn attention(net: &mut Builder, n: usize, heads: Attention, norm: Option<Vector>, x: Value) -> Value {
     let part = |matrix, rows, bias| Linear { matrix, rows, bias: heads.qkv_bias.then_some(bias) };
@@ -146,6 +150,12 @@ impl<'a> Builder<'a> {
         let value = self.value(parts.iter().map(|part| part.rows).sum());
         self.push(Op::Linear { norm, input, parts, out: Out::Store(value) });
         value
+    }
+
+    fn rms_norm(&mut self, input: Value, weights: Vector) -> Value {
+        let out = self.value(input.width);
+        self.push(Op::Norm { kind: Norm::Rms, weights, size: input.width, input, out });
+        out
     }
 
     /// Adds the result of an operation to the residual stream, through an RMSNorm if one is given.

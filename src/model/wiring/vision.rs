@@ -1,10 +1,10 @@
 //! The networks that turn images into embeddings for a decoder.
 
-use super::{Builder, attend, attention, layer_norm, plain_mlp, project, unbiased};
+use super::{Builder, attend, attention, decoder, layer_norm, plain_mlp, project, unbiased};
 use crate::model::Matrix::*;
 use crate::model::Vector::*;
 use crate::model::network::{Index, Network, Norm, Op, Out, Pointwise, Value};
-use crate::model::{Attention, Matrix, Mixer, ModelConfig, Side, Vector};
+use crate::model::{Attention, Matrix, Mixer, ModelConfig, Side};
 
 /// The kinds of vision tower.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -89,48 +89,28 @@ fn vision_transformer(config: &ModelConfig, kind: Tower) -> Network {
 }
 
 fn decoder_like(config: &ModelConfig, kind: Tower) -> Network {
-    let (mut net, activation) = (Builder::new(config), config.activation);
+    let mut net = Builder::new(config);
     let patches = net.input();
     let mut x = net.linear(None, patches, vec![unbiased(PatchEmbedding, config.hidden_size)]);
     match kind {
-        Tower::Lfm3 => x = rms_norm(&mut net, x, EmbeddingNorm),
+        Tower::Lfm3 => x = net.rms_norm(x, EmbeddingNorm),
         _ => net.push(Op::Input { first: patches.width, out: Out::Add(x) }),
     }
-    let output_norm = |norm| config.output_norms.then_some(norm);
 
     for (n, layer) in config.layers.iter().enumerate() {
         net.start_layer();
-        let (projection, mixed) = match layer.mixer {
-            Mixer::Attention(heads) if kind == (Tower::Gemma4 { clips: true }) => {
-                clipped_layer(&mut net, n, heads, x);
-                continue;
-            }
-            Mixer::Attention(heads) => (AttentionOutput(n), attention(&mut net, n, heads, Some(MixerNorm(n)), x)),
-            Mixer::ShortConvolution { taps } => (ConvolutionOutput(n), grid_convolution(&mut net, n, taps, x)),
-            Mixer::DeltaRule(_) => unreachable!("no tower's settings give the delta rule"),
-        };
-        net.residual_add(x, output_norm(MixerOutputNorm(n)), |out| project(mixed, projection, None, out));
-
-        let (norm, gate_up_down) = (Some(FeedForwardNorm(n)), [Gate(n), Up(n), Down(n)]);
-        let hidden = net.value(layer.feed_forward_size);
-        let mlp = |out| Op::GatedMlp { norm, input: x, gate_up_down, activation, hidden, out };
-        net.residual_add(x, output_norm(FeedForwardOutputNorm(n)), mlp);
+        match (layer.mixer, kind) {
+            (Mixer::Attention(heads), Tower::Gemma4 { clips: true }) => clipped_layer(&mut net, n, heads, x),
+            _ => decoder::layer(&mut net, n, x),
+        }
     }
     net.finish(x, None)
-}
-
-/// A gated convolution over the grid of patches, up to its output projection.
-fn grid_convolution(net: &mut Builder, n: usize, side: usize, x: Value) -> Value {
-    let input = net.linear(Some(MixerNorm(n)), x, vec![unbiased(ConvolutionInput(n), 3 * x.width)]);
-    let out = net.value(x.width);
-    net.push(Op::GridConvolution { layer: n, side, input, out });
-    out
 }
 
 /// A layer of Gemma 4's tower in which each matrix has bounds of its own, so that none can be fused with another.
 fn clipped_layer(net: &mut Builder, n: usize, heads: Attention, x: Value) {
     let (h, qkv, attended) =
-        (rms_norm(net, x, MixerNorm(n)), net.value(heads.qkv_size()), net.value(heads.query_size()));
+        (net.rms_norm(x, MixerNorm(n)), net.value(heads.qkv_size()), net.value(heads.query_size()));
     let (query_size, kv_size) = (heads.query_size(), heads.kv_size());
     clipped_linear(net, h, Query(n), query_size, (qkv, 0));
     clipped_linear(net, h, Key(n), kv_size, (qkv, query_size));
@@ -161,18 +141,12 @@ fn clipped_linear(net: &mut Builder, input: Value, matrix: Matrix, rows: usize, 
     net.free.extend([clamped, product]);
 }
 
-fn rms_norm(net: &mut Builder, input: Value, weights: Vector) -> Value {
-    let out = net.value(input.width);
-    net.push(Op::Norm { kind: Norm::Rms, weights, size: input.width, input, out });
-    out
-}
-
 pub(super) fn projector(config: &ModelConfig, Projector { norm, hidden_size, has_bias, .. }: Projector) -> Network {
     let mut net = Builder::new(config);
     let input = net.input();
     let mut x = match norm {
         ProjectorNorm::None => input,
-        ProjectorNorm::Rms => rms_norm(&mut net, input, ProjectorRmsNorm),
+        ProjectorNorm::Rms => net.rms_norm(input, ProjectorRmsNorm),
         ProjectorNorm::Layer { parts } => {
             let (kind, out) = (Norm::Layer { bias: Some(ProjectorLayerNormBias) }, net.value(input.width));
             net.push(Op::Norm { kind, weights: ProjectorLayerNorm, size: input.width / parts, input, out });
