@@ -67,6 +67,8 @@ pub(super) struct Family {
     pub gguf_names: Renames,
     /// An embedding model's named prompts, which a GGUF does not keep.
     pub gguf_prompts: &'static [(&'static str, &'static str)],
+    /// Whether `Dense` modules follow the pooling, so that a GGUF without them would give wrong vectors.
+    pub needs_dense_modules: bool,
     /// The keys of config.json that have unusual names, each after its usual name.
     pub config_keys: Renames,
     /// What transformers assumes where config.json is silent.
@@ -197,6 +199,7 @@ const LLAMA: Family = Family {
     safetensors_spellings: &[],
     gguf_names: &[],
     gguf_prompts: &[],
+    needs_dense_modules: false,
     config_keys: &[],
     defaults: "{}",
 };

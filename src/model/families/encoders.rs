@@ -91,6 +91,7 @@ pub(super) static ENCODERS: [Family; 6] = [
         wiring: Wiring::HeadlessDecoder,
         bidirectional: true,
         gguf_prompts: &[("query", "task: search result | query: "), ("document", "title: none | text: ")],
+        needs_dense_modules: true,
         ..GEMMA3
     },
     Family {

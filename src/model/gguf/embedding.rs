@@ -37,7 +37,7 @@ pub(super) fn read(metadata: Metadata, settings: &Settings, tensors: &Tensors) -
     for module in DENSE_MODULES.into_iter().filter(|module| tensors.contains_key(&format!("{module}.weight"))) {
         config.dense.push(Dense::find(tensors, module, config.dimensions(settings.hidden_size), "identity")?);
     }
-    if settings.family.name == "gemma-embedding" && config.dense.is_empty() {
+    if settings.family.needs_dense_modules && config.dense.is_empty() {
         let what = "A GGUF of EmbeddingGemma whose Dense modules were left out when it was converted";
         return Err(unsupported(what, "all its weights, such as the same model's safetensors"));
     }
