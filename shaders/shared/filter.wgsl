@@ -3,8 +3,6 @@
 // Whether the inputs are a short convolution's, which go in a row's slot, rather than the delta rule's, in its record.
 override CONVOLUTION: bool;
 
-const LARGEST_HALF = 65504.0;
-
 struct Filter {
     // The half floats in an entry of `cache`, which is filled up to whole words.
     channels: u32,
@@ -29,9 +27,7 @@ fn input_of(row: u32, channel: u32) -> f32 {
     if CONVOLUTION {
         value *= projected[at + 2u * causal.channels];
     }
-    // Clamping may turn NaN into a number, which would hide broken weights.
-    let is_nan = (bitcast<u32>(value) & 0x7fffffffu) > 0x7f800000u;
-    return select(clamp(value, -LARGEST_HALF, LARGEST_HALF), value, is_nan);
+    return value;
 }
 
 // Keeps a row's inputs to two neighbouring channels.
@@ -42,7 +38,7 @@ fn cache_pair(row_index: u32, pair: u32) {
         entry = batch.lists[row.window_slots + row.position];
     }
     let inputs = vec2f(input_of(row_index, 2u * pair), input_of(row_index, 2u * pair + 1u));
-    cache[entry * pairs() + pair] = pack2x16float(inputs);
+    cache[entry * pairs() + pair] = pack_halves(inputs);
 }
 
 fn cached(entry: u32, channel: u32) -> f32 {

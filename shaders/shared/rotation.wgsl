@@ -7,8 +7,6 @@ override HEAD_NORMS: bool;
 // Whether each head of the values is normed, with none.
 override VALUE_NORM: bool;
 
-const LARGEST_HALF = 65504.0;
-
 // Where each kind of head has its weights in `norms`.
 const QUERY_NORM = 0u;
 const KEY_NORM = VEC4S;
@@ -74,9 +72,6 @@ fn norm_scales(squares: vec4f) -> vec4f {
     return inverseSqrt(squares / f32(4u * VEC4S) + attention.norm_epsilon);
 }
 
-// Clamping may turn NaN into a number, which would hide broken weights.
 fn to_halves(numbers: vec4f) -> vec2u {
-    let is_nan = (bitcast<vec4u>(numbers) & vec4u(0x7fffffffu)) > vec4u(0x7f800000u);
-    let held = select(clamp(numbers, vec4f(-LARGEST_HALF), vec4f(LARGEST_HALF)), numbers, is_nan);
-    return vec2u(pack2x16float(held.xy), pack2x16float(held.zw));
+    return vec2u(pack_halves(numbers.xy), pack_halves(numbers.zw));
 }
