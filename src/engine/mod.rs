@@ -16,6 +16,7 @@ mod job;
 mod journal;
 mod model_info;
 mod overruled;
+mod position;
 mod prefix_cache;
 mod prepared_prompt;
 mod prompt_only;
