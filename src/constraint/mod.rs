@@ -18,6 +18,7 @@ mod matcher;
 mod mismatch;
 mod omission;
 mod parser;
+mod recognizer;
 mod regex;
 mod tags;
 
