@@ -127,7 +127,7 @@ for (const [model, names] of [
   });
 }
 
-test("scores and embeddings are worked out again", async (t) => {
+test("scores, embeddings and rankings are worked out again", async (t) => {
   let isArmed = false;
   interceptHosts(t, (call) => {
     if (!isArmed || call !== "step") return;
@@ -137,6 +137,7 @@ test("scores and embeddings are worked out again", async (t) => {
   for (const [model, send] of [
     ["llama", (engine) => engine.chat.score({ messages: ask("Hi").messages, candidates: ["a", " the tide"] })],
     ["bert", (engine) => engine.embeddings.create({ input: ["the tide", "is out"] })],
+    ["encoders/bert-reranker", (engine) => engine.rerank({ query: "the tide", documents: ["is out", "a"] })],
   ]) {
     const engine = await tinyEngine(t, { model: fixture(model), threads: 1 });
     const unbroken = await send(engine);
