@@ -25,6 +25,9 @@ impl Overruled {
 }
 
 /// Follows the calls of a reply, whatever their syntax, through the JSON of their arguments.
+///
+/// It cannot share the reply's parser. A copy of it moves ahead over forced tokens and drafts, while the reply lags
+/// behind what the stop strings and the matcher hold back.
 #[derive(Clone)]
 pub struct CallCursor {
     parser: CallParser,

@@ -113,6 +113,7 @@ fn layer_embeddings(net: &mut Builder, x: Value, size: usize) -> Value {
     out
 }
 
+/// The GPU fuses these operations by their pattern, in `backend/gpu/lower/layer_input.rs`.
 fn add_layer_input(net: &mut Builder, n: usize, layer_inputs: Value, x: Value) {
     let (size, activation) = (layer_inputs.width / net.config.layers.len(), net.config.activation);
     let gates = net.linear(None, x, vec![unbiased(LayerInputGate(n), size)]);
