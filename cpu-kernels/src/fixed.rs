@@ -10,6 +10,9 @@ use crate::simd::*;
 /// The integer instruction multiplies two weights at once: numbers `i` and `i + 2` of each four.
 pub const PAIRS: usize = GROUP / 2;
 
+/// A quad is four weights in a row, and so two pairs.
+pub const QUADS: usize = GROUP / 4;
+
 // Each leaves room for rounding to lengthen a vector.
 const LONGEST_WEIGHTS: f32 = 32_760.0;
 const LONGEST_INPUTS: f32 = 65_500.0;

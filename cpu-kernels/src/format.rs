@@ -47,8 +47,19 @@ impl Spec {
         self.low_bits + self.high_bits
     }
 
-    pub const fn has_plain_nibbles(self) -> bool {
-        self.bits() == 4 && !self.has_table
+    /// Whether the codes are laid out as quads, which come out of a panel as bytes.
+    pub const fn has_quads(self) -> bool {
+        matches!(self.bits(), 4 | 6 | 8)
+    }
+
+    pub const fn has_small_bytes(self) -> bool {
+        self.has_quads() && self.bits() < 8 && !self.has_table
+    }
+
+    /// The same weights with a byte for each code, and with the floats of each group worked out.
+    pub const fn unpacked(self) -> Self {
+        let subscales = if self.scales_halves() { self.subscales } else { Subscales::None };
+        Self { low_bits: 8, high_bits: 0, block: 1, subscales, ..self }
     }
 
     pub const fn has_subscales(self) -> bool {
@@ -57,6 +68,11 @@ impl Spec {
 
     pub const fn scales_halves(self) -> bool {
         matches!(self.subscales, Subscales::Half | Subscales::HalfNibbles)
+    }
+
+    /// The parts of a group whose codes are scaled apart.
+    pub const fn parts(self) -> usize {
+        1 + self.scales_halves() as usize
     }
 
     /// A group has no offset, or one, or one more for its second half.
@@ -116,9 +132,9 @@ formats! {
 }
 
 impl Format {
-    /// Whether its codes are four-bit numbers that need no table, which is what the relaxed kernels take.
-    pub const fn has_plain_nibbles(self) -> bool {
-        self.spec().has_plain_nibbles()
+    /// Whether its codes come out of a panel as bytes below 128, which is what the relaxed kernels take.
+    pub const fn has_small_bytes(self) -> bool {
+        self.spec().has_small_bytes()
     }
 
     pub(crate) const fn spec(self) -> Spec {

@@ -5,9 +5,9 @@
 use core::array;
 
 use crate::Span;
-use crate::fixed::{PAIRS, round_weights};
+use crate::fixed::{PAIRS, QUADS, round_weights};
 use crate::format::{Format, GROUP, SPECS, for_format};
-use crate::panel::{PANEL, Panels, Vector, set_word, unrolled};
+use crate::panel::{PANEL, Panels, Vector, fourth_quad, set_word, unrolled};
 use crate::simd::*;
 
 /// What the plane of codes holds.
@@ -78,22 +78,56 @@ fn pack_codes<const F: usize>([low, high, scales, subscales]: &[Plane; 4], panel
                 vectors[0] = first | second << 16;
             }
             let (low, high) = (gather_codes(low, group, spec.low_bits), gather_codes(high, group, spec.high_bits));
-            let mut words = [splat::<U16x16>(0); 8];
+            let mut pairs = [splat::<U16x16>(0); PAIRS];
             unrolled!(for pair in ..PAIRS => {
-                let mut codes = field(&low, spec.low_bits, pair);
+                pairs[pair] = field(&low, spec.low_bits, pair);
                 if spec.high_bits > 0 {
-                    codes |= field(&high, spec.high_bits, pair) << spec.low_bits as u32;
-                }
-                let (word, shift) = (pair * spec.bits() / 16, pair * spec.bits() % 16);
-                words[word] |= codes << shift as u32;
-                if shift + spec.bits() > 16 {
-                    words[word + 1] |= codes >> (16 - shift) as u32;
+                    pairs[pair] |= field(&high, spec.high_bits, pair) << spec.low_bits as u32;
                 }
             });
-            for (word, bits) in words[..spec.bits()].iter().enumerate() {
-                set_word(&mut vectors[spec.has_subscales() as usize..], word, bits.bitcast());
+            let words = &mut vectors[spec.has_subscales() as usize..];
+            if spec.has_quads() {
+                write_quads(&pairs, spec.bits(), words)
+            } else {
+                write_pairs(&pairs, spec.bits(), words)
             }
         }
+    }
+}
+
+/// Writes a group's codes as [`Group::quad`](crate::panel::Group::quad) reads them.
+#[inline(always)]
+fn write_quads(pairs: &[U16x16; PAIRS], bits: usize, words: &mut [Vector]) {
+    let quad = |index: usize| pairs[2 * index] | pairs[2 * index + 1] << 8;
+    match bits {
+        4 => unrolled!(for index in ..QUADS => {
+            let (first_rows, last_rows) = quad(index).split();
+            words[index] = (first_rows | last_rows << 4).bitcast();
+        }),
+        6 => unrolled!(for half in ..2 => {
+            let three = [quad(4 * half), quad(4 * half + 1), quad(4 * half + 2)];
+            let tops = quad(4 * half + 3) ^ fourth_quad(three);
+            for (index, shift) in [6, 4, 2].into_iter().enumerate() {
+                set_word(words, 3 * half + index, (three[index] | tops << shift & 0xC0C0).bitcast());
+            }
+        }),
+        _ => unrolled!(for index in ..QUADS => { set_word(words, index, quad(index).bitcast()) }),
+    }
+}
+
+/// Writes a group's pairs of codes end to end.
+#[inline(always)]
+fn write_pairs(pairs: &[U16x16; PAIRS], bits: usize, words: &mut [Vector]) {
+    let mut filled = [splat::<U16x16>(0); 8];
+    unrolled!(for pair in ..PAIRS => {
+        let (word, shift) = (pair * bits / 16, pair * bits % 16);
+        filled[word] |= pairs[pair] << shift as u32;
+        if shift + bits > 16 {
+            filled[word + 1] |= pairs[pair] >> (16 - shift) as u32;
+        }
+    });
+    for (index, word) in filled[..bits].iter().enumerate() {
+        set_word(words, index, word.bitcast());
     }
 }
 

@@ -2,8 +2,13 @@
 //!
 //! A word holds 32 bits of each row, so each lane sums one output, and a scale applies to all eight at once. A panel is
 //! its blocks, one after another, so that it is read in a straight line. A block is its floats, and then for each group
-//! the subscales and the codes. The 16 pairs of codes lie end to end in the group's words, a pair's first code in the
-//! low 16 bits of a row and its second in the high 16.
+//! the subscales and the codes.
+//!
+//! Codes of 4, 6 or 8 bits are laid out as quads, with each of a row's four codes in a byte of its own. In the other
+//! formats the 16 pairs of codes lie end to end in the group's words, a pair's first code in the low 16 bits of a row and
+//! its second in the high 16.
+
+use core::ops::Range;
 
 use crate::Span;
 use crate::format::{Format, GROUP, Spec, Subscales};
@@ -81,10 +86,22 @@ pub(crate) fn set_word(vectors: &mut [Vector], index: usize, word: I32x8) {
     (vectors[2 * index], vectors[2 * index + 1]) = word.split();
 }
 
+/// Three words hold three quads of six-bit codes, and the top two bits of their bytes make a fourth. Other bits fall on
+/// those here, since masking them costs more, so packing has flipped the top bits to make up for them.
+#[inline(always)]
+pub(crate) fn fourth_quad([first, second, third]: [U16x16; 3]) -> U16x16 {
+    first >> 6 ^ second >> 4 ^ third >> 2
+}
+
 impl Spec {
     /// The vectors in a group.
     pub const fn group_length(self) -> usize {
         self.has_subscales() as usize + 2 * self.bits()
+    }
+
+    /// The blocks that hold some groups of a panel.
+    pub fn blocks(self, panel: &[Vector], groups: Range<usize>) -> &[Vector] {
+        &panel[groups.start / self.block * self.block_length()..groups.end / self.block * self.block_length()]
     }
 
     /// The vectors in a block.
@@ -110,6 +127,12 @@ impl<'a> Group<'a> {
         Self { spec, floats, vectors: &groups[index % spec.block * spec.group_length()..][..spec.group_length()] }
     }
 
+    /// Its subscales, if it has any.
+    #[inline(always)]
+    pub fn subscales(self) -> &'a [Vector] {
+        &self.vectors[..self.spec.has_subscales() as usize]
+    }
+
     /// The words of its codes.
     #[inline(always)]
     pub fn words(self) -> &'a [Vector] {
@@ -123,10 +146,12 @@ impl<'a> Group<'a> {
         let word = |index| word(words, index).bitcast::<U16x16>();
         let (index, shift) = (pair * bits / 16, (pair * bits % 16) as u32);
         let codes = if self.spec.has_table {
-            // One look-up serves the two pairs that are a byte apart.
+            // One look-up serves both pairs of a quad.
             let table = U8x32::block_splat(U8x16::load_array(ISA, IQ4_TABLE));
-            let bytes = table.swizzle_dyn_within_blocks((word(index) >> (shift % 8) & 0x0F0F).bitcast::<U8x32>());
-            if shift < 8 { bytes.bitcast::<U16x16>() & 0xFF } else { bytes.bitcast::<U16x16>() >> 8 }
+            let bytes = table.swizzle_dyn_within_blocks((self.quad(words, pair / 2) & 0x0F0F).bitcast::<U8x32>());
+            bytes.bitcast::<U16x16>() >> (8 * (pair % 2) as u32) & 0xFF
+        } else if self.spec.has_quads() {
+            self.quad(words, pair / 2) >> (8 * (pair % 2) as u32) & ((1 << bits) - 1)
         } else if shift as usize + bits == 16 {
             word(index) >> shift
         } else if shift as usize + bits < 16 {
@@ -135,6 +160,19 @@ impl<'a> Group<'a> {
             word(index) >> shift | word(index + 1) << (16 - shift) & ((1 << bits) - 1)
         };
         codes.bitcast()
+    }
+
+    /// A quad of codes for each row, counted likewise. Each code is the low bits of a byte, whose other bits mean nothing.
+    #[inline(always)]
+    pub fn quad(self, words: &[Vector], quad: usize) -> U16x16 {
+        let word = |index| word(words, index).bitcast::<U16x16>();
+        match self.spec.bits() {
+            // The first four rows have the low nibbles of a vector, and the others the high ones.
+            4 => words[quad].bitcast::<U16x8>().combine(words[quad].bitcast::<U16x8>() >> 4),
+            6 if quad % 4 < 3 => word(quad - quad / 4),
+            6 => fourth_quad([word(quad / 4 * 3), word(quad / 4 * 3 + 1), word(quad / 4 * 3 + 2)]),
+            _ => word(quad),
+        }
     }
 
     /// The scale, which leaves out [`Self::half_subscale`].

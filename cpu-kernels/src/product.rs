@@ -6,9 +6,10 @@ use crate::Span;
 pub use crate::fixed::Fixed;
 use crate::format::{Format, GROUP};
 use crate::panel::{PANEL, Panels, Vector};
-use crate::relaxed::{self, IS_RELAXED};
+use crate::relaxed::{self, IS_RELAXED, RELAXED};
 use crate::simd::*;
-use crate::tile::{DIRECT_TILE, Kernel, TILE, direct_kernel, wide_kernel};
+use crate::task::own_units;
+use crate::tile::{DIRECT_TILE, Kernels, PLAIN, TILE};
 use crate::widen::{Room, STRIP};
 
 /// The tokens that share one widening of a panel.
@@ -27,15 +28,15 @@ pub struct Round {
     pub values: Span<f32>,
     /// Written: by tile, then group, then token.
     pub inputs: Span<Fixed>,
-    /// Whether all the matrices that they will multiply have plain nibbles.
-    pub plain_nibbles: bool,
+    /// Whether all the matrices that they will multiply have small bytes.
+    pub small_bytes: bool,
 }
 
 impl Round {
     pub(crate) unsafe fn run(&self, token: usize) {
         let (tokens, groups) = (self.values.length() / self.columns, self.columns.div_ceil(GROUP));
-        let as_bytes = IS_RELAXED && self.plain_nibbles;
-        let tile = if as_bytes || tokens <= MAX_DIRECT { DIRECT_TILE } else { TILE };
+        let as_bytes = IS_RELAXED && self.small_bytes;
+        let tile = if tokens <= MAX_DIRECT { DIRECT_TILE } else { kernels_for(as_bytes).wide_tile };
         let first = token / tile * tile;
         let in_tile = tile.min(tokens - first);
         for (group, values) in unsafe { self.values.chunk(token, self.columns).get() }.chunks(GROUP).enumerate() {
@@ -69,43 +70,51 @@ pub struct Multiply {
     pub inputs: Span<Fixed>,
     /// The number of tokens.
     pub tokens: usize,
-    /// Whether all the matrices have plain nibbles, as [`Round`] was told.
-    pub plain_nibbles: bool,
+    /// Whether all the matrices have small bytes, as [`Round`] was told.
+    pub small_bytes: bool,
 }
 
 impl Multiply {
     pub(crate) unsafe fn run(&self, units: Range<usize>) {
-        let (inputs, mut first) = (unsafe { self.inputs.get() }, 0);
-        for product in unsafe { self.products.get() } {
-            let count = product.matrix.count();
-            let panels = units.start.saturating_sub(first)..units.end.saturating_sub(first).min(count);
-            first += count;
-            match self.tokens {
-                _ if panels.is_empty() => {}
-                tokens if IS_RELAXED && self.plain_nibbles => unsafe {
-                    product.multiply_directly(relaxed::direct_kernel, panels, inputs, tokens)
-                },
-                ..=MAX_DIRECT => unsafe { product.multiply_directly(direct_kernel, panels, inputs, self.tokens) },
-                _ => unsafe { product.multiply_widened(panels, inputs, self.tokens) },
+        let (inputs, products) = unsafe { (self.inputs.get(), self.products.get()) };
+        let (tokens, as_bytes) = (self.tokens, IS_RELAXED && self.small_bytes);
+        for (product, mut panels) in own_units(products, units, |product| product.matrix.count()) {
+            if as_bytes && tokens == 1 && relaxed::takes_two_panels(product.matrix.format.spec()) {
+                panels = unsafe { product.multiply_in_twos(panels, inputs) };
+            }
+            match tokens {
+                ..=MAX_DIRECT => unsafe { product.multiply_directly(kernels_for(as_bytes), panels, inputs, tokens) },
+                _ => unsafe { product.multiply_widened(kernels_for(as_bytes), panels, inputs, tokens) },
             }
         }
     }
 }
 
+fn kernels_for(as_bytes: bool) -> &'static Kernels {
+    if as_bytes { &RELAXED } else { &PLAIN }
+}
+
 impl Product {
-    unsafe fn multiply_directly(
-        &self,
-        kernel_for: fn(Format, usize) -> Kernel,
-        panels: Range<usize>,
-        inputs: &[Fixed],
-        tokens: usize,
-    ) {
+    /// Multiplies one token by two panels at a time, and returns the panel that is left, if any. The two come from
+    /// different halves of the range, since memory is quick only when it is read in long straight lines.
+    unsafe fn multiply_in_twos(&self, panels: Range<usize>, inputs: &[Fixed]) -> Range<usize> {
+        let half = panels.len() / 2;
+        for first in panels.start..panels.start + half {
+            let both = [first, first + half].map(|index| unsafe { self.matrix.panel(index).get() });
+            let totals = relaxed::multiply_two_panels(self.matrix.format, both, inputs);
+            unsafe { self.write(first, 0, &totals[..1]) };
+            unsafe { self.write(first + half, 0, &totals[1..]) };
+        }
+        panels.start + 2 * half..panels.end
+    }
+
+    unsafe fn multiply_directly(&self, kernels: &Kernels, panels: Range<usize>, inputs: &[Fixed], tokens: usize) {
         let groups = inputs.len() / tokens;
         for index in panels {
             let panel = unsafe { self.matrix.panel(index).get() };
             for (first, inputs) in (0..).step_by(DIRECT_TILE).zip(inputs.chunks(DIRECT_TILE * groups)) {
                 let totals = &mut [splat(0.0); DIRECT_TILE][..DIRECT_TILE.min(tokens - first)];
-                kernel_for(self.matrix.format, totals.len())(panel, inputs, totals);
+                (kernels.direct)(self.matrix.format, totals.len())(panel, inputs, totals);
                 unsafe { self.write(index, first, totals) };
             }
         }
@@ -113,14 +122,14 @@ impl Product {
 
     // A call of its own, so that the direct path does not pay for this one's stack.
     #[inline(never)]
-    unsafe fn multiply_widened(&self, panels: Range<usize>, inputs: &[Fixed], tokens: usize) {
+    unsafe fn multiply_widened(&self, kernels: &Kernels, panels: Range<usize>, inputs: &[Fixed], tokens: usize) {
         let (mut room, mut totals) = (Room::new(), [splat(0.0); TOKENS_AT_ONCE]);
         let groups = inputs.len() / tokens;
         for index in panels {
             let panel = unsafe { self.matrix.panel(index).get() };
             for (first, inputs) in (0..).step_by(TOKENS_AT_ONCE).zip(inputs.chunks(TOKENS_AT_ONCE * groups)) {
                 let totals = &mut totals[..inputs.len() / groups];
-                multiply_panel(self.matrix.format, panel, inputs, &mut room, totals);
+                multiply_panel(kernels, self.matrix.format, panel, inputs, &mut room, totals);
                 unsafe { self.write(index, first, totals) };
             }
         }
@@ -138,15 +147,24 @@ impl Product {
 
 /// Widens each strip once, which costs less than extracting its codes for every tile.
 #[inline(never)]
-fn multiply_panel(format: Format, panel: &[Vector], inputs: &[Fixed], room: &mut Room, totals: &mut [F32x8]) {
-    let groups = inputs.len() / totals.len();
+fn multiply_panel(
+    kernels: &Kernels,
+    format: Format,
+    panel: &[Vector],
+    inputs: &[Fixed],
+    room: &mut Room,
+    totals: &mut [F32x8],
+) {
+    let (groups, tile) = (inputs.len() / totals.len(), kernels.wide_tile);
+    let whole_tile = (kernels.wide)(format, tile);
     totals.fill(splat(0.0));
     for start in (0..groups).step_by(STRIP) {
         let end = groups.min(start + STRIP);
-        let strip = room.widen(format, panel, start..end);
-        for (inputs, totals) in inputs.chunks(TILE * groups).zip(totals.chunks_mut(TILE)) {
+        let strip = (kernels.widen)(room, format, format.spec().blocks(panel, start..end));
+        for (inputs, totals) in inputs.chunks(tile * groups).zip(totals.chunks_mut(tile)) {
             let tokens = totals.len();
-            wide_kernel(format, tokens)(strip, &inputs[start * tokens..end * tokens], totals);
+            let kernel = if tokens == tile { whole_tile } else { (kernels.wide)(format, tokens) };
+            kernel(strip, &inputs[start * tokens..end * tokens], totals);
         }
     }
 }

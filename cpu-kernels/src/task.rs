@@ -66,21 +66,28 @@ impl KernelTask {
                 Self::Attend(task) => units.for_each(|unit| task.attend(unit)),
                 Self::Merge(task) => units.for_each(|tile| task.merge(tile)),
                 Self::Scan(task) => units.for_each(|block| task.run(block)),
-                Self::Joint(members) => run_members(members.get(), units),
+                Self::Joint(members) => {
+                    for (member, own) in own_units(members.get(), units, |member| member.units) {
+                        member.task.run(own);
+                    }
+                }
             }
         }
     }
 }
 
-unsafe fn run_members(members: &[Member], units: Range<usize>) {
+/// The items that have some of these units, each with its own numbers for them. The items' units lie end to end.
+pub(crate) fn own_units<T>(
+    items: &[T],
+    units: Range<usize>,
+    count_of: impl Fn(&T) -> usize,
+) -> impl Iterator<Item = (&T, Range<usize>)> {
     let mut first = 0;
-    for member in members {
-        let own = units.start.saturating_sub(first)..units.end.saturating_sub(first).min(member.units);
-        first += member.units;
-        if !own.is_empty() {
-            unsafe { member.task.run(own) };
-        }
-    }
+    items.iter().filter_map(move |item| {
+        let own = units.start.saturating_sub(first)..units.end.saturating_sub(first).min(count_of(item));
+        first += count_of(item);
+        (!own.is_empty()).then_some((item, own))
+    })
 }
 
 /// The module's one export. Each thread has an instance of the module, and all of them import the same memory.

@@ -4,7 +4,7 @@ use core::ops::Range;
 
 use crate::Span;
 use crate::fixed::{PAIRS, columns_of_pair};
-use crate::format::{Format, GROUP, SPECS, for_format};
+use crate::format::{Format, GROUP, SPECS, Spec, for_format};
 use crate::panel::{Group, PANEL, Panels, Vector, set_word, unrolled};
 use crate::simd::*;
 
@@ -20,31 +20,39 @@ impl Room {
         Self([splat(0); _])
     }
 
-    /// Some groups of a panel, a strip at most, in the format [`Format::widened`].
-    pub fn widen<'a>(&'a mut self, format: Format, panel: &'a [Vector], groups: Range<usize>) -> &'a [Vector] {
-        let (spec, wide) = (format.spec(), format.widened());
-        let blocks =
-            &panel[groups.start / spec.block * spec.block_length()..groups.end / spec.block * spec.block_length()];
-        if format == wide {
-            return blocks;
-        }
-        let room = &mut self.0[..groups.len() * wide.spec().block_length()];
-        for_format!(format, F => widen::<F>(blocks, room));
-        room
+    /// The room that some blocks, a strip at most, take in another format whose blocks are single groups.
+    pub fn for_blocks(&mut self, blocks: &[Vector], from: Spec, to: Spec) -> &mut [Vector] {
+        &mut self.0[..blocks.len() / from.block_length() * from.block * to.block_length()]
     }
+}
+
+/// Some blocks in the format [`Format::widened`].
+pub(crate) fn widen<'a>(room: &'a mut Room, format: Format, blocks: &'a [Vector]) -> &'a [Vector] {
+    if format == format.widened() {
+        return blocks;
+    }
+    let room = room.for_blocks(blocks, format.spec(), format.widened().spec());
+    for_format!(format, F => widen_blocks::<F>(blocks, room));
+    room
+}
+
+/// Starts a block with a group's scale and offsets, and returns the rest of it.
+#[inline(always)]
+pub(crate) fn write_floats<'a>(spec: Spec, group: Group, block: &'a mut [Vector]) -> &'a mut [Vector] {
+    set_word(block, 0, group.scale().bitcast());
+    for index in 0..spec.offsets() {
+        set_word(block, 1 + index, group.offset(index).bitcast());
+    }
+    &mut block[2 * (1 + spec.offsets())..]
 }
 
 /// Subtracts the zero from each code, and multiplies it by the subscale of its half group.
 #[inline(never)]
-fn widen<const F: usize>(blocks: &[Vector], room: &mut [Vector]) {
+fn widen_blocks<const F: usize>(blocks: &[Vector], room: &mut [Vector]) {
     let spec = const { SPECS[F] };
-    let floats = 1 + spec.offsets();
-    for (index, wide) in room.chunks_exact_mut(2 * (floats + PAIRS)).enumerate() {
+    for (index, block) in room.chunks_exact_mut(2 * (1 + spec.offsets() + PAIRS)).enumerate() {
         let group = Group::new(spec, blocks, index);
-        set_word(wide, 0, group.scale().bitcast());
-        for index in 0..spec.offsets() {
-            set_word(wide, 1 + index, group.offset(index).bitcast());
-        }
+        let words = write_floats(spec, group, block);
         let both = |subscale: I32x8| (subscale & 0xFFFF | subscale << 16).bitcast::<I16x16>();
         let subscales = if spec.scales_halves() {
             [both(group.half_subscale(0)), both(group.half_subscale(1))]
@@ -53,7 +61,7 @@ fn widen<const F: usize>(blocks: &[Vector], room: &mut [Vector]) {
         };
         unrolled!(for pair in ..PAIRS => {
             let codes = (group.codes(group.words(), pair) * spec.step - spec.zero) * subscales[pair / (PAIRS / 2)];
-            set_word(wide, floats + pair, codes.bitcast());
+            set_word(words, pair, codes.bitcast());
         });
     }
 }
@@ -79,7 +87,8 @@ impl Rows {
             let (panel, lane) = (unsafe { self.matrix.panel(row / PANEL).get() }, row % PANEL);
             let outputs = unsafe { self.outputs.chunk(unit, columns).get_mut() };
             for (first, outputs) in (0..).step_by(STRIP).zip(outputs.chunks_mut(STRIP * GROUP)) {
-                let blocks = room.widen(format, panel, first..first + outputs.len().div_ceil(GROUP));
+                let groups = first..first + outputs.len().div_ceil(GROUP);
+                let blocks = widen(&mut room, format, format.spec().blocks(panel, groups));
                 for (block, outputs) in blocks.chunks(wide.block_length()).zip(outputs.chunks_mut(GROUP)) {
                     let word = |index: usize| block[2 * index + lane / 4][lane % 4];
                     outputs.copy_from_slice(&dequantize(wide.floats, word)[..outputs.len()]);

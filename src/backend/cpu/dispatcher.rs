@@ -12,7 +12,7 @@ use super::memory::out_of_memory;
 use crate::{Pace, Pause, Result};
 
 /// The most multiplications that a thread takes at once: about a tenth of a millisecond, so that none is waited for long.
-const WORK_IN_PIECE: usize = 1 << 21;
+const WORK_IN_PIECE: usize = 1 << 22;
 
 /// A cache line, which is also enough for any vector.
 const ALIGNMENT: usize = 64;

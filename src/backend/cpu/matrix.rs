@@ -147,14 +147,14 @@ fn plan_products(job: &Job, matrices: &[&Packed], values: Span<f32>) -> Result<(
     let product = |Packed(matrix): &&Packed| Ok(Product { matrix: *matrix, outputs: job.room(tokens * matrix.rows)? });
     let products = matrices.iter().map(product).collect::<Result<Vec<_>>>()?;
     let inputs = job.room(tokens * columns.div_ceil(GROUP))?;
-    let plain_nibbles = matrices.iter().all(|Packed(matrix)| matrix.format.has_plain_nibbles());
+    let small_bytes = matrices.iter().all(|Packed(matrix)| matrix.format.has_small_bytes());
     let round = Work {
-        task: KernelTask::Round(Round { columns, values, inputs, plain_nibbles }),
+        task: KernelTask::Round(Round { columns, values, inputs, small_bytes }),
         units: tokens,
         cost: CONVERSION_COST * columns,
     };
     let multiply = Work {
-        task: KernelTask::Multiply(Multiply { products: job.send(&products)?, inputs, tokens, plain_nibbles }),
+        task: KernelTask::Multiply(Multiply { products: job.send(&products)?, inputs, tokens, small_bytes }),
         units: products.iter().map(|product| product.matrix.count()).sum(),
         cost: PANEL * values.length(),
     };
