@@ -3,7 +3,7 @@
 use super::grammar::Expected;
 use super::json::place::{Container, Place, Spot, is_in_word, leading_string};
 use super::json::{Dialect, list};
-use super::recognizer::Recognizer;
+use super::matcher::Recognizer;
 use crate::{Code, Error, Result};
 
 /// How many characters of a prefix an error shows.

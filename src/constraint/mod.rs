@@ -18,7 +18,6 @@ mod matcher;
 mod mismatch;
 mod omission;
 mod parser;
-mod recognizer;
 mod regex;
 mod tags;
 

@@ -6,10 +6,9 @@
 
 use super::generation_config::GenerationConfig;
 use super::overruled::Overruled;
-use super::position::{Decision, dead_end};
 use super::prefix_cache::Context;
 use super::query_set::QuerySet;
-use super::sequence::Sequence;
+use super::sequence::{Decision, Sequence, dead_end};
 use super::token_filter::TokenFilter;
 use crate::Result;
 use crate::output::{Logprob, TokenLogprobs};

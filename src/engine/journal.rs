@@ -5,7 +5,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::position::Decision;
+use super::sequence::Decision;
 use crate::vocab::TokenId;
 
 /// How far a request has come. `pkg/src/protocol.ts` declares it too.

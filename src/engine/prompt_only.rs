@@ -4,8 +4,8 @@ use std::rc::Rc;
 
 use super::event::Event;
 use super::generation_config::GenerationConfig;
-use super::position::Position;
 use super::query_set::{BranchQuery, QuerySet};
+use super::sequence::Position;
 use crate::Result;
 use crate::backend::QueryKind;
 use crate::output::PromptToken;

@@ -3,19 +3,21 @@
 use std::collections::VecDeque;
 use std::rc::Rc;
 
+use serde::{Deserialize, Serialize};
+
 use super::batch_builder::{BatchBuilder, ScheduledItem, StepInFlight};
 use super::generation_config::GenerationConfig;
 use super::infill::SuffixCheck;
 use super::journal::Action;
-use super::position::{Decision, Position};
+use super::overruled::Overruled;
 use super::prefix_cache::Context;
-use super::query_set::QuerySet;
+use super::query_set::{QuerySet, wrong_result};
 use super::speculative::{Draft, Drafter};
 use super::token_filter::TokenFilter;
-use crate::backend::{CACHED_LOGITS, QueryResult};
-use crate::output::{Delta, Forced, StopCause, TokenLogprobs};
+use crate::backend::{CACHED_LOGITS, QueryKind, QueryResult};
+use crate::output::{Delta, Forced, Logprob, StopCause, TokenLogprobs};
 use crate::reply::{Reply, SuffixMatch, SuffixSearch};
-use crate::sample::{Sampler, SamplingParams};
+use crate::sample::{Sampler, SamplingParams, Top};
 use crate::vocab::{TokenId, TokenMask};
 use crate::{Code, Error, Result};
 
@@ -66,6 +68,39 @@ struct DecodeStep {
     positions: Vec<Position>,
     /// The queries that decide the positions.
     query_set: QuerySet,
+}
+
+/// How one token is decided.
+pub enum Position {
+    Forced(TokenId),
+    /// The positions after a sample hold only if it gives the draft's token.
+    Sampled {
+        params: SamplingParams,
+        draft: Option<TokenId>,
+    },
+    /// Whether to call a tool is decided as if the answer were free. A token that is sampled freely stands if it is
+    /// `allowed`, in a call or an answer. Any other shows that the model wants to answer, so an answer's token is taken.
+    CallOrAnswer {
+        free: SamplingParams,
+        allowed: Rc<TokenMask>,
+        answer: SamplingParams,
+    },
+}
+
+/// A token, and what the model's results said of it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Decision {
+    pub token: TokenId,
+    pub logprobs: Option<TokenLogprobs>,
+    /// Whether the token begins an answer, even if a call could begin with it too.
+    pub declines_call: bool,
+    pub overruled: Option<Overruled>,
+}
+
+impl Decision {
+    pub fn new(token: TokenId) -> Self {
+        Self { token, logprobs: None, declines_call: false, overruled: None }
+    }
 }
 
 impl Sequence {
@@ -436,6 +471,116 @@ impl DecodeStep {
     }
 }
 
+impl Position {
+    /// The position with this index in a reply that may still become a call or an answer.
+    fn call_or_answer(
+        filter: &mut TokenFilter,
+        sampler: &Sampler,
+        config: &GenerationConfig,
+        place: usize,
+    ) -> Result<Self> {
+        let (vocab, allowed) = (&config.vocab, filter.mask()?.unwrap_or_default());
+        let mut answering = filter.clone();
+        answering.drop_calls();
+        // White space says nothing of what the model wants, so it is sampled only where it may be written.
+        let mut free = TokenMask(vec![u32::MAX; allowed.0.len()]);
+        for &token in [b" ", b"\n"].into_iter().flat_map(|blank| vocab.starting_with(blank)) {
+            free.set(token, allowed.allows(token) || !vocab.bytes(token).trim_ascii().is_empty());
+        }
+        // No reply reaches the position `!place`, so the two samples get different random numbers.
+        let free = sampler.params(!place, Some(Rc::new(free)));
+        Ok(Self::CallOrAnswer { free, allowed, answer: sampler.params(place, answering.mask()?) })
+    }
+
+    /// The token that the next position follows.
+    fn assumed(&self) -> Option<TokenId> {
+        match *self {
+            Self::Forced(token) => Some(token),
+            Self::Sampled { draft, .. } => draft,
+            Self::CallOrAnswer { .. } => None,
+        }
+    }
+
+    /// The queries that [`Position::decide`] takes the results of.
+    pub fn queries(&self, config: &GenerationConfig) -> Vec<QueryKind> {
+        let mut queries = match self {
+            Self::Forced(token) => Vec::from_iter(config.logprobs.map(|_| QueryKind::Logprobs(vec![*token]))),
+            Self::Sampled { params, .. } => vec![QueryKind::Top(params.clone())],
+            Self::CallOrAnswer { free, answer, .. } => {
+                vec![QueryKind::Top(free.clone()), QueryKind::Top(answer.clone())]
+            }
+        };
+        queries.extend(self.alternatives(config).map(|count| QueryKind::Top(SamplingParams::best(count))));
+        queries
+    }
+
+    /// The token of the position. A sample is repeated here where it can be, and then overrides the device's.
+    pub fn decide(
+        &self,
+        config: &GenerationConfig,
+        results: &mut impl Iterator<Item = QueryResult>,
+    ) -> Result<Decision> {
+        let sample = |top: &Top, params| top.exact_sample(params).or(top.sampled).ok_or_else(dead_end);
+        let mut decision = Decision::new(0);
+        let mut allowed_probability = 1.0;
+        let (token, logprob) = match self {
+            Self::Forced(token) if config.logprobs.is_none() => return Ok(Decision::new(*token)),
+            Self::Forced(token) => match results.next() {
+                Some(QueryResult::Logprobs(own)) => (*token, *own.first().ok_or_else(wrong_result)?),
+                _ => return Err(wrong_result()),
+            },
+            Self::Sampled { params, .. } => {
+                let top = next_top(results)?;
+                allowed_probability = top.allowed_probability(params);
+                sample(&top, params).map(|sampled| (sampled.token, sampled.logprob))?
+            }
+            Self::CallOrAnswer { free, allowed, answer } => {
+                let (free, answers) = (sample(&next_top(results)?, free)?, next_top(results)?);
+                decision.declines_call = !allowed.allows(free.token);
+                let sampled = if decision.declines_call { sample(&answers, answer)? } else { free };
+                (sampled.token, sampled.logprob)
+            }
+        };
+        let likeliest = if self.alternatives(config).is_some() { next_top(results)?.candidates } else { Vec::new() };
+        if let (Self::Sampled { params: SamplingParams { mask: Some(mask), .. }, .. }, [wanted, ..]) =
+            (self, &*likeliest)
+            && !mask.allows(wanted.token)
+        {
+            decision.overruled = Overruled::new(config.vocab.bytes(wanted.token), allowed_probability);
+        }
+        let labelled = |token, logprob| Logprob { bytes: config.vocab.label(token).to_vec(), logprob };
+        let logprobs = config.logprobs.map(|count| TokenLogprobs {
+            chosen: labelled(token, logprob),
+            top: likeliest.iter().take(count).map(|other| labelled(other.token, other.logprob)).collect(),
+        });
+        Ok(Decision { token, logprobs, ..decision })
+    }
+
+    /// How many of the model's own likeliest tokens are wanted, for logprobs or to see whether a mask overrules it.
+    fn alternatives(&self, config: &GenerationConfig) -> Option<usize> {
+        let is_watched = match self {
+            // With tools alone, the mask of free text overrules no value, so that text is spared the second query.
+            Self::Sampled { params: SamplingParams { mask: Some(mask), .. }, .. } => {
+                config.has_constraint || !allows_most(mask)
+            }
+            _ => false,
+        };
+        Some(config.logprobs.unwrap_or(0).max(is_watched.into())).filter(|&count| count > 0)
+    }
+}
+
+fn next_top(results: &mut impl Iterator<Item = QueryResult>) -> Result<Top> {
+    match results.next() {
+        Some(QueryResult::Top(top)) => Ok(top),
+        _ => Err(wrong_result()),
+    }
+}
+
+pub fn dead_end() -> Error {
+    let message = "No token of this model can continue the text within the constraint. Loosen the constraint.";
+    Error::new(Code::InvalidConstraint, message)
+}
+
 /// Running ahead: a sequence's next step starts from the token that the device sampled, before the engine has read it.
 ///
 /// The device can sample, since the random number is known beforehand, and it counts its own tokens in the penalties.
@@ -465,8 +610,7 @@ impl RunAhead {
 
     /// Whether the mask of the next step is likely to hold for the one after it.
     fn is_steady_under(&self, mask: &Option<Rc<TokenMask>>) -> bool {
-        // A mask that allows most tokens is that of free text, and most of its tokens lead back to it.
-        *mask == self.mask || mask.as_deref().is_none_or(TokenMask::allows_most)
+        *mask == self.mask || mask.as_deref().is_none_or(allows_most)
     }
 
     /// Learns of a step that the engine has planned, with its params if it is one sample. The steps in flight are
@@ -483,4 +627,9 @@ impl RunAhead {
         self.is_steady = sole_sample.is_some() && self.is_steady_under(&mask);
         self.mask = mask;
     }
+}
+
+/// A mask that allows most tokens is that of free text, and most of its tokens lead back to it.
+fn allows_most(mask: &TokenMask) -> bool {
+    mask.0.iter().map(|word| word.count_ones() as usize).sum::<usize>() > mask.0.len() * 16
 }

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::rc::Rc;
 
 use super::overruled::{CallCursor, Overruled, ValueCursor};
-use super::position::{Decision, dead_end};
+use super::sequence::{Decision, dead_end};
 use crate::Result;
 use crate::chat_format::{CallSyntax, Kind, Phase, Spans, Splitter, Thinking};
 use crate::constraint::Matcher;

@@ -35,11 +35,6 @@ impl TokenMask {
         self.0.get(token as usize / 32).is_some_and(|word| word >> (token % 32) & 1 == 1)
     }
 
-    /// Whether more than half of the tokens are in the set.
-    pub fn allows_most(&self) -> bool {
-        self.0.iter().map(|word| word.count_ones() as usize).sum::<usize>() > self.0.len() * 16
-    }
-
     /// The tokens in the set, in rising order.
     pub fn tokens(&self) -> impl Iterator<Item = TokenId> {
         let words = (0..).step_by(32).zip(&self.0).filter(|(_, word)| **word != 0);
