@@ -1,5 +1,6 @@
 //! The products of matrices and any number of tokens.
 
+use core::hint::black_box;
 use core::ops::Range;
 
 use crate::Span;
@@ -97,6 +98,7 @@ fn kernels_for(as_bytes: bool) -> &'static Kernels {
 impl Product {
     /// Multiplies one token by two panels at a time, and returns the panel that is left, if any. The two come from
     /// different halves of the range, since memory is quick only when it is read in long straight lines.
+    #[inline(never)]
     unsafe fn multiply_in_twos(&self, panels: Range<usize>, inputs: &[Fixed]) -> Range<usize> {
         let half = panels.len() / 2;
         for first in panels.start..panels.start + half {
@@ -127,6 +129,7 @@ impl Product {
         let groups = inputs.len() / tokens;
         for index in panels {
             let panel = unsafe { self.matrix.panel(index).get() };
+            prefetch(panel);
             for (first, inputs) in (0..).step_by(TOKENS_AT_ONCE).zip(inputs.chunks(TOKENS_AT_ONCE * groups)) {
                 let totals = &mut totals[..inputs.len() / groups];
                 multiply_panel(kernels, self.matrix.format, panel, inputs, &mut room, totals);
@@ -143,6 +146,12 @@ impl Product {
             store(total, unsafe { self.outputs.chunk(token, self.matrix.rows).part(rows.clone()).get_mut() });
         }
     }
+}
+
+/// Wasm has no instruction for this. One load from each cache line has them all come at once, where widening would wait
+/// for a few at a time.
+fn prefetch(panel: &[Vector]) {
+    black_box(panel.as_chunks::<4>().0.iter().fold(0, |bits, line| bits ^ line[0][0]));
 }
 
 /// Widens each strip once, which costs less than extracting its codes for every tile.
