@@ -11,7 +11,7 @@ use crate::panel::{Group, Vector, unrolled};
 use crate::simd::*;
 use crate::widen::{Room, widen};
 
-/// The tokens that share a reading of the weights. Their sums fill the vector registers that V8 has on x86.
+/// The tokens that share a reading of widened weights. Their sums fill the vector registers that V8 has on x86.
 pub const TILE: usize = 4;
 
 /// Adds the products of some blocks and a tile of tokens to the tokens' totals.

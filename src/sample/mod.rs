@@ -5,7 +5,7 @@ pub mod logits;
 use std::borrow::Cow;
 use std::rc::Rc;
 
-use logits::{Softmax, apply_mask, best, highest, log_mass};
+use logits::{Softmax, apply_mask, best, highest, log_mass, weights};
 
 use crate::request::Sampling;
 use crate::vocab::{TokenId, TokenMask};
@@ -203,11 +203,16 @@ impl SamplingParams {
             Some(best) => log_mass(&scores, best.score, self.temperature),
         };
         let top = Top { candidates, log_mass, sampled: None };
-        Top { sampled: top.exact_sample(self).or_else(|| self.pick(&scores).map(candidate)), ..top }
+        let beyond_candidates = || self.pick_with_mass(&scores, log_mass).map(candidate);
+        Top { sampled: top.exact_sample(self).or_else(beyond_candidates), ..top }
     }
 
     /// The index that is sampled among the scores of all outcomes. Impossible ones score −∞.
     pub fn pick(&self, scores: &[f32]) -> Option<usize> {
+        self.pick_with_mass(scores, log_mass(scores, highest(scores), self.temperature))
+    }
+
+    fn pick_with_mass(&self, scores: &[f32], log_mass: f32) -> Option<usize> {
         let Some(sample) = self.sample else { return best(scores, 1).pop() };
         let among = |count: usize, log_mass: Option<f32>| {
             let ranked = best(scores, count);
@@ -218,11 +223,7 @@ impl SamplingParams {
         // Most samples land among the best few, and sorting the rest would cost a good part of a step.
         match sample.top_k {
             Some(k) => among(k, None),
-            None => {
-                let log_mass = Some(log_mass(scores, highest(scores), self.temperature));
-                let among_few = among(MAX_TOP, log_mass).or_else(|| among(16 * MAX_TOP, log_mass));
-                among_few.or_else(|| among(scores.len(), None))
-            }
+            None => among(16 * MAX_TOP, Some(log_mass)).or_else(|| among(scores.len(), None)),
         }
     }
 
@@ -278,14 +279,12 @@ impl RandomPick {
     /// If outcomes were left out, `log_mass` is the weight of them all, with the best weighing 1. Since the order is
     /// fixed, a longer list gives the same rank.
     fn rank(&self, scores: &[f32], temperature: f32, log_mass: Option<f32>) -> Option<usize> {
-        let best = *scores.first()?;
-        let cumulative: Vec<f64> = scores
-            .iter()
-            .map(|score| f64::from((score - best) / temperature).exp())
-            .take_while(|&weight| weight >= f64::from(self.min_p))
+        let cumulative: Vec<f64> = weights(scores, *scores.first()?, temperature)
+            .into_iter()
+            .take_while(|&weight| weight >= self.min_p)
             .take(self.top_k.unwrap_or(usize::MAX))
             .scan(0.0, |sum, weight| {
-                *sum += weight;
+                *sum += f64::from(weight);
                 Some(*sum)
             })
             .collect();

@@ -1,6 +1,6 @@
 use fastrand::Rng;
 use incipit::backend::{QueryKind, QueryResult, answer};
-use incipit::sample::{Penalties, SamplingParams, Top};
+use incipit::sample::{Penalties, RandomPick, SamplingParams, Top};
 use incipit::vocab::TokenMask;
 
 use crate::conformance::{assert_top, random_selection};
@@ -24,6 +24,17 @@ fn selections_match_a_full_sort() {
             logits.iter_mut().for_each(|logit| *logit = logit.round() + 0.0);
         }
         let params = random_selection(&mut rng, size);
+        assert_top(&top(&params, &logits), &params, &logits);
+    }
+}
+
+#[test]
+fn a_flat_distribution_is_sampled_far_down_its_tail() {
+    let mut rng = Rng::with_seed(2);
+    let logits = random(&mut rng, 10_000, 0.5);
+    for (top_p, uniform) in [(1.0, 0.15), (1.0, 0.999), (0.9, 0.5), (0.9, 0.999)] {
+        let sample = Some(RandomPick { min_p: 0.0, top_k: None, top_p, uniform });
+        let params = SamplingParams { sample, temperature: 0.7, ..SamplingParams::best(1) };
         assert_top(&top(&params, &logits), &params, &logits);
     }
 }
