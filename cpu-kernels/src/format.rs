@@ -52,6 +52,7 @@ impl Spec {
         matches!(self.bits(), 4 | 6 | 8)
     }
 
+    /// Whether those bytes are below 128, as relaxed SIMD's dot product requires.
     pub const fn has_small_bytes(self) -> bool {
         self.has_quads() && self.bits() < 8 && !self.has_table
     }

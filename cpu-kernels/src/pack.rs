@@ -95,7 +95,7 @@ fn pack_codes<const F: usize>([low, high, scales, subscales]: &[Plane; 4], panel
     }
 }
 
-/// Writes a group's codes as [`Group::quad`](crate::panel::Group::quad) reads them.
+/// Writes a group's codes as `Group::quad` reads them.
 #[inline(always)]
 fn write_quads(pairs: &[U16x16; PAIRS], bits: usize, words: &mut [Vector]) {
     let quad = |index: usize| pairs[2 * index] | pairs[2 * index + 1] << 8;

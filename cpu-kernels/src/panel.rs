@@ -60,13 +60,15 @@ macro_rules! unrolled {
     (for $name:ident in ..$count:expr => $body:block) => {
         // The main wasm module's copy of the kernels only checks the GPU, so it had better be small.
         if const { cfg!(all(target_arch = "wasm32", not(feature = "module"))) } {
+            #[allow(clippy::needless_range_loop, reason = "the body is written for a constant")]
             for $name in 0..$count $body
         } else {
             unrolled!($name, $count, $body, 0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15);
         }
     };
     ($name:ident, $count:expr, $body:block, $($number:literal)*) => {
-        $(if const { $number < $count } {
+        $(#[allow(unconditional_panic, reason = "a number that is past the count is never reached")]
+        if const { $number < $count } {
             let $name: usize = $number;
             $body
         })*

@@ -135,13 +135,13 @@ fn sum_groups<const F: usize, const PANELS: usize, const TOKENS: usize>(
         let (mut highs, mut lows) = (zeros, zeros);
         if spec.zero != 0 {
             for token in 0..TOKENS {
-                let start = if spec.scales_halves() { inputs[token].half_sums[part % 2] } else { inputs[token].sum };
+                let start = if spec.scales_halves() { inputs[token].half_sums[part] } else { inputs[token].sum };
                 lows.iter_mut().for_each(|lows| lows[token] = splat(start));
             }
         }
         'quads: {
             unrolled!(for within in ..QUADS / SPECS[F].parts() => {
-                let quad = (part * QUADS / 2 + within) % QUADS;
+                let quad = part * QUADS / 2 + within;
                 // This exit is never taken. It keeps LLVM from loading all of a group first, which would spill the sums.
                 if quad > 0 && quad >= quads {
                     break 'quads;

@@ -95,7 +95,7 @@ fn sum_group<const F: usize, const TOKENS: usize>(
         let mut products = [splat::<I32x8>(0); TOKENS];
         'pairs: {
             unrolled!(for within in ..PAIRS / SPECS[F].parts() => {
-                let pair = (part * PAIRS / 2 + within) % PAIRS;
+                let pair = part * PAIRS / 2 + within;
                 // This exit is never taken, but it cuts the code into blocks.
                 if pair > 0 && pair.is_multiple_of(TILE / TOKENS) && pair >= pairs {
                     break 'pairs;
@@ -108,7 +108,7 @@ fn sum_group<const F: usize, const TOKENS: usize>(
         }
         for token in 0..TOKENS {
             sums[token] += if spec.scales_halves() {
-                centred(spec, products[token], inputs[token].half_sums[part % 2]) * group.half_subscale(part as u32)
+                centred(spec, products[token], inputs[token].half_sums[part]) * group.half_subscale(part as u32)
             } else {
                 centred(spec, products[token], inputs[token].sum)
             };
