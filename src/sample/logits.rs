@@ -6,8 +6,6 @@ use crate::vocab::TokenMask;
 
 /// The tokens that are looked at together: one word of a mask.
 const CHUNK: usize = 32;
-/// The most tokens that are sorted by comparing them.
-const MAX_COMPARED: usize = 1024;
 /// The score of a token that is not allowed.
 const BARRED: f32 = f32::NEG_INFINITY;
 
@@ -65,12 +63,7 @@ pub fn best(scores: &[f32], count: usize) -> Vec<usize> {
             kept.truncate(count);
         }
     }
-    // A flat distribution needs its whole vocabulary in order, and a radix sort does that in a third of the time.
-    if kept.len() > MAX_COMPARED {
-        radsort::sort(&mut kept);
-    } else {
-        kept.sort_unstable();
-    }
+    kept.sort_unstable();
     kept.iter().take(count).map(|&key| key as u32 as usize).collect()
 }
 
