@@ -50,7 +50,13 @@ impl Panels {
     }
 
     pub(crate) fn panel(self, index: usize) -> Span<Vector> {
-        self.vectors.chunk(index, Self::panel_length(self.format, self.columns))
+        self.panels(index..index + 1)
+    }
+
+    /// The vectors of some panels.
+    pub fn panels(self, indices: Range<usize>) -> Span<Vector> {
+        let length = Self::panel_length(self.format, self.columns);
+        self.vectors.part(indices.start * length..indices.end * length)
     }
 }
 

@@ -127,9 +127,9 @@ impl Product {
     unsafe fn multiply_widened(&self, kernels: &Kernels, panels: Range<usize>, inputs: &[Fixed], tokens: usize) {
         let (mut room, mut totals) = (Room::new(), [splat(0.0); TOKENS_AT_ONCE]);
         let groups = inputs.len() / tokens;
+        prefetch(unsafe { self.matrix.panels(panels.clone()).get() });
         for index in panels {
             let panel = unsafe { self.matrix.panel(index).get() };
-            prefetch(panel);
             for (first, inputs) in (0..).step_by(TOKENS_AT_ONCE).zip(inputs.chunks(TOKENS_AT_ONCE * groups)) {
                 let totals = &mut totals[..inputs.len() / groups];
                 multiply_panel(kernels, self.matrix.format, panel, inputs, &mut room, totals);
@@ -148,10 +148,10 @@ impl Product {
     }
 }
 
-/// Wasm has no instruction for this. One load from each cache line has them all come at once, where widening would wait
-/// for a few at a time.
-fn prefetch(panel: &[Vector]) {
-    black_box(panel.as_chunks::<4>().0.iter().fold(0, |bits, line| bits ^ line[0][0]));
+/// Brings some vectors into the cache, for which wasm has no instruction. With one load from each cache line they all
+/// come together, where widening would wait for a few at a time.
+fn prefetch(vectors: &[Vector]) {
+    black_box(vectors.as_chunks::<4>().0.iter().fold(0, |bits, line| bits ^ line[0][0]));
 }
 
 /// Widens each strip once, which costs less than extracting its codes for every tile.

@@ -45,9 +45,8 @@ impl Packed {
             let ((source, format), (rows, columns)) = (format_of(weights.layout(matrix)), network.shape(matrix));
             let whole = Panels { format, rows, columns, vectors: free.part(0..length_of(matrix)) };
             free = free.part(length_of(matrix)..free.length());
-            let length = Panels::panel_length(format, columns);
             for range in row_ranges(0..rows, columns) {
-                let vectors = whole.vectors.part(range.start / PANEL * length..range.end.div_ceil(PANEL) * length);
+                let vectors = whole.panels(range.start / PANEL..range.end.div_ceil(PANEL));
                 parts.push((source, Panels { rows: range.len(), vectors, ..whole }, matrix, range));
             }
             loaded.push(Self(whole));
