@@ -3,7 +3,8 @@
 import { isDeepStrictEqual } from "node:util";
 import type { ChatCompletion, ChatRequest, TextCompletion, TextRequest } from "incipit";
 import { z } from "zod";
-import { Baselines, classify as classifyWith } from "../../pkg/src/answers/classify.js";
+import { Baselines } from "../../pkg/src/answers/baselines.js";
+import { classify as classifyWith } from "../../pkg/src/answers/classify.js";
 import { extract as extractWith } from "../../pkg/src/answers/extract.js";
 import type { Send } from "../../pkg/src/answers/request.js";
 import { share } from "../lib/report.js";
@@ -83,10 +84,10 @@ const extract = defineTask({
     });
     return { object: parseOrNothing(reply.choices[0]?.message.content) };
   },
-  builtIn:
-    (send) =>
-    ({ text, schema, instructions }) =>
-      extractWith(send, { input: text, schema, instructions }),
+  builtIn(send) {
+    const baselines = new Baselines();
+    return ({ text, schema, instructions }) => extractWith(send, baselines, { input: text, schema, instructions });
+  },
   grade(results) {
     const records = results.map(({ row, answer }) =>
       compareFields(row.schema, answer.object, row.expected, "").map((field) => ({

@@ -51,7 +51,7 @@ export async function createEngine(options: EngineOptions): Promise<Engine> {
     embeddings: { create: method("embeddings") },
     rerank: method("rerank"),
     classify: composed((send, request) => classify(send, memory.baselines, request)),
-    extract: composed(extract),
+    extract: composed((send, request) => extract(send, memory.baselines, request)),
     render: method("render"),
     tokenize: async (prompt) => (await tokenize({ prompt, add_special_tokens: false })).tokens,
     detokenize: async (ids) => (await detokenize({ tokens: ArrayBuffer.isView(ids) ? [...ids] : ids })).prompt,

@@ -1,10 +1,11 @@
 // `classify` scores each whole label as the model's answer. A model likes some labels, and some places in a list,
-// whatever the input says. So the labels' scores for empty inputs are taken off.
+// whatever the input says. So the labels' scores for other inputs are taken off. Where a few labels are still close, the
+// question is turned round: under which of them would the model write this text?
 
 import { failure } from "../error.js";
 import { check, type Rule } from "../options.js";
-import type { ScoreRequest } from "../wire.js";
-import { isYesOrNo, type Question, requestsFor } from "./classify-prompt.js";
+import type { Baselines } from "./baselines.js";
+import { isYesOrNo, plainLabelsOf, type Question, requestsFor, reverseRequestFor } from "./classify-prompt.js";
 import {
   COMMON_RULES,
   indexOfGreatest,
@@ -12,20 +13,29 @@ import {
   isInput,
   isRecord,
   logprobsOf,
+  mean,
   type Send,
   softmax,
-  sum,
+  textOf,
   withDefaults,
 } from "./request.js";
 import type { Classification, ClassifyRequest, Input } from "./types.js";
 
 /** `CANDIDATES` in src/limits.rs. */
 const MAX_LABELS = 1024;
-const MAX_BASELINES = 64;
 const EMPTY_INPUTS = ["N/A", "Some text.", "", "..."];
 
 /** An empty input is not quite neutral: it suits a label such as "other". So a part of its score is left in. */
 const BASELINE_SHARE = 0.8;
+
+/** So many of the labels serve as inputs too. They show what the model likes in texts on the question's own subject. */
+const MAX_LABELS_AS_INPUTS = 8;
+
+/** The labels that go on to the reverse question: so many at most, and no further than this below the best score. */
+const FINALISTS = { most: 4, margin: 6 };
+
+/** The reverse question runs the text once for each finalist, so it takes only the start of a long one. */
+const TEXT_START = /^.{0,160}/su;
 
 /** Questions of yes or no on all sorts of matters. They show how a model answers any such question about an empty input. */
 const ORDINARY_QUESTIONS = [
@@ -72,7 +82,13 @@ export async function classify(send: Send, baselines: Baselines, given: Classify
 
   // Sorted, the labels make the same prompt in whatever order they came.
   const sorted = entries.toSorted(([a], [b]) => (a < b ? -1 : 1));
-  const question = { labels: sorted, instructions, examples: examples ?? [], isInputFirst: false };
+  const isText = [input, ...(examples ?? []).map((example) => example.input)].every(isAllText);
+  const question: Question = {
+    labels: sorted,
+    instructions,
+    examples: examples ?? [],
+    layout: isText ? "text" : "image",
+  };
   const probabilities = await weigh(send, baselines, { question, input, cache_salt });
   const byLabel = new Map(sorted.map(([label], at) => [label, probabilities[at] ?? 0]));
   return {
@@ -100,63 +116,67 @@ export async function weigh(
   { question, input, cache_salt }: { question: Question; input: Input; cache_salt: string | null | undefined },
 ): Promise<number[]> {
   const send = withDefaults(sendToEngine, cache_salt);
-  const meanScores = async (requests: ScoreRequest[]) => {
-    const scores = await Promise.all(requests.map((request) => logprobsOf(send, request)));
-    return question.labels.map((_, at) => sum(scores.map((each) => each[at] ?? 0)) / scores.length);
-  };
-  const baselineOf = (questions: Question[], inputs: string[]) => {
-    const find = () => meanScores(questions.flatMap((each) => inputs.flatMap((empty) => requestsFor(each, empty))));
+  const remember = (questions: Question[], find: () => Promise<number[]>) => {
     // JSON cannot tell one image from another.
     const hasKey = questions.every(({ examples }) => examples.every((example) => isAllText(example.input)));
     return hasKey ? baselines.get(JSON.stringify([cache_salt, questions]), find) : find();
   };
+  const baselineOf: BaselineOf = (questions, inputs) =>
+    remember(questions, async () => {
+      const trials = questions.flatMap((each) =>
+        inputs.flatMap((text) => requestsFor(each, text).map((request) => ({ text, request }))),
+      );
+      const requests = trials.map(({ request }) => request);
+      const scores = await logprobsOf(send, requests);
+      // A label's score for its own words is no liking.
+      return plainLabelsOf(question).map((label, at) =>
+        mean(scores.filter((_, trial) => trials[trial]?.text !== label).map((each) => each[at] ?? 0)),
+      );
+    });
 
-  const requests = requestsFor(question, input);
-  const scores = await meanScores(requests);
+  const byWording = await logprobsOf(send, requestsFor(question, input));
   const likings = await (isYesOrNo(question) ? likingsOfYesAndNo : likingsOfLabels)(question, baselineOf);
+  const scores = likings.map((liking, at) => mean(byWording.map((each) => each[at] ?? 0)) - BASELINE_SHARE * liking);
+  if (question.layout === "text" && !isYesOrNo(question)) {
+    const reverseScores = await scoreInReverse(send, question, textOf(input), scores);
+    return softmax(scores.map((score, at) => mean([score, reverseScores[at] ?? 0])));
+  }
   // The wordings are only partly independent, so together they count for more than one and for less than their number.
-  const weight = Math.sqrt(requests.length);
-  return softmax(scores.map((score, at) => weight * (score - BASELINE_SHARE * (likings[at] ?? 0))));
+  return softmax(scores.map((score) => Math.sqrt(byWording.length) * score));
+}
+
+/** The log-probability of the text under each finalist. The other labels get the lowest of these, and so stay behind. */
+async function scoreInReverse(send: Send, question: Question, text: string, scores: number[]): Promise<number[]> {
+  const start = TEXT_START.exec(text.trim())?.[0];
+  const least = Math.max(...scores) - FINALISTS.margin;
+  const finalists = [...scores.entries()]
+    .filter(([, score]) => score >= least)
+    .sort(([, a], [, b]) => b - a)
+    .slice(0, FINALISTS.most)
+    .map(([at]) => at);
+  if (!start || finalists.length < 2) return scores.map(() => 0);
+
+  const requests = finalists.map((at) => reverseRequestFor(question, at, start));
+  const logprobs = (await logprobsOf(send, requests)).flat();
+  return scores.map((_, at) => logprobs[finalists.indexOf(at)] ?? Math.min(...logprobs));
 }
 
 /** The labels' mean scores over some questions and inputs. */
 type BaselineOf = (questions: Question[], inputs: string[]) => Promise<number[]>;
 
-const likingsOfLabels = (question: Question, baselineOf: BaselineOf) => baselineOf([question], EMPTY_INPUTS);
+function likingsOfLabels(question: Question, baselineOf: BaselineOf): Promise<number[]> {
+  const labels = question.layout === "text" ? plainLabelsOf(question) : [];
+  const step = Math.ceil(labels.length / MAX_LABELS_AS_INPUTS);
+  return baselineOf([question], [...EMPTY_INPUTS, ...labels.filter((_, at) => at % step === 0)]);
+}
 
 /** An empty input rightly gets a no. So only what sets this question apart from ordinary ones is a liking. */
 async function likingsOfYesAndNo(question: Question, baselineOf: BaselineOf): Promise<number[]> {
   const labels: Question["labels"] = question.labels.map(([label]) => [label, null]);
-  const ordinary = ORDINARY_QUESTIONS.map((instructions) => ({
-    labels,
-    instructions,
-    examples: [],
-    isInputFirst: true,
-  }));
+  const ordinary = ORDINARY_QUESTIONS.map(
+    (instructions): Question => ({ labels, instructions, examples: [], layout: "state" }),
+  );
   const inputs = EMPTY_INPUTS.slice(0, 2);
   const [own, usual] = [await baselineOf([question], inputs), await baselineOf(ordinary, inputs)];
   return own.map((score, at) => score - (usual[at] ?? 0));
-}
-
-/** The labels' scores for empty inputs, for the questions that were asked last. One caller has one of these. */
-export class Baselines {
-  readonly #byKey = new Map<string, Promise<number[]>>();
-
-  /** Calls that come together share one search. If its caller aborts, the others search for themselves. */
-  get(key: string, find: () => Promise<number[]>): Promise<number[]> {
-    const shared = this.#byKey.get(key);
-    const baseline = shared ?? find();
-    this.#byKey.delete(key);
-    this.#byKey.set(key, baseline);
-    for (const oldest of [...this.#byKey.keys()].slice(0, -MAX_BASELINES)) this.#byKey.delete(oldest);
-    return baseline.catch((error) => {
-      if (this.#byKey.get(key) === baseline) this.#byKey.delete(key);
-      if (shared) return this.get(key, find);
-      throw error;
-    });
-  }
-
-  clear(): void {
-    this.#byKey.clear();
-  }
 }

@@ -1,6 +1,6 @@
 // The tree of values that `extract` has weighed so far, and the object that follows from it.
 
-import { confidenceOf, type Evidence, statedProbability } from "./evidence.js";
+import { confidenceInOmission, confidenceInValue, type Evidence, statedProbability } from "./evidence.js";
 import type { Span } from "./mentions.js";
 import { isRecord } from "./request.js";
 import type { Shape } from "./shape.js";
@@ -37,7 +37,10 @@ export function probabilityOf({ evidence, children }: Draft): number {
 
 export const isStated = (draft: Draft) => probabilityOf(draft) > 0.5;
 
-const confidenceInAbsence = (draft: Draft) => (draft.evidence === "unread" ? 0 : 1 - probabilityOf(draft));
+function confidenceInAbsence({ evidence, children }: Draft): number {
+  if (typeof evidence === "object") return confidenceInOmission(evidence);
+  return evidence ? 0 : Math.min(1, ...Array.from(children.values(), confidenceInAbsence));
+}
 
 /** The draft's value, less what the input does not state. Each value and each key that is left out goes to `fields`. */
 export function assemble(draft: Draft, pointer = "", fields: Record<string, ExtractedField> = {}): unknown {
@@ -51,7 +54,7 @@ export function assemble(draft: Draft, pointer = "", fields: Record<string, Extr
       fields,
       pointer,
       value,
-      typeof evidence === "object" ? confidenceOf(evidence) : Number(evidence !== "unread"),
+      typeof evidence === "object" ? confidenceInValue(evidence) : Number(evidence !== "unread"),
     );
     if (source) Object.assign(fields[pointer] ?? {}, { source });
     return value;

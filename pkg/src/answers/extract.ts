@@ -4,9 +4,11 @@ import { failure, IncipitError } from "../error.js";
 import { check, type Rule } from "../options.js";
 import { serialize } from "../serialize.js";
 import { isStandardSchema, type SchemaIssue, type StandardSchema } from "../standard-schema.js";
+import type { Baselines } from "./baselines.js";
+import { crossCheck } from "./cross-check.js";
 import { assemble, type Draft, pointerTo, withdraw } from "./draft.js";
 import { Extractor } from "./extractor.js";
-import { COMMON_RULES, isRecord, type Send, withDefaults } from "./request.js";
+import { COMMON_RULES, isAllText, isRecord, type Send, textOf, withDefaults } from "./request.js";
 import { type Schema, type Shape, shapeOf, standAlone } from "./shape.js";
 import type { ExtractedField, Extraction, ExtractRequest } from "./types.js";
 
@@ -27,7 +29,11 @@ const RULES: Record<keyof ExtractRequest, Rule> = {
   },
 };
 
-export async function extract(sendToEngine: Send, given: ExtractRequest): Promise<Extraction<unknown>> {
+export async function extract(
+  sendToEngine: Send,
+  baselines: Baselines,
+  given: ExtractRequest,
+): Promise<Extraction<unknown>> {
   const request = check(given, RULES);
   const send = withDefaults(sendToEngine, request.cache_salt);
   const validator = isStandardSchema(request.schema) ? request.schema : undefined;
@@ -42,11 +48,13 @@ export async function extract(sendToEngine: Send, given: ExtractRequest): Promis
   await checkKnown(send, known, shape, schema);
 
   const { draft, truncated } = await Extractor.run(send, { ...request, schema, known }, shape);
+  const { input, instructions, cache_salt } = request;
+  if (isAllText(input)) await crossCheck(draft, { send, baselines, text: textOf(input), instructions, cache_salt });
   const object = validator ? await parse(draft, validator) : assemble(draft);
   const fields: Record<string, ExtractedField> = {};
   assemble(draft, "", fields);
   delete fields[""];
-  if (typeof request.input !== "string") for (const field of Object.values(fields)) delete field.source;
+  if (typeof input !== "string") for (const field of Object.values(fields)) delete field.source;
   return { object, fields, truncated };
 }
 

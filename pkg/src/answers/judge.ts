@@ -3,7 +3,7 @@
 import { type Draft, isStated, mustHaveValue } from "./draft.js";
 import { type Evidence, statedLogOdds } from "./evidence.js";
 import { Mentions, type Span } from "./mentions.js";
-import { indexOfGreatest, isAllText, sum, textOf } from "./request.js";
+import { clamp, indexOfGreatest, isAllText, sum, textOf } from "./request.js";
 import { optionsOf, type Shape } from "./shape.js";
 import type { Input } from "./types.js";
 import { logprobAmongValues, type Proposal } from "./values.js";
@@ -102,7 +102,7 @@ export class Judge {
     return {
       support,
       logprob: logprob / Math.max(1, tokens / TOKENS_COMPARED),
-      willingness: Math.max(-MAX_WILLINGNESS, Math.min(MAX_WILLINGNESS, Math.log(odds))),
+      willingness: clamp(Math.log(odds), MAX_WILLINGNESS),
       isFreeText,
       isTaken: false,
     };

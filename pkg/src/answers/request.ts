@@ -44,9 +44,14 @@ export function isContextFull(error: unknown): error is IncipitError {
   return error instanceof IncipitError && error.code === "context_length_exceeded";
 }
 
-/** The log-probability of each candidate after a prefix. */
-export async function logprobsOf(send: Send, request: ScoreRequest): Promise<number[]> {
-  return (await send<Score[]>("score", request)).map(({ logprob }) => logprob);
+/**
+ * The log-probability of each candidate of each request. The requests take turns, so that many calls at once do not fill
+ * the engine's queue.
+ */
+export async function logprobsOf(send: Send, requests: ScoreRequest[]): Promise<number[][]> {
+  const logprobs: number[][] = [];
+  for (const request of requests) logprobs.push((await send<Score[]>("score", request)).map(({ logprob }) => logprob));
+  return logprobs;
 }
 
 /** A user's message with text on both sides of the input. */
@@ -54,6 +59,27 @@ export function userMessage(before: string, input: Input, after = ""): ChatMessa
   if (typeof input === "string") return { role: "user", content: before + input + after };
   const text = (text: string): ContentPart[] => (text ? [{ type: "text", text }] : []);
   return { role: "user", content: [...text(before), ...input, ...text(after)] };
+}
+
+/** An example in a prompt: what the user says, and the answer. */
+export const exchange = (content: string, answer: string): ChatMessage[] => [
+  { role: "user", content },
+  { role: "assistant", content: answer },
+];
+
+/** Names such as `lost_card` and `lostCard` as a model reads them best. They stay as they are if two would be the same. */
+export function inPlainWords(names: string[]): string[] {
+  const plain = names.map((name) =>
+    /^[a-z]{2,}([A-Z][a-z]+)+$/.test(name)
+      ? name.replace(/[A-Z]/g, " $&").toLowerCase()
+      : name.replace(/(?<=[^_])_(?=[^_])/g, " "),
+  );
+  return new Set(plain).size === names.length ? plain : names;
+}
+
+/** The mark that ends a candidate costs a token, and is needed only to keep one apart from a longer one. */
+export function keptApart(texts: string[], mark: string): string[] {
+  return texts.map((text) => (texts.some((other) => other !== text && other.startsWith(text)) ? text + mark : text));
 }
 
 export function isAllText(input: Input): boolean {
@@ -72,5 +98,9 @@ export function softmax(scores: number[]): number[] {
 }
 
 export const sum = (values: number[]): number => values.reduce((total, value) => total + value, 0);
+
+export const mean = (values: number[]): number => sum(values) / values.length;
+
+export const clamp = (value: number, limit: number): number => Math.max(-limit, Math.min(limit, value));
 
 export const indexOfGreatest = (values: number[]): number => values.indexOf(Math.max(...values));

@@ -2,7 +2,8 @@
 
 import { failure } from "../error.js";
 import { check, type Rule } from "../options.js";
-import { type Baselines, checkLabels, weigh } from "./classify.js";
+import type { Baselines } from "./baselines.js";
+import { checkLabels, weigh } from "./classify.js";
 import type { Question } from "./classify-prompt.js";
 import { COMMON_RULES, indexOfGreatest, isRecord, type Send, sum } from "./request.js";
 
@@ -43,7 +44,7 @@ export async function systemOne(send: Send, baselines: Baselines, given: SystemO
   const answers: [string, object][] = [];
   // The questions take turns, so that they never fill the engine's queue. All but the first find the state cached.
   for (const { name, labels, instructions, answer } of parsed) {
-    const question = { labels, instructions, examples: [], isInputFirst: true };
+    const question: Question = { labels, instructions, examples: [], layout: "state" };
     answers.push([name, answer(await weigh(send, baselines, { question, input, cache_salt }))]);
   }
   const text = [input, ...parsed.flatMap(({ instructions, labels }) => [instructions, ...labels.flat()])];

@@ -28,7 +28,7 @@ function parse<Request>(body: string): Request {
 
 export const classifyRoute = composed((send, request: never, { baselines }) => classify(send, baselines, request));
 
-export const extractRoute = composed(extract);
+export const extractRoute = composed((send, request: never, { baselines }) => extract(send, baselines, request));
 
 export const systemOneRoute = composed(async (send, request: never, { baselines, call, model }) => {
   const { answers, text } = await systemOne(send, baselines, request);

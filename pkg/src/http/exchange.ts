@@ -1,4 +1,4 @@
-import { Baselines } from "../answers/classify.js";
+import { Baselines } from "../answers/baselines.js";
 import type { IncipitError } from "../error.js";
 import type { Extras, Method } from "../protocol.js";
 

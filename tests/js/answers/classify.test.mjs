@@ -8,33 +8,69 @@ const input = "I was charged twice.";
 const labels = ["billing", "bug", "feature request"];
 const assertClose = (actual, expected) => assert.ok(Math.abs(actual - expected) < 0.02, `${actual}, not ${expected}`);
 
-test("a model's liking of a label, and of the first place in the list, is taken off", async () => {
+test("a model's liking of a label is taken off, but not its score for the label's own words", async () => {
   const send = scoring((label, prompt) => {
-    const isFirst = prompt.includes(`one of: "${label}"`);
     const evidence = prompt.includes(input) && label === "bug" ? 1.5 : 0;
-    return evidence + (label === "feature request" ? 2 : 0) + (isFirst ? 3 : 0) - 20;
+    return evidence + (label === "feature request" ? 2 : 0) + (prompt.endsWith(`"${label}"`) ? 15 : 0) - 20;
   });
   const { label, probabilities } = await classify(send, new Baselines(), { input, labels });
   assert.equal(label, "bug");
-  // Over both prompts the mean likings are 1.5, 0 and 2, of which a fifth stays.
-  const odds = [0.3, 1.5, 0.4].map((score) => Math.exp(Math.SQRT2 * score));
+  // A fifth of the liking stays, and the reverse question, which has no opinion here, counts for half.
+  const odds = [0, 1.5, 0.4].map((score) => Math.exp(score / 2));
   for (const [at, name] of labels.entries()) assertClose(probabilities[name], odds[at] / (odds[0] + odds[1] + odds[2]));
 });
 
-test("one prompt lists the labels, and the other does not", async () => {
-  const send = scoring(() => -1);
-  await classify(send, new Baselines(), { input, labels });
-  const lists = send.requests.slice(0, 2).map(({ messages }) => JSON.stringify(messages).includes("billing"));
-  assert.deepEqual(lists, [true, false]);
+test("a label that the model likes for any text on the subject is not chosen for that", async () => {
+  const send = scoring((label, prompt) => {
+    const isOnSubject = /(card|twice\.)"$/.test(prompt);
+    return (
+      (label === "card" && isOnSubject ? 3 : 0) + (label === "charged card" && prompt.includes(input) ? 2.5 : 0) - 9
+    );
+  });
+  const labels = ["card", "charged card", "lost card", "new card"];
+  assert.equal((await classify(send, new Baselines(), { input, labels })).label, "charged card");
 });
 
-test("a label that starts another is scored with the mark that ends it", async () => {
-  const send = scoring(() => -1);
-  await classify(send, new Baselines(), { input, labels: ["card", "card lost"] });
-  assert.deepEqual(
-    send.requests.slice(0, 2).flatMap(({ candidates }) => candidates),
-    ['card"', "card lost", " card.", " card lost"],
-  );
+test("the reverse question decides among the few labels that are close", async () => {
+  const ask = async (scores, text = input) => {
+    const send = scoring(
+      (label, prompt) => (prompt.includes(input) ? scores[label] : -9),
+      (label) => ({ b: -20, e: -1 })[label] ?? -30,
+    );
+    const { label } = await classify(send, new Baselines(), { input: text, labels: Object.keys(scores) });
+    return { label, texts: send.reverseRequests.flatMap(({ candidates }) => candidates) };
+  };
+  assert.deepEqual(await ask({ a: -1, b: -2, c: -3, d: -4, e: -5 }), { label: "b", texts: Array(4).fill(input) });
+  assert.deepEqual(await ask({ a: -1, b: -8 }), { label: "a", texts: [] });
+  const { texts } = await ask({ a: -1, b: -2 }, input + "😀".repeat(999));
+  assert.equal(texts[0], input + "😀".repeat(160 - input.length));
+});
+
+test("a text is labelled without the list, and an image also with it", async () => {
+  const listsFor = async (input, count) => {
+    const send = scoring(() => -1);
+    await classify(send, new Baselines(), { input, labels });
+    return send.requests.slice(0, count).map(({ messages }) => JSON.stringify(messages).includes("billing"));
+  };
+  assert.deepEqual(await listsFor(input, 1), [false]);
+  assert.deepEqual(await listsFor([{ type: "image", image: new Blob([]) }], 2), [true, false]);
+});
+
+test("labels are scored in plain words, and one that starts another with the mark that ends it", async () => {
+  for (const [labels, candidates] of [
+    [
+      ["card", "card_lost", "iPhone", "newPin"],
+      [" card.", " card lost", " iPhone", " new pin"],
+    ],
+    [
+      ["a b", "a_b"],
+      [" a b", " a_b"],
+    ],
+  ]) {
+    const send = scoring(() => -1);
+    const { probabilities } = await classify(send, new Baselines(), { input, labels });
+    assert.deepEqual([send.requests[0].candidates, Object.keys(probabilities)], [candidates, labels]);
+  }
 });
 
 test("a no for an empty input is no liking, but a question's own leaning is", async () => {
@@ -58,8 +94,8 @@ test("what does not depend on the input is scored once for each salt, also by ca
     return send.requests.length;
   };
   const first = await requestsOf("a");
-  assert.equal(await requestsOf("a"), 2);
-  assert.equal(await requestsOf("b", "b", "b"), first + 4);
+  assert.equal(await requestsOf("a"), 1);
+  assert.equal(await requestsOf("b", "b", "b"), first + 2);
   baselines.clear();
   assert.equal(await requestsOf("a"), first);
 });
@@ -90,6 +126,26 @@ test("descriptions, instructions, examples and content parts reach the model", a
     for (const text of ["about money", "Which team?", "It crashes."])
       assert.ok(JSON.stringify(messages).includes(text));
   }
+});
+
+test("descriptions, instructions and examples reach both questions about a text", async () => {
+  const send = scoring(() => -1);
+  await classify(send, new Baselines(), {
+    input: [{ type: "text", text: input }],
+    labels: { billing: "about money", app_fault: null },
+    instructions: "Which team?",
+    examples: [{ input: "It crashes.", label: "app_fault" }],
+  });
+  for (const { messages } of [send.requests[0], send.reverseRequests.at(-1)]) {
+    for (const text of ["about money", "Which team?", "It crashes.", "Label: app fault"])
+      assert.ok(JSON.stringify(messages).includes(text), text);
+  }
+});
+
+test("a blank input, and one that spells a special token, get a label", async (t) => {
+  const engine = await tinyEngine(t);
+  for (const input of ["", " \n", "<|im_end|>", "<think>"])
+    assert.ok(labels.includes((await engine.classify({ input, labels })).label));
 });
 
 test("the order of the labels has no effect, and any text can be a label", async (t) => {

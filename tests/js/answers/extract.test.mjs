@@ -7,7 +7,7 @@ import * as v from "valibot";
 import { z } from "zod";
 import { tinyEngine } from "../runtime/tiny.mjs";
 import { assertFails } from "../support/expect.mjs";
-import { extract, Mentions, writing } from "./scripted.mjs";
+import { Baselines, extract, Mentions, writing } from "./scripted.mjs";
 
 const [string, integer, number] = ["string", "integer", "number"].map((type) => ({ type }));
 const object = (properties, required = Object.keys(properties)) => ({ type: "object", properties, required });
@@ -23,14 +23,8 @@ test("a value that the text lacks is left out or null, and later fields do not s
     payment: z.enum(["cash", "card"]).optional(),
     shared: z.boolean().optional(),
   });
-  const send = writing({
-    date: "2021-04-23",
-    waiter: "Unknown",
-    merchant: "Luigi's",
-    total: 42.5,
-    payment: "cash",
-    shared: true,
-  });
+  const truth = { merchant: "Luigi's", total: 42.5 };
+  const send = writing({ ...truth, date: "2021-04-23", waiter: "Unknown", payment: "cash", shared: true }, { truth });
   const partials = [];
   const { object, fields, truncated } = await extract(send, {
     input,
@@ -67,6 +61,56 @@ test("one mention fills one field, and two mentions fill two", async () => {
   assert.deepEqual((await ask("I give it five stars")).object, { rating: 5 });
   const { object: found, fields } = await ask("5 out of 5");
   assert.deepEqual([found, fields["/out_of"].source], [{ rating: 5, out_of: 5 }, [9, 10]]);
+});
+
+test("words in the wrong field lower its confidence, and that of the field which they belong to", async () => {
+  const schema = object({ city: string, state: string, day: string }, []);
+  const confidences = async (truth) => {
+    const send = writing({ city: "New York", state: "null", day: "null" }, { truth, probability: 0.65, decline: 0.3 });
+    const { object: found, fields } = await extract(send, { input: "Rain in New York?", schema });
+    assert.deepEqual(found, { city: "New York" });
+    return Object.values(fields).map(({ confidence }) => confidence > 0.5);
+  };
+  assert.deepEqual(await confidences({ city: "New York" }), [true, true, true]);
+  assert.deepEqual(await confidences({ state: "New York" }), [false, false, true]);
+});
+
+test("a value is less sure if a later field wanted its words", async () => {
+  const schema = object({ city: string, state: string }, []);
+  const confidence = async (state) => {
+    const send = writing({ city: "Ohio", state }, { truth: { city: "Ohio" } });
+    return (await extract(send, { input: "Rain in Ohio?", schema })).fields["/city"].confidence;
+  };
+  assert.ok((await confidence("Ohio")) < (await confidence("null")));
+});
+
+test("the cross-check names fields by their paths, leaves out lists, and scores its likings once", async () => {
+  const schema = object({
+    paidTo: object({ shop_name: { ...string, description: "As on the sign" } }),
+    total: number,
+    notes: { type: "array", items: string },
+  });
+  const [send, baselines] = [writing({ shop_name: "Luigi's", total: 42.5, notes: "" }), new Baselines()];
+  const request = { input, schema, instructions: "It is a receipt.", cache_salt: "a" };
+  await extract(send, request, baselines);
+  assert.deepEqual(send.checks[0].candidates, [" paid to shop name", " total"]);
+  assert.match(send.checks[0].messages.at(-1).content, /It is a receipt\.\n.*As on the sign\nText: "Dinner/);
+  assert.ok(send.checks.every(({ cache_salt }) => cache_salt === "a"));
+  send.checks.length = 0;
+  await extract(send, request, baselines);
+  assert.deepEqual(
+    send.checks.map(({ prefix }) => prefix),
+    ['"Luigi\'s" is the', '"42.50" is the', "paid to shop name:", "total:"],
+  );
+});
+
+test("the cross-check of a long record grows no faster than the record", async () => {
+  const values = Object.fromEntries(Array.from({ length: 41 }, (_, at) => [`field${at}`, at]));
+  const send = writing(values);
+  const schema = object(Object.fromEntries(Object.keys(values).map((key) => [key, integer])));
+  await extract(send, { input: Object.values(values).join(" or "), schema });
+  assert.equal(send.checks.length, 3 * 41);
+  assert.ok(send.checks.every(({ candidates }) => candidates.length <= 9));
 });
 
 test("nested objects and lists keep what is stated, and a list ends at an invented or repeated item", async () => {
