@@ -19,6 +19,9 @@ const TOKENS_AT_ONCE: usize = 32 * TILE;
 /// Up to this many tokens read the codes as they are, and so compute while they wait for memory.
 const MAX_DIRECT: usize = 2 * DIRECT_TILE;
 
+/// The same for the relaxed kernels and a format without subscales, where unpacking saves less.
+const MAX_DIRECT_NIBBLES: usize = 8 * DIRECT_TILE;
+
 /// Rounds tokens for [`Multiply`].
 #[repr(C)]
 #[derive(Clone, Copy)]
@@ -80,12 +83,15 @@ impl Multiply {
         let (inputs, products) = unsafe { (self.inputs.get(), self.products.get()) };
         let (tokens, as_bytes) = (self.tokens, IS_RELAXED && self.small_bytes);
         for (product, mut panels) in own_units(products, units, |product| product.matrix.count()) {
-            if as_bytes && tokens == 1 && relaxed::takes_two_panels(product.matrix.format.spec()) {
+            let spec = product.matrix.format.spec();
+            if as_bytes && tokens == 1 && relaxed::takes_two_panels(spec) {
                 panels = unsafe { product.multiply_in_twos(panels, inputs) };
             }
-            match tokens {
-                ..=MAX_DIRECT => unsafe { product.multiply_directly(kernels_for(as_bytes), panels, inputs, tokens) },
-                _ => unsafe { product.multiply_widened(kernels_for(as_bytes), panels, inputs, tokens) },
+            let max_direct = if as_bytes && !spec.has_subscales() { MAX_DIRECT_NIBBLES } else { MAX_DIRECT };
+            if tokens <= max_direct {
+                unsafe { product.multiply_directly(kernels_for(as_bytes), panels, inputs, tokens) };
+            } else {
+                unsafe { product.multiply_widened(kernels_for(as_bytes), panels, inputs, tokens) };
             }
         }
     }

@@ -18,7 +18,8 @@ async function logprobsWith({ createEngine }, { relaxed, options }) {
   if (relaxed) WebAssembly.Module.customSections = (module) => customSections(module, "cpu-kernels-relaxed");
   else WebAssembly.validate = () => false;
   const engine = await createEngine({ backend: "cpu", worker: false, ...options });
-  const request = { prompt: "The tide is out, and the gulls walk.", max_tokens: 4, seed: 1, echo: true, logprobs: 5 };
+  const prompt = "The tide is out, and the gulls walk over the wet sand in search of what it has left.";
+  const request = { prompt, max_tokens: 4, seed: 1, echo: true, logprobs: 5 };
   const replies = [await engine.completions.create(request), await engine.completions.create({ ...request, n: 3 })];
   await engine.dispose();
   WebAssembly.Module.customSections = customSections;
@@ -40,7 +41,7 @@ for (const options of [
     const plain = await run(logprobsWith, { relaxed: false, options });
     const relaxed = await run(logprobsWith, { relaxed: true, options });
     assert.deepEqual([plain.isRelaxed, relaxed.isRelaxed], [false, true]);
-    assert.ok(plain.logprobs[0].tokens.length > 4);
+    assert.ok(plain.logprobs[0].tokens.length > 20);
     assert.deepEqual(relaxed.logprobs, plain.logprobs);
   });
 }
