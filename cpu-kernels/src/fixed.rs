@@ -73,11 +73,11 @@ pub fn round_weights(weights: &[F32x4; GROUP]) -> (F32x4, impl Iterator<Item = I
     (scale, (0..PAIRS).map(columns_of_pair).map(pair))
 }
 
-/// A group of a matrix's inputs.
+/// A group of a matrix's inputs. For the relaxed kernels, `split_into_bytes` rewrites its integers and their sums.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct Fixed {
-    /// Two 16-bit integers each, unless they have been split into bytes.
+    /// Two 16-bit integers each.
     pub(crate) pairs: [i32; PAIRS],
     /// What 1 stands for.
     pub(crate) scale: f32,

@@ -10,17 +10,11 @@ use crate::panel::{PANEL, Panels, Vector};
 use crate::relaxed::{self, IS_RELAXED, RELAXED};
 use crate::simd::*;
 use crate::task::own_units;
-use crate::tile::{DIRECT_TILE, Kernels, PLAIN, TILE};
+use crate::tile::{DIRECT_TILE, Kernels, MAX_DIRECT, PLAIN, TILE};
 use crate::widen::{Room, STRIP};
 
 /// The tokens that share one widening of a panel.
 const TOKENS_AT_ONCE: usize = 32 * TILE;
-
-/// Up to this many tokens read the codes as they are, and so compute while they wait for memory.
-const MAX_DIRECT: usize = 2 * DIRECT_TILE;
-
-/// The same for the relaxed kernels and a format without subscales, where unpacking saves less.
-const MAX_DIRECT_NIBBLES: usize = 8 * DIRECT_TILE;
 
 /// Rounds tokens for [`Multiply`].
 #[repr(C)]
@@ -40,7 +34,8 @@ impl Round {
     pub(crate) unsafe fn run(&self, token: usize) {
         let (tokens, groups) = (self.values.length() / self.columns, self.columns.div_ceil(GROUP));
         let as_bytes = IS_RELAXED && self.small_bytes;
-        let tile = if tokens <= MAX_DIRECT { DIRECT_TILE } else { kernels_for(as_bytes).wide_tile };
+        // All the relaxed kernels take the same tile, so each matrix may choose its own among them.
+        let tile = if as_bytes || tokens <= MAX_DIRECT { DIRECT_TILE } else { TILE };
         let first = token / tile * tile;
         let in_tile = tile.min(tokens - first);
         for (group, values) in unsafe { self.values.chunk(token, self.columns).get() }.chunks(GROUP).enumerate() {
@@ -82,23 +77,19 @@ impl Multiply {
     pub(crate) unsafe fn run(&self, units: Range<usize>) {
         let (inputs, products) = unsafe { (self.inputs.get(), self.products.get()) };
         let (tokens, as_bytes) = (self.tokens, IS_RELAXED && self.small_bytes);
+        let kernels = if as_bytes { &RELAXED } else { &PLAIN };
         for (product, mut panels) in own_units(products, units, |product| product.matrix.count()) {
             let spec = product.matrix.format.spec();
             if as_bytes && tokens == 1 && relaxed::takes_two_panels(spec) {
                 panels = unsafe { product.multiply_in_twos(panels, inputs) };
             }
-            let max_direct = if as_bytes && !spec.has_subscales() { MAX_DIRECT_NIBBLES } else { MAX_DIRECT };
-            if tokens <= max_direct {
-                unsafe { product.multiply_directly(kernels_for(as_bytes), panels, inputs, tokens) };
+            if tokens <= (kernels.max_direct)(spec) {
+                unsafe { product.multiply_directly(kernels, panels, inputs, tokens) };
             } else {
-                unsafe { product.multiply_widened(kernels_for(as_bytes), panels, inputs, tokens) };
+                unsafe { product.multiply_widened(kernels, panels, inputs, tokens) };
             }
         }
     }
-}
-
-fn kernels_for(as_bytes: bool) -> &'static Kernels {
-    if as_bytes { &RELAXED } else { &PLAIN }
 }
 
 impl Product {

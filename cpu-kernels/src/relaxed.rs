@@ -8,7 +8,7 @@ use crate::fixed::{Fixed, QUADS};
 use crate::format::{Format, SPECS, Spec, for_format};
 use crate::panel::{Group, Vector, set_word, unrolled};
 use crate::simd::*;
-use crate::tile::{DIRECT_TILE, Kernel, Kernels, add_scaled};
+use crate::tile::{DIRECT_TILE, Kernel, Kernels, MAX_DIRECT, add_scaled};
 use crate::widen::{Room, write_floats};
 
 /// Whether this build of the kernels has the instruction.
@@ -17,7 +17,7 @@ pub const IS_RELAXED: bool = cfg!(target_feature = "relaxed-simd");
 /// The kernels for formats with small bytes, and inputs that are split into bytes. A token has two sums, so fewer tokens
 /// fill the registers.
 pub const RELAXED: Kernels =
-    Kernels { direct: kernel::<false>, widen: unpack, wide: kernel::<true>, wide_tile: DIRECT_TILE };
+    Kernels { direct: kernel::<false>, max_direct, widen: unpack, wide: kernel::<true>, wide_tile: DIRECT_TILE };
 
 /// Replaces the pairs of a group by quads of signed bytes: first all the high ones, then the low.
 ///
@@ -65,6 +65,11 @@ fn multiply<const F: usize, const IS_UNPACKED: bool, const TOKENS: usize>(
     totals: &mut [F32x8],
 ) {
     add_products::<F, IS_UNPACKED, 1, TOKENS>([blocks], inputs, totals);
+}
+
+/// Unpacking saves less where there are no subscales to work out.
+fn max_direct(spec: Spec) -> usize {
+    if spec.has_subscales() { MAX_DIRECT } else { 8 * DIRECT_TILE }
 }
 
 /// Rewrites some blocks as [`Spec::unpacked`].

@@ -20,10 +20,15 @@ pub type Kernel = fn(&[Vector], &[Fixed], &mut [F32x8]);
 /// The tokens in a tile of the kernels that read a format as it is. Extracting the codes takes registers too.
 pub const DIRECT_TILE: usize = 2;
 
+/// Up to this many tokens read the codes as they are, and so compute while they wait for memory.
+pub const MAX_DIRECT: usize = 2 * DIRECT_TILE;
+
 /// The kernels for one form of the inputs. Each is chosen by the format and by the number of tokens in its tile.
 pub struct Kernels {
     /// Reads a format as it is.
     pub direct: fn(Format, usize) -> Kernel,
+    /// The most tokens for which `direct` is quicker than widening.
+    pub max_direct: fn(Spec) -> usize,
     /// Rewrites a strip of blocks so that their codes cost nothing to extract.
     pub widen: for<'a> fn(&'a mut Room, Format, &'a [Vector]) -> &'a [Vector],
     /// Reads what `widen` wrote.
@@ -33,7 +38,8 @@ pub struct Kernels {
 }
 
 /// The kernels for 16-bit inputs.
-pub const PLAIN: Kernels = Kernels { direct: direct_kernel, widen, wide: wide_kernel, wide_tile: TILE };
+pub const PLAIN: Kernels =
+    Kernels { direct: direct_kernel, max_direct: |_| MAX_DIRECT, widen, wide: wide_kernel, wide_tile: TILE };
 
 fn direct_kernel(format: Format, tokens: usize) -> Kernel {
     let kernels: [Kernel; DIRECT_TILE] = for_format!(format, F => [multiply::<F, 1>, multiply::<F, 2>]);
