@@ -11,7 +11,7 @@ import {
   type TextRequest,
 } from "incipit";
 import { z } from "zod";
-import { type Send, sum } from "../../pkg/src/answers/request.js";
+import { mean, type Send } from "../../pkg/src/answers/request.js";
 import { ensureGranite } from "../../scripts/lib/model.js";
 import { ensureGguf } from "../lib/gguf.js";
 import { WLLAMA_VERSION } from "../lib/peer-pages.js";
@@ -85,12 +85,12 @@ async function measureIncipit<Row, Answer>(
     questions.add(question);
     return answer;
   });
-  const mean = (some: typeof costs) => (some.length > 0 ? sum(some.map(({ seconds }) => seconds)) / some.length : "");
+  const meanSeconds = (some: typeof costs) => (some.length > 0 ? mean(some.map(({ seconds }) => seconds)) : "");
   return {
     ...line,
     "Forward passes a row": runtime.passes / rows.length,
-    "CPU seconds a row": mean(costs),
-    ...(task.questionOf && { "After the first call": mean(costs.filter(({ isFirst }) => !isFirst)) }),
+    "CPU seconds a row": meanSeconds(costs),
+    ...(task.questionOf && { "After the first call": meanSeconds(costs.filter(({ isFirst }) => !isFirst)) }),
   };
 }
 

@@ -116,23 +116,12 @@ export async function weigh(
   { question, input, cache_salt }: { question: Question; input: Input; cache_salt: string | null | undefined },
 ): Promise<number[]> {
   const send = withDefaults(sendToEngine, cache_salt);
-  const remember = (questions: Question[], find: () => Promise<number[]>) => {
+  const baselineOf: BaselineOf = (questions, inputs) => {
+    const find = () => meanScores(send, plainLabelsOf(question), questions, inputs);
     // JSON cannot tell one image from another.
     const hasKey = questions.every(({ examples }) => examples.every((example) => isAllText(example.input)));
     return hasKey ? baselines.get(JSON.stringify([cache_salt, questions]), find) : find();
   };
-  const baselineOf: BaselineOf = (questions, inputs) =>
-    remember(questions, async () => {
-      const trials = questions.flatMap((each) =>
-        inputs.flatMap((text) => requestsFor(each, text).map((request) => ({ text, request }))),
-      );
-      const requests = trials.map(({ request }) => request);
-      const scores = await logprobsOf(send, requests);
-      // A label's score for its own words is no liking.
-      return plainLabelsOf(question).map((label, at) =>
-        mean(scores.filter((_, trial) => trials[trial]?.text !== label).map((each) => each[at] ?? 0)),
-      );
-    });
 
   const byWording = await logprobsOf(send, requestsFor(question, input));
   const likings = await (isYesOrNo(question) ? likingsOfYesAndNo : likingsOfLabels)(question, baselineOf);
@@ -143,6 +132,18 @@ export async function weigh(
   }
   // The wordings are only partly independent, so together they count for more than one and for less than their number.
   return softmax(scores.map((score) => Math.sqrt(byWording.length) * score));
+}
+
+async function meanScores(send: Send, labels: string[], questions: Question[], inputs: string[]): Promise<number[]> {
+  const trials = questions.flatMap((question) =>
+    inputs.flatMap((text) => requestsFor(question, text).map((request) => ({ text, request }))),
+  );
+  const requests = trials.map(({ request }) => request);
+  const scores = await logprobsOf(send, requests);
+  // A label's score for its own words is no liking.
+  return labels.map((label, at) =>
+    mean(scores.filter((_, trial) => trials[trial]?.text !== label).map((each) => each[at] ?? 0)),
+  );
 }
 
 /** The log-probability of the text under each finalist. The other labels get the lowest of these, and so stay behind. */
